@@ -1,0 +1,32 @@
+"""The models as a library. It imports neither Prefect nor a database driver."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .errors import InputError
+
+if TYPE_CHECKING:
+    from .data.dataset import Dataset
+    from .models.cmf import CMF
+    from .models.ease import Ease
+    from .models.hybrid_svd import HybridSVD, PureSVD
+    from .models.offsets import Offsets
+    from .models.popular import Popular
+    from .workspace import Workspace
+
+__all__ = ["CMF", "Dataset", "Ease", "HybridSVD", "InputError", "Offsets", "Popular", "PureSVD", "Workspace", "load"]
+_HOMES = {"Dataset": ".data.dataset", "Workspace": ".workspace"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that commands such as `status` load no numerical library."""
+    if name not in __all__:
+        raise AttributeError(name)
+    return getattr(import_module(_HOMES.get(name, ".models.registry"), __name__), name)
+
+
+def load(path: str | Path) -> Any:
+    """A model written by `save`."""
+    import_module(".models.registry", __name__)
+    return import_module(".storage", __name__).load(path)

@@ -1,0 +1,1 @@
+"""From tables as users keep them to the arrays that models read."""

@@ -1,0 +1,177 @@
+"""Joining events with the tables that describe users and items."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import InputError
+from ..linalg.matrices import Array, Sparse
+from ..settings import CatalogueColumns, Clock, EventColumns, Feature, Feedback
+from .columns import Column, as_text, distinct, flags, fold, numbers, positions, present
+from .dataset import Dataset, Events, Side, as_sparse, symmetric_links
+from .events import EventIds, Horizon, read_events
+from .features import Cells, encode
+from .ids import clean_ids, require_overlap, same_type
+from .times import NEVER, UNKNOWN, instants
+
+
+@dataclass(frozen=True)
+class TagTable:
+    name: str
+    feature: Feature
+    ids: Column
+    tags: Column
+
+
+@dataclass(frozen=True)
+class LinkTable:
+    left: Column
+    right: Column
+    weights: Column | None = None
+    normalize: bool = True
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """All that describes one side. Any part may be absent."""
+
+    names: CatalogueColumns = field(default_factory=CatalogueColumns)
+    table: pa.Table | None = None
+    tags: tuple[TagTable, ...] = ()
+    links: LinkTable | None = None
+
+
+@dataclass(frozen=True)
+class _Reading:
+    clock: Clock
+    horizon: Horizon
+    dropped: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+
+def assemble(
+    batches: Iterable[pa.RecordBatch],
+    names: EventColumns,
+    users: Catalogue,
+    items: Catalogue,
+    clock: Clock,
+    horizon: Horizon,
+    like: Dataset | None = None,
+) -> Dataset:
+    """With `like`, its users and items keep their positions and feature columns, and new ones follow them."""
+    reading = _Reading(clock, horizon)
+    log = read_events(batches, names, clock, horizon, reading.dropped)
+    user_side, user = _side("user", users, log.users, reading, like and like.users)
+    item_side, item = _side("item", items, log.items, reading, like and like.items)
+    events = Events(user, item, log.time, log.value)
+    del log, user, item
+    events = events.take(events.order(len(user_side), len(item_side)))
+    feedback = Feedback(**names.model_dump(include=set(Feedback.model_fields)))
+    if names.weights and not names.transform:
+        feedback = feedback.but(transform="log")
+    if like and feedback.liked_from is None:
+        feedback = feedback.but(liked_from=like.feedback.liked_from)
+    dropped = {reason: count for reason, count in reading.dropped.items() if count}
+    data = Dataset(user_side, item_side, events, feedback, dropped=dropped, notes=tuple(reading.notes))
+    if not data.liked.nnz:
+        rule = f"no rating reaches {data.liked_from:g}" if data.is_ratings else "every total is 0 or less"
+        raise InputError(f"No user likes any item: {rule}. Check `value`, `feedback` and `liked_from`.")
+    return data
+
+
+def _side(
+    role: str, catalogue: Catalogue, events: EventIds, reading: _Reading, like: Side | None
+) -> tuple[Side, Array]:
+    """The side, and each event's position in it."""
+    names, section, spelled = catalogue.names, f"[{role}s]", events.spelled()
+    table, listed, created = _rows(role, catalogue, reading)
+    if table is None or listed is None:
+        listed = spelled[:0]
+    elif reading.horizon.strict:
+        # In a backfill, a row with no creation time is known to have existed only if it has an earlier event.
+        existed = (created != UNKNOWN) | (positions(*same_type([listed, spelled], f"The {role} ids")) >= 0)
+        table, listed, created = table.filter(existed), listed.filter(existed), created[existed]
+    known, listed, spelled = same_type([like.ids if like else listed[:0], listed, spelled], f"The {role} ids")
+    active = distinct(spelled)
+    require_overlap(active, listed, "the events", section)
+    ids = distinct(pa.concat_arrays([listed, active]))
+    ids = pa.concat_arrays([known, ids.filter(positions(ids, known) < 0)])
+    rows, members = positions(listed, ids), events.indices(positions(spelled, ids))
+
+    exists, available = np.zeros(len(ids), bool), np.ones(len(ids), bool)
+    exists[positions(active, ids)] = table is None or role == "user"
+    since, labels, cells = np.full(len(ids), NEVER), None, []
+    if table is not None:
+        since[rows], exists[rows] = created, True
+        if names.available:
+            available[rows] = flags(table[names.available], f"{section} '{names.available}'")
+        outcome = "never recommended" if role == "item" else "kept"
+        reading.dropped[f"{role} not in {section} ({outcome})"] += int((since == NEVER)[members].sum())
+        cells = [Cells(name, feature, table[name], rows) for name, feature in names.features.items()]
+        if names.label:
+            places = positions(ids, listed)
+            labels = as_text(table[names.label], f"{section} label").take(pa.array(places, mask=places < 0))
+    for tags in catalogue.tags:
+        (owners,), found = _located([tags.ids], ids, f"tag table '{tags.name}'", role, reading)
+        cells.append(Cells(tags.name, tags.feature, tags.tags.filter(found), owners, long=True))
+    features = encode(cells, len(ids), reading.clock, like and like.features)
+    for ignored in (source.name for source in cells if source.name not in features.names):
+        reading.notes.append(f"The {role} feature '{ignored}' is constant or empty, and was ignored.")
+    links = catalogue.links and _links(catalogue.links, ids, role, reading)
+    return Side(ids, features, exists, exists & available, since, links, labels), members
+
+
+def _rows(role: str, catalogue: Catalogue, reading: _Reading) -> tuple[pa.Table | None, Column | None, Array]:
+    """The catalogue's rows that exist, once each, with their ids and creation times."""
+    table, names, section = catalogue.table, catalogue.names, f"[{role}s]"
+    if table is None:
+        return None, None, np.empty(0, np.int64)
+    if not len(table) and role == "item":
+        raise InputError("[items] is empty, so nothing can be recommended. Load the catalogue, or remove the section.")
+    ids = clean_ids(table[names.id], f"{section} '{names.id}'")
+    created = np.full(len(ids), UNKNOWN)
+    if names.created:
+        created = instants(table[names.created], reading.clock, f"{section} '{names.created}'")
+    usable = present(ids) & (created < reading.horizon.as_of)
+    reading.dropped[f"{section} row with no id"] += ids.null_count
+    reading.dropped[f"{section} row created after as-of"] += int((~usable).sum()) - ids.null_count
+    table, ids, created = table.filter(usable), ids.filter(usable), created[usable]
+    first = positions(ids, ids)
+    repeats = np.flatnonzero(first != np.arange(len(ids)))
+    for name in names.columns():
+        for row, again, before in zip(
+            repeats, table[name].take(repeats), table[name].take(first[repeats]), strict=True
+        ):
+            if _comparable(again.as_py()) != _comparable(before.as_py()):
+                raise InputError(
+                    f"{section} has id {ids[int(row)].as_py()!r} twice, with different '{name}'. "
+                    "Return one row for each id; a feature with many values belongs in `tag_tables`."
+                )
+    reading.dropped[f"repeated {section} row (merged)"] += len(repeats)
+    once = first == np.arange(len(ids))
+    return table.filter(once), ids.filter(once), created[once]
+
+
+def _comparable(value: object) -> str:
+    return "" if value is None else fold(str(value))
+
+
+def _located(columns: list[Column], ids: Column, name: str, role: str, reading: _Reading) -> tuple[list[Array], Array]:
+    """Positions for the rows whose ids are all known, and which rows those are."""
+    ids, *columns = same_type([ids, *(clean_ids(column, f"The {name}") for column in columns)], f"The {role} ids")
+    require_overlap(ids, distinct(pa.concat_arrays(columns)), f"the {role}s", f"the {name}")
+    places = [positions(column, ids) for column in columns]
+    found = np.all([place >= 0 for place in places], axis=0)
+    reading.dropped[f"unknown {role} in the {name}"] += int((~found).sum())
+    return [place[found] for place in places], found
+
+
+def _links(table: LinkTable, ids: Column, role: str, reading: _Reading) -> Sparse | None:
+    (left, right), found = _located([table.left, table.right], ids, f"{role} similarity", role, reading)
+    weights = np.ones(len(found)) if table.weights is None else numbers(table.weights, f"The {role} similarity")
+    links = as_sparse(left, right, np.nan_to_num(weights[found], nan=1.0), (len(ids), len(ids)))
+    links = symmetric_links(links, table.normalize)
+    return links if links.nnz else None

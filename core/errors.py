@@ -1,0 +1,35 @@
+"""The failures that callers tell apart."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RecmillError(Exception):
+    """A failure whose message says all that the user needs."""
+
+    exit_code = 1
+
+
+class InputError(RecmillError, ValueError):
+    """The configuration or the data is at fault. The message names the cause and the remedy."""
+
+    exit_code = 2
+
+
+class RefusedError(RecmillError):
+    """The lists were not fit to publish."""
+
+    exit_code = 3
+
+
+class DivergedError(RefusedError):
+    """A fit or its scores stopped being finite numbers."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that points to the nearest known name, or lists them all."""
+    by_folded = {word.casefold(): word for word in known}
+    nearest = get_close_matches(name.casefold(), by_folded, n=1)
+    if nearest:
+        return f"Did you mean '{by_folded[nearest[0]]}'?"
+    return f"Choose from: {', '.join(sorted(by_folded.values())[:40]) or '(there are none)'}."

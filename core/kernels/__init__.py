@@ -1,0 +1,1 @@
+"""Compiled inner loops. They release the GIL and are cached on disk."""

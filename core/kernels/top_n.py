@@ -1,0 +1,138 @@
+"""Keeping each row's best columns: higher score first, then lower column. Empty places hold column -1."""
+
+import numpy as np
+
+from .simd import WIDE_REGISTERS, at_least, inlined, kernel, load, lowest_bit, store, zeros
+
+Array = np.ndarray
+
+# Six rows by one panel of running sums fill the vector registers.
+GROUP = 6
+PANEL = 64 if WIDE_REGISTERS else 16
+_ROWS = 16 * GROUP
+
+
+@inlined
+def offer(columns: Array, scores: Array, row: int, column: int, score: float, last: int) -> None:
+    """Insert, if it beats place `last`, which then drops out."""
+    place = last
+    while place >= 0 and (score > scores[row, place] or (score == scores[row, place] and column < columns[row, place])):
+        if place < last:
+            columns[row, place + 1], scores[row, place + 1] = columns[row, place], scores[row, place]
+        place -= 1
+    if place < last:
+        columns[row, place + 1], scores[row, place + 1] = column, score
+
+
+@inlined
+def _rival(columns: Array, row: int, column: int, groups: Array, cap: int) -> int:
+    """The place that `column` must beat: the last of its group if that is full, else the last of all."""
+    if cap and groups[column] >= 0:
+        members = 0
+        for place in range(columns.shape[1]):
+            members += columns[row, place] >= 0 and groups[columns[row, place]] == groups[column]
+            if members == cap:
+                return place
+    return columns.shape[1] - 1
+
+
+@inlined
+def _boosted(score: float, boost: float) -> float:
+    # Multiplying a negative score would turn a demotion into a promotion.
+    return score * boost if score > 0 else score
+
+
+@kernel
+def best_of_block(
+    block: Array, candidates: Array, boost: Array,
+    groups: Array, cap: int, indptr: Array, excluded: Array, columns: Array, scores: Array,
+) -> None:  # fmt: skip
+    """Rank scores that are already computed. Overwrites `block`."""
+    last = scores.shape[1] - 1
+    for row in range(len(block)):
+        for at in range(indptr[row], indptr[row + 1]):
+            block[row, excluded[at]] = -np.inf
+        floor = scores[row, last]
+        for column in candidates:
+            score = _boosted(block[row, column], boost[column])
+            if score > floor:
+                offer(columns, scores, row, column, score, _rival(columns, row, column, groups, cap))
+                floor = scores[row, last]
+
+
+@kernel
+def best_of_product(
+    left: Array, panels: Array, candidates: Array, slots: Array, boost: Array, reach: Array,
+    groups: Array, cap: int, indptr: Array, excluded: Array, columns: Array, scores: Array,
+) -> None:  # fmt: skip
+    """Rank left @ right without ever storing a score that cannot make a list.
+
+    `panels` holds the candidate columns of `right`, PANEL at a time and longest first; `slots` is the inverse of
+    `candidates`. No column from panel p on is longer than reach[p], so a row is finished once its own length
+    times that falls below its worst kept score.
+    """
+    count, depth = left.shape
+    last = scores.shape[1] - 1
+    tile = np.empty((GROUP, PANEL), np.float32)
+    batch = np.zeros((_ROWS, depth), np.float32)
+    lengths = np.empty(_ROWS, np.float32)
+    barred = np.empty((len(reach), _ROWS), np.int64)
+    for first in range(0, count, _ROWS):
+        size = min(_ROWS, count - first)
+        barred[:] = 0
+        for row in range(size):
+            total = 0.0
+            for k in range(depth):
+                batch[row, k] = left[first + row, k]
+                total += np.float64(batch[row, k]) ** 2
+            lengths[row] = 1.001 * np.sqrt(total)
+            for at in range(indptr[first + row], indptr[first + row + 1]):
+                slot = slots[excluded[at]]
+                if slot >= 0:
+                    barred[slot // PANEL, row] |= 1 << (slot % PANEL)
+        for panel in range(len(reach)):
+            filled = min(PANEL, len(candidates) - panel * PANEL)
+            real = -1 if filled == 64 else (1 << filled) - 1
+            finished = True
+            for top in range(0, size, GROUP):
+                bottom = min(top + GROUP, size)
+                open_rows = 0
+                for row in range(top, bottom):
+                    open_rows += lengths[row] * reach[panel] >= scores[first + row, last]
+                if not open_rows:
+                    continue
+                finished = False
+                _multiply(batch, top, panels, panel * depth, tile)
+                for row in range(top, bottom):
+                    floor = scores[first + row, last]
+                    bits = real & ~barred[panel, row]
+                    if floor >= 0:
+                        bits &= at_least(load(tile, row - top, 0, PANEL) * load(boost, panel, 0, PANEL), floor)
+                    while bits:
+                        lane = lowest_bit(bits)
+                        bits &= bits - 1
+                        score = _boosted(tile[row - top, lane], boost[panel, lane])
+                        column = candidates[panel * PANEL + lane]
+                        rival = _rival(columns, first + row, column, groups, cap)
+                        offer(columns, scores, first + row, column, score, rival)
+            if finished:
+                break
+
+
+@inlined
+def _multiply(batch: Array, top: int, panels: Array, start: int, tile: Array) -> None:
+    a = b = c = d = e = f = zeros(panels, PANEL)
+    for k in range(batch.shape[1]):
+        lanes = load(panels, start + k, 0, PANEL)
+        a += batch[top, k] * lanes
+        b += batch[top + 1, k] * lanes
+        c += batch[top + 2, k] * lanes
+        d += batch[top + 3, k] * lanes
+        e += batch[top + 4, k] * lanes
+        f += batch[top + 5, k] * lanes
+    store(tile, 0, 0, a)
+    store(tile, 1, 0, b)
+    store(tile, 2, 0, c)
+    store(tile, 3, 0, d)
+    store(tile, 4, 0, e)
+    store(tile, 5, 0, f)

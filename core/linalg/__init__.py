@@ -1,0 +1,1 @@
+"""Products, factorizations and solvers that the models share."""

@@ -1,0 +1,80 @@
+"""Sparse Cholesky factors by CHOLMOD. One symbolic analysis serves every matrix with the same pattern."""
+
+import hashlib
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..errors import InputError
+from ..kernels.neighbours import factor_entries
+from ..resources import memory_budget
+from ..storage import load, save
+from .matrices import Array, Sparse, csr, parts
+
+_BYTES_PER_ENTRY = 48  # CHOLMOD's factor, its exported copy, and our two float32 layouts
+
+
+def cholmod_installed() -> bool:
+    return find_spec("sksparse") is not None
+
+
+def entry_limit() -> int:
+    """The most entries that a similarity or its factor may have."""
+    return min(memory_budget() // _BYTES_PER_ENTRY, 2**30)
+
+
+def require_cholmod() -> None:
+    if not cholmod_installed():
+        raise InputError(
+            "A supplied, pruned or Jaccard similarity, or factorization = 'cholesky', needs the `cholmod` extra. "
+            "Install SuiteSparse (Debian: libsuitesparse-dev), then install recmill with [cholmod]."
+        )
+
+
+class Analysis:
+    """The symbolic analysis of diagonal + alpha * `off_diagonal`, for any alpha and any diagonal.
+
+    Finding the fill-reducing order is nearly all of its cost, so that is what `folder` keeps between runs. An
+    analysis of another pattern would give a wrong factor silently, so the order is filed under the pattern's hash.
+    """
+
+    def __init__(self, off_diagonal: Sparse, folder: Path | None = None) -> None:
+        require_cholmod()
+        from sksparse import cholmod  # pyright: ignore[reportAttributeAccessIssue]
+
+        pattern = csr(off_diagonal + sp.eye_array(off_diagonal.shape[0]))
+        indptr, indices, _ = parts(pattern)
+        path = folder and folder / f"{hashlib.sha256(indptr.tobytes() + indices.tobytes()).hexdigest()[:32]}.npz"
+        self.reused = bool(path and path.exists())
+        if path and self.reused:
+            self._order: Array = load(path)
+            path.touch()
+        else:
+            self._order = cholmod.analyze(_for_cholmod(pattern)).P()
+            if path:
+                save(path, self._order)
+        ordered = csr(pattern[self._order][:, self._order])
+        self.entries: int = factor_entries(*parts(ordered)[:2], entry_limit())
+        if self.entries > entry_limit():
+            raise InputError(
+                f"The Cholesky factor of a similarity with {pattern.nnz:,} entries would have over {entry_limit():,}. "
+                "Lower `neighbours`, raise `threshold`, supply fewer pairs, or use factorization = 'features'."
+            )
+        self._ordered = _for_cholmod(ordered)
+        self._is_diagonal = ordered.indices == np.repeat(np.arange(ordered.shape[0]), np.diff(ordered.indptr))
+        self._symbolic = cholmod.analyze(self._ordered, ordering_method="natural")
+
+    def root(self, alpha: float, diagonal: Array) -> Sparse:
+        """N with N N' = diag(diagonal) + alpha * off_diagonal, which must be positive definite."""
+        matrix = self._ordered * alpha
+        matrix.data[self._is_diagonal] = diagonal[self._order]
+        factor = self._symbolic.cholesky(matrix)
+        root = csr(factor.L())[np.argsort(self._order[factor.P()])]
+        root.eliminate_zeros()
+        return root
+
+
+def _for_cholmod(symmetric: Sparse) -> sp.csc_matrix:
+    return sp.csc_matrix((symmetric.data.astype(np.float64), symmetric.indices, symmetric.indptr), symmetric.shape)

@@ -1,0 +1,169 @@
+"""Dense and sparse matrices in the layouts that the kernels want, and threaded products of them."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..kernels.products import paired_dots, sparse_times_dense
+from ..kernels.simd import CHUNK
+from ..resources import balanced, parallel, shares
+
+Array: TypeAlias = np.ndarray
+Sparse: TypeAlias = sp.csr_array
+Matrix: TypeAlias = Any  # either
+
+
+def csr(matrix: Any, shape: tuple[int, int] | None = None) -> Sparse:
+    """The one sparse form used throughout: float32 rows, sorted, without duplicates."""
+    out = sp.csr_array(matrix, shape=shape, dtype=np.float32)
+    out.sum_duplicates()
+    if max(out.nnz, *out.shape) < 2**31:
+        out.indices, out.indptr = sp.safely_cast_index_arrays(out, np.int32)
+    return out
+
+
+def parts(matrix: Sparse) -> tuple[Array, Array, Array]:
+    """Row pointers, columns and values, in the types that kernels are compiled for."""
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
+
+
+def with_values(matrix: Sparse, values: Array) -> Sparse:
+    """The same pattern with other values."""
+    return sp.csr_array((values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def entries_where(matrix: Sparse, keep: Array) -> Sparse:
+    if keep.all():
+        return matrix
+    indptr = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr].astype(matrix.indptr.dtype)
+    return sp.csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape)
+
+
+def pattern(matrix: Sparse) -> Sparse:
+    """Ones wherever there is an entry, whatever it holds."""
+    return with_values(matrix, np.ones(matrix.nnz, np.float32))
+
+
+def union(first: Sparse, second: Sparse) -> Sparse:
+    return csr(pattern(first) + pattern(second))
+
+
+def contains(matrix: Sparse, rows: Array, columns: Array) -> Array:
+    """Whether each cell has an entry."""
+    return pattern(matrix)[rows, columns] > 0 if len(rows) else np.zeros(0, bool)
+
+
+def rows_of(matrix: Matrix, rows: Array) -> Matrix:
+    """matrix[rows], without a copy when that is all of it."""
+    return matrix if len(rows) == matrix.shape[0] and np.array_equal(rows, np.arange(len(rows))) else matrix[rows]
+
+
+def resized(matrix: Matrix, rows: int, columns: int | None = None) -> Matrix:
+    """Cut, or extended with zeros."""
+    shape = rows, matrix.shape[1] if columns is None else columns
+    if shape == matrix.shape:
+        return matrix
+    corner = matrix[: shape[0], : shape[1]]
+    if sp.issparse(corner):
+        corner.resize(shape)
+        return corner
+    return np.pad(corner, [(0, wanted - held) for wanted, held in zip(shape, corner.shape, strict=True)])
+
+
+def sparse_hstack(pieces: list[Any]) -> Sparse:
+    return csr(sp.hstack([csr(piece) for piece in pieces], format="csr"))
+
+
+def row_counts(matrix: Sparse) -> Array:
+    return np.diff(matrix.indptr)
+
+
+def column_counts(matrix: Sparse, weights: Array | None = None) -> Array:
+    return np.bincount(matrix.indices, weights, matrix.shape[1])
+
+
+def entry_rows(matrix: Sparse) -> Array:
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), row_counts(matrix))
+
+
+def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
+    if sp.issparse(matrix):
+        return with_values(matrix, matrix.data * np.repeat(factors, row_counts(matrix)))
+    return matrix * factors.astype(np.float32)[:, None]
+
+
+def scale_columns(matrix: Sparse, factors: Array) -> Sparse:
+    return with_values(matrix, matrix.data * factors.astype(np.float32)[matrix.indices])
+
+
+def row_lengths(matrix: Matrix) -> Array:
+    if sp.issparse(matrix):
+        return np.sqrt(with_values(matrix, matrix.data**2).sum(axis=1))
+    return np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+
+
+def unit_rows(matrix: Matrix) -> Matrix:
+    lengths = row_lengths(matrix)
+    return scale_rows(matrix, 1 / np.where(lengths > 0, lengths, 1))
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sp.issparse(matrix) else matrix
+
+
+def aligned(rows: int, columns: int, dtype: Any = np.float32) -> Array:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = rows * columns * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(rows, columns)
+
+
+def lane_width(columns: int) -> int:
+    return max(1, -(-columns // CHUNK)) * CHUNK
+
+
+def padded(matrix: Array, width: int | None = None) -> Array:
+    """An aligned copy, widened with zeros to a whole number of vector lanes."""
+    out = aligned(len(matrix), width or lane_width(matrix.shape[1]), matrix.dtype)
+    out[:, : matrix.shape[1]] = matrix
+    return out
+
+
+def product(left: Matrix, right: Matrix) -> Array:
+    """left @ right as a dense array, on all threads. Call it inside `serial_blas`."""
+    if left.shape[1] != right.shape[0]:
+        raise ValueError(f"cannot multiply {left.shape} by {right.shape}")
+    if sp.issparse(right):
+        return dense(left @ right) if sp.issparse(left) else product(csr(right.T), left.T).T
+    if not sp.issparse(left):
+        out = aligned(len(left), right.shape[1], np.result_type(left, right))
+        parallel(lambda rows: np.matmul(left[rows], right, out=out[rows]), shares(len(left), out.size * len(right)))
+        return out
+    width = right.shape[1]
+    right = padded(right) if width < CHUNK else np.ascontiguousarray(right)
+    indptr, indices, data = parts(left)
+    out = aligned(left.shape[0], right.shape[1], right.dtype)
+    parallel(
+        lambda rows: sparse_times_dense(indptr[rows.start : rows.stop + 1], indices, data, right, out[rows]),
+        balanced(indptr, right.shape[1]),
+    )
+    return out[:, :width]
+
+
+def inner(left: Array, right: Array) -> Array:
+    """left' @ right for tall matrices, on all threads."""
+    pieces = parallel(lambda rows: left[rows].T @ right[rows], shares(len(left), left.size * right.shape[1]))
+    return sum(pieces, np.zeros((left.shape[1], right.shape[1]), left.dtype))
+
+
+def pair_products(left: Array, right: Array, rows: Array, columns: Array) -> Array:
+    """The entries (rows, columns) of left @ right'."""
+    left, right, out = padded(left), padded(right), np.empty(len(rows), left.dtype)
+    rows, columns = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
+    parallel(
+        lambda part: paired_dots(left, right, rows[part], columns[part], out[part]),
+        shares(len(out), len(out) * left.shape[1]),
+    )
+    return out

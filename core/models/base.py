@@ -1,0 +1,105 @@
+"""The settings that every model has, and the steps of a fit."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from pydantic import Field
+
+from ..data.dataset import Dataset
+from ..errors import InputError
+from ..resources import serial_blas
+from ..settings import Settings, Transform
+from ..workspace import Workspace
+
+if TYPE_CHECKING:
+    from .fitted import Fitted
+
+MAX_RANK = 4096
+
+
+class Model(Settings):
+    """Settings in, an immutable fitted model out."""
+
+    # Settings that apply after training, so that one fit serves all their values.
+    AFTER_FIT: ClassVar[frozenset[str]] = frozenset(
+        {
+            "cold_start",
+            "ridge",
+            "idf",
+            "audience_scaling",
+            "trend",
+            "trend_days",
+            "fade_days",
+            "attribute_events",
+            "repeats",
+        }
+    )
+
+    kind: str
+    transform: Transform | None = None
+    """Overrides `transform` in [interactions] for this model."""
+    feature_weights: dict[str, float] = {}
+    """Multiplies the named features for this model; 0 leaves one out."""
+    cold_start: Literal["ridge", "paper"] = "ridge"
+    """How newcomers are placed: as a `ridge` mix of known rows, or by the map in the model's own `paper`."""
+    ridge: float = Field(3.0, gt=0)
+    """The penalty of the ridge cold start."""
+    idf: bool = True
+    """Whether rare feature values count more in the ridge cold start."""
+    audience_scaling: float = Field(0.5, ge=0, le=1)
+    """In ridge audiences, each known item's users count 1 / (their number)^this."""
+    attribute_events: float = Field(0.0, ge=0)
+    """Adds a user's attributes to their history, worth this many events."""
+    trend: float = Field(0.0, ge=0, le=4)
+    """Multiplies scores by (an item's recent share of its events)^this. 0 is off."""
+    trend_days: float | None = Field(None, gt=0)
+    """The half-life of "recent". Unset: the time that the last twentieth of the events took."""
+    fade_days: float | None = Field(None, gt=0)
+    """The half-life of events in a user's history. Unset: they do not fade."""
+    repeats: float = Field(1.0, ge=0)
+    """With `repeat_items`, the weight of the user's own most frequent items beside the model's scores."""
+    seed: int = Field(0, ge=0)
+    """Seeds the starting point."""
+
+    @abstractmethod
+    def learn(self, data: Dataset, workspace: Workspace, previous: "Fitted | None") -> "Fitted": ...
+
+    def fit(self, data: Dataset, workspace: Workspace | None = None, previous: "Fitted | None" = None) -> Any:
+        """Train on `data`. Iterative models start from the factors of `previous`."""
+        workspace = workspace or Workspace()
+        if (self.trend or self.fade_days) and data.events.time is None:
+            raise InputError("`trend` and `fade_days` need event times. Name a `time` column, or remove them.")
+        with serial_blas():
+            fitted = self.learn(self.view(data, workspace), workspace, previous)
+        fitted.require_finite()
+        return fitted
+
+    def view(self, data: Dataset, workspace: Workspace) -> Dataset:
+        """The data with this model's transform and feature weights."""
+        return data.viewed(self.transform, self.feature_weights, workspace.once)
+
+    def prepare(self, data: Dataset, workspace: Workspace) -> None:
+        """Build ahead what fits with these settings will share."""
+
+    def applies(self, data: Dataset, workspace: Workspace) -> bool:
+        """Whether a search should try these settings on this data."""
+        return True
+
+    def fit_key(self) -> str:
+        """Equal for settings that one fit can serve."""
+        return self.model_dump_json(exclude=set(self.AFTER_FIT))
+
+    def covering(self, other: Self) -> Self:
+        """Of two settings with one `fit_key`, those whose fit serves both."""
+        return self
+
+    def without_features(self, data: Dataset) -> Self:
+        names = (*data.users.features.names, *data.items.features.names)
+        return self.but(feature_weights=dict.fromkeys(names, 0.0))
+
+    def describe(self) -> str:
+        changed = self.model_dump(exclude_defaults=True, exclude={"kind"})
+        spelled = (
+            f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in changed.items()
+        )
+        return f"{self.kind}({', '.join(spelled)})"

@@ -1,0 +1,97 @@
+"""EASE (Steck, 2019) with side features (Jeunen et al., 2020): scores are history @ B, where
+
+    P = (R'R + feature_weight F F' + diag(penalty))^-1,    B = -P / diag(P),  with a zero diagonal
+
+B is items x items, so this is for catalogues whose dense matrix fits the memory budget.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+from scipy.linalg import lapack
+
+from ..data.dataset import Dataset
+from ..data.features import idf
+from ..errors import DivergedError
+from ..kernels.products import add_gram, mirror
+from ..linalg.matrices import Array, Sparse, aligned, csr, parts, row_counts, scale_columns, scale_rows, unit_rows
+from ..ranking import Scores
+from ..resources import all_blas_threads, balanced, memory_budget, parallel, require_memory
+from ..storage import storable
+from ..workspace import Workspace
+from .base import Model
+from .fitted import Fitted
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class FittedEase(Fitted):
+    """`factors` is B', and a user's factors are their history."""
+
+    IS_LATENT = False
+
+    def fold_in(self, users: Array, history: Sparse) -> Sparse:
+        return history
+
+    def event_factors(self) -> Array:
+        return self.item_factors.T
+
+    def paper_audiences(self, items: Array) -> Scores:
+        return Scores.of(self.item_factors[items], self.history(np.arange(len(self.data.users))))
+
+
+@storable
+class Ease(Model):
+    """A ridge regression of each item on all the others."""
+
+    kind: str = "ease"
+    regularization: float = Field(200.0, gt=0)
+    """The penalty on B."""
+    dropout: float = Field(0.0, ge=0)
+    """Adds this times an item's own weight in R'R to its penalty, which tames best sellers."""
+    feature_weight: float = Field(10.0, ge=0)
+    """Two items with the same features count as sharing this many users."""
+    user_scaling: float = Field(0.0, ge=0, le=1)
+    """A user counts 1 / (their number of items, relative to the mean)^this."""
+    scaling: float = Field(0.0, ge=-1, le=1)
+    """Scores are divided by the item's number of users^this."""
+
+    def applies(self, data: Dataset, workspace: Workspace) -> bool:
+        return _bytes(data) <= memory_budget()
+
+    def without_features(self, data: Dataset) -> "Ease":
+        return super().without_features(data).but(feature_weight=0.0)
+
+    def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedEase:
+        size, counts = len(data.items), data.user_counts
+        require_memory(_bytes(data), f"ease for {size:,} items", "Use a factor model such as hybrid_svd")
+        weights = (np.maximum(counts, 1) / counts[counts > 0].mean()) ** (-self.user_scaling / 2)
+        matrix = aligned(size, size)
+        _add_gram(matrix, scale_rows(data.liked, weights))
+        penalty = self.regularization + self.dropout * matrix.diagonal()
+        if self.feature_weight and (features := data.items.features.matrix).nnz:
+            rows = scale_rows(unit_rows(scale_columns(features, idf(features))), data.item_counts > 0)
+            _add_gram(matrix, csr(rows.T) * np.float32(np.sqrt(self.feature_weight)))
+        matrix[np.diag_indices(size)] += penalty
+        with all_blas_threads():  # in place; the transpose is in LAPACK's order
+            _, failed = lapack.spotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
+            if failed or lapack.spotri(matrix.T, lower=True, overwrite_c=True)[1]:
+                raise DivergedError("ease could not invert its matrix. Raise `regularization`.")
+        mirror(matrix)
+        popularity = np.maximum(data.item_counts, 1).astype(np.float32) ** self.scaling
+        matrix *= -1 / (matrix.diagonal() * popularity)
+        np.fill_diagonal(matrix, 0)
+        return FittedEase(self, data, matrix.T)
+
+
+def _bytes(data: Dataset) -> float:
+    return 12.0 * len(data.items) ** 2
+
+
+def _add_gram(out: Array, matrix: Sparse) -> None:
+    """Adds matrix' matrix to the upper triangle."""
+    across = csr(matrix.T)
+    by_column, by_row = parts(across), parts(matrix)
+    work = np.append(0, np.cumsum(row_counts(matrix)[across.indices]))[across.indptr]
+    parallel(lambda rows: add_gram(by_column, by_row, rows.start, rows.stop, out), balanced(work, 16))

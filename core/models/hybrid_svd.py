@@ -1,0 +1,189 @@
+"""HybridSVD (Frolov and Oseledets, 2019) and PureSVD.
+
+With item similarity S = N_S N_S' and user similarity K = N_K N_K', take the truncated SVD
+
+    N_K' R N_S = U^ Sigma V^'
+
+through an operator. Then V_r = N_S V^ and U_r = N_K U^; V_l = R' U_r / Sigma and U_l = R V_r / Sigma, which need no
+inverse of a root. Any history p scores V_l V_r' p. R is users x items; V_l and V_r are items x rank.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from ..data.dataset import Dataset, Side
+from ..data.features import Features
+from ..linalg.lanczos import largest_eigenpairs
+from ..linalg.matrices import Array, Sparse, column_counts, csr, product, resized, row_lengths, scale_columns
+from ..ranking import Scores
+from ..similarity import Factorization, Measure, Recipe, Similarity
+from ..storage import storable
+from ..workspace import Workspace
+from .base import MAX_RANK, Model
+from .fitted import Fitted
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class FittedSVD(Fitted):
+    """`factors` is V_l."""
+
+    right: Array  # V_r
+    singular_values: Array
+    column_scales: Array
+    item_loadings: Array  # W' = F' V_r, features x rank
+    user_loadings: Array  # G' U_r
+
+    def fold_in(self, users: Array, history: Sparse) -> Array:
+        return product(history, self.right)
+
+    def event_factors(self) -> Array:
+        return self.right
+
+    def paper_items(self, features: Features, items: Array) -> Array:
+        return _least_squares(self.item_loadings, features.matrix[items])
+
+    def paper_users(self, features: Features, users: Array) -> Array:
+        return _least_squares(self.user_loadings, features.matrix[users]) * self.singular_values
+
+    def paper_audiences(self, items: Array) -> Scores:
+        """U Sigma v = R V_r v, with R as trained."""
+        history = resized(self.data.liked, len(self.data.users), len(self.right))
+        return Scores.of(self.item_factors[items], product(scale_columns(history, self.column_scales), self.right))
+
+    def variant(self, settings: "PureSVD") -> Self:
+        cut = ("factors", "right", "singular_values", "item_loadings", "user_loadings")
+        truncated = {name: np.ascontiguousarray(getattr(self, name)[..., : settings.rank]) for name in cut}
+        return replace(self, settings=settings, **truncated)
+
+
+def _least_squares(loadings: Array, features: Sparse) -> Array:
+    """For each row f, the shortest v that brings loadings @ v nearest to f."""
+    return product(features, np.linalg.pinv(loadings.astype(np.float64), rcond=1e-4).T.astype(np.float32))
+
+
+@storable
+class PureSVD(Model):
+    """The truncated SVD of the interactions. Features serve only newcomers."""
+
+    AFTER_FIT: ClassVar[frozenset[str]] = Model.AFTER_FIT | {"rank"}
+
+    kind: str = "pure_svd"
+    rank: int = Field(64, ge=1, le=MAX_RANK)
+    """The number of factors; capped at the rank of the data."""
+    scaling: float = Field(1.0, ge=-1, le=2)
+    """In training, each item's column is multiplied by its length^(scaling - 1). Lower values favour rare items."""
+
+    def covering(self, other: Self) -> Self:
+        return self if self.rank >= other.rank else other
+
+    def roots(self, data: Dataset, workspace: Workspace) -> tuple[Sparse | None, Sparse | None]:
+        return None, None
+
+    def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedSVD:
+        lengths = np.sqrt(column_counts(data.liked, np.square(data.liked.data, dtype=np.float64)))
+        scales = (np.where(lengths > 0, lengths, 1) ** (self.scaling - 1)).astype(np.float32)
+        by_user = scale_columns(data.liked, scales)
+        by_item = csr(by_user.T)
+        user_root, item_root = (_Root(root) for root in self.roots(data, workspace))
+        if item_root.width(len(data.items)) <= user_root.width(len(data.users)):
+            sigma, right, _, user_right, left = _decompose(by_user, by_item, user_root, item_root, self.rank, self.seed)
+        else:
+            sigma, user_right, left, right, _ = _decompose(by_item, by_user, item_root, user_root, self.rank, self.seed)
+        # Items cut off from everything the factors describe hold only rounding error, which must not be ranked.
+        left[row_lengths(left * sigma) < 1e-6 * lengths * scales] = 0
+        right[row_lengths(right) < 1e-7] = 0
+        item_loadings = product(csr(data.items.features.matrix.T), right)
+        user_loadings = product(csr(data.users.features.matrix.T), user_right)
+        return FittedSVD(self, data, left, right, sigma, scales, item_loadings, user_loadings)
+
+
+class _Root:
+    """Products with N, N' and N N', where no matrix means the identity."""
+
+    def __init__(self, matrix: Sparse | None) -> None:
+        self._matrix, self._transposed = matrix, None if matrix is None else csr(matrix.T)
+
+    def width(self, rows: int) -> int:
+        return rows if self._matrix is None else self._matrix.shape[1]
+
+    def times(self, block: Array) -> Array:
+        return block if self._matrix is None else product(self._matrix, block)
+
+    def transposed_times(self, block: Array) -> Array:
+        return block if self._transposed is None else product(self._transposed, block)
+
+    def similarity_times(self, block: Array) -> Array:
+        return self.times(self.transposed_times(block))
+
+
+def _decompose(matrix: Sparse, transposed: Sparse, rows: _Root, columns: _Root, rank: int, seed: int) -> list[Array]:
+    """Sigma, V_r, U_l, U_r and V_l of rows' @ matrix @ columns, from the Gram operator on the column side."""
+
+    def gram(block: Array) -> Array:
+        image = rows.similarity_times(product(matrix, columns.times(block)))
+        return columns.transposed_times(product(transposed, image))
+
+    squares, vectors = largest_eigenpairs(gram, columns.width(matrix.shape[1]), rank, seed)
+    if not len(squares):
+        squares, vectors = np.ones(1), np.zeros((len(vectors), 1))
+    sigma = np.sqrt(squares).astype(vectors.dtype)
+    column_right = columns.times(vectors)
+    row_left = product(matrix, column_right / sigma)
+    row_right = rows.similarity_times(row_left)
+    column_left = product(transposed, row_right) / sigma
+    return [np.ascontiguousarray(part, np.float32) for part in (sigma, column_right, row_left, row_right, column_left)]
+
+
+@storable
+class HybridSVD(PureSVD):
+    """An SVD in which similar items, and similar users, count as partly the same."""
+
+    kind: str = "hybrid_svd"
+    alpha: float = Field(0.5, ge=0, lt=1)
+    """The weight of item similarity."""
+    beta: float = Field(0.0, ge=0, lt=1)
+    """The weight of user similarity."""
+    similarity: Measure = "common_neighbours"
+    """How features are compared: `common_neighbours` (the paper's), `cosine` or `jaccard`."""
+    neighbours: int | None = Field(None, ge=1, le=10_000)
+    """Keep only each row's nearest neighbours."""
+    threshold: float | None = Field(None, gt=0, le=1)
+    """Keep only similarities of at least this."""
+    factorization: Factorization = "auto"
+    """The root: `cholesky`, `features` (no items x items matrix), or `auto` for the cheaper. All give one model."""
+
+    @model_validator(mode="after")
+    def _root_exists(self) -> Self:
+        if self.factorization == "features" and not self.recipe.is_low_rank:
+            raise ValueError("factorization = 'features' cannot do jaccard, `neighbours` or `threshold`; use 'auto'")
+        return self
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(self.similarity, self.neighbours, self.threshold, self.factorization)
+
+    def _similarities(self, data: Dataset, workspace: Workspace) -> list[tuple[str, float, Similarity | None]]:
+        sides: list[tuple[str, float, Side]] = [("beta", self.beta, data.users), ("alpha", self.alpha, data.items)]
+        return [
+            (name, weight, workspace.similarity(side, self.recipe) if weight else None) for name, weight, side in sides
+        ]
+
+    def prepare(self, data: Dataset, workspace: Workspace) -> None:
+        self._similarities(self.view(data, workspace), workspace)
+
+    def applies(self, data: Dataset, workspace: Workspace) -> bool:
+        similarities = self._similarities(self.view(data, workspace), workspace)
+        return all(similarity is None or similarity.allows(weight) for _, weight, similarity in similarities)
+
+    def roots(self, data: Dataset, workspace: Workspace) -> tuple[Sparse | None, Sparse | None]:
+        users, items = (
+            found and found.root(weight, name) for name, weight, found in self._similarities(data, workspace)
+        )
+        return users, items
+
+    def without_features(self, data: Dataset) -> Self:
+        return super().without_features(data).but(alpha=0.0, beta=0.0)

@@ -1,0 +1,40 @@
+"""What time adds to any model: items on the rise, and histories that fade."""
+
+import numpy as np
+
+from .data.dataset import Dataset
+from .data.times import DAY
+from .linalg.matrices import Array, Sparse, column_counts, entry_rows, with_values
+
+_FADE_FLOOR = 0.1  # even a very old event says something about taste
+
+
+def half_life(data: Dataset, days: float | None) -> float:
+    return days * DAY if days else data.timeline[1] if data.timeline else np.inf
+
+
+def _decay(age: Array, life: float) -> Array:
+    return np.exp2(np.clip(age / -life, -100, 0).astype(np.float32))
+
+
+def recent_counts(data: Dataset, days: float | None) -> Array:
+    """Each item's users, a user counting half for every half-life between their event and the end of the data."""
+    if data.timeline is None:
+        return data.item_counts
+    return column_counts(data.liked, _decay(float(data.timeline[0]) - data.liked_at, half_life(data, days)))
+
+
+def trend(data: Dataset, days: float | None) -> Array:
+    """(recent + 0.1) / (all + 5), relative to the average item; then one more value, for an item with no events."""
+    recent, total = np.append(recent_counts(data, days), 0), np.append(data.item_counts, 0)
+    return ((recent + 0.1) / (total + 5) * total.sum() / max(recent.sum(), 1e-9)).astype(np.float32)
+
+
+def faded(history: Sparse, times: Array, days: float, end: int | None = None) -> Sparse:
+    """Older entries weigh less. Age counts from `end`, or else from the row's own latest entry."""
+    times, rows = times.astype(np.float64), entry_rows(history)
+    latest = np.full(history.shape[0], -np.inf if end is None else float(end))
+    if end is None:
+        np.maximum.at(latest, rows, times)
+    weights = _FADE_FLOOR + (1 - _FADE_FLOOR) * _decay(latest[rows] - times, days * DAY)
+    return with_values(history, history.data * weights)

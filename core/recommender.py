@@ -1,0 +1,197 @@
+"""From fitted models to lists. Publishing and evaluation both come through here, so they see the same lists."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from .data.dataset import Dataset
+from .linalg.matrices import Array, Sparse, csr, entries_where, rows_of, scale_rows, union
+from .models.fitted import Fitted
+from .models.popular import FittedPopular
+from .ranking import Limits, Ranked, Scores, first_of, top_n
+from .resources import blocks
+from .rules import Rules
+from .settings import ListOptions
+from .storage import storable
+
+SOURCES = ("history", "user_features", "popular", "item_features")
+HISTORY, USER_FEATURES, POPULAR, ITEM_FEATURES = range(4)
+storable(ListOptions)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """One list for each of `rows`. A short list ends in column -1."""
+
+    rows: Array
+    columns: Array
+    scores: Array
+    sources: Array  # places in SOURCES
+    because: Array  # items, or -1
+
+    @classmethod
+    def empty(cls, rows: Array, n: int) -> "Lists":
+        ranked = Ranked.empty(len(rows), n)
+        return cls(rows, ranked.columns, ranked.scores, np.zeros((len(rows), n), np.int8), ranked.columns.copy())
+
+    def take(self, places: Array | slice) -> "Lists":
+        return Lists(*(array[places] for array in vars(self).values()))
+
+    def put(self, places: Array, ranked: Ranked, sources: Array) -> None:
+        self.columns[places], self.scores[places], self.sources[places] = ranked.columns, ranked.scores, sources
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Recommender:
+    """A model for each cohort, over one dataset."""
+
+    data: Dataset
+    warm: Fitted
+    cold_users: Fitted
+    cold_items: Fitted
+    popularity: Array
+    options: ListOptions
+    partner: Fitted | None = None  # blended with `warm`
+    partner_weight: float = 0.0
+    rules: Rules = field(default_factory=Rules)
+
+    @classmethod
+    def of(
+        cls, data: Dataset, options: ListOptions, warm: Fitted, cold: tuple[Fitted, Fitted] | None = None
+    ) -> "Recommender":
+        cold_users, cold_items = cold or (warm, warm)
+        popularity = cold_users.factors[:, 0] if isinstance(cold_users, FittedPopular) else data.item_counts
+        popularity = popularity * (1 if cold_users.boost is None else cold_users.boost)
+        return cls(data, warm, cold_users, cold_items, np.asarray(popularity, np.float32), options)
+
+    def blended(self, partner: Fitted, share: float) -> Self:
+        """With `partner` making up `share` of a typical top score."""
+        active = np.flatnonzero(self.data.user_counts)
+        sample = active[:: 1 + len(active) // 500]
+
+        def typical(model: Fitted) -> float:
+            best = top_n(replace(model.scores(sample), boost=None), 10, self._limits(sample, True)).scores
+            return float(np.abs(best[np.isfinite(best)]).sum()) + 1e-12
+
+        return replace(
+            self, partner=partner, partner_weight=share / (1 - share) * typical(self.warm) / typical(partner)
+        )
+
+    def on(self, data: Dataset) -> Self:
+        """The same models over newer data."""
+        models = {
+            "warm": self.warm,
+            "cold_users": self.cold_users,
+            "cold_items": self.cold_items,
+            "partner": self.partner,
+        }
+        moved = {model: model.on(data) for model in set(models.values()) if model}
+        popularity = np.pad(self.popularity, (0, max(len(data.items) - len(self.popularity), 0)))
+        return replace(self, data=data, popularity=popularity, **{role: moved.get(m) for role, m in models.items()})
+
+    @cached_property
+    def users(self) -> Array:
+        """Those who get lists."""
+        return np.flatnonzero(self.data.users.eligible & (True if self.rules.scored is None else self.rules.scored))
+
+    def tiers(self, users: Array) -> list[Scores]:
+        """users x items, in the order of SOURCES: by history, by the user's features, by popularity."""
+        by_history = self.warm.scores(users)
+        if self.partner:
+            by_history = by_history.plus(self.partner.scores(users), self.partner_weight)
+        if self.options.repeat_items and self.warm.settings.repeats:
+            by_history = self._with_repeats(by_history, users)
+        by_features = self.cold_users.feature_scores(users) or Scores.same_for_all(len(users), 0 * self.popularity)
+        tiers = by_history, by_features, Scores.same_for_all(len(users), self.popularity)
+        return [tier.boosted(self.rules.boost) for tier in tiers]
+
+    def recommendations(self, users: Array, n: int | None = None, reasons: bool = False) -> Lists:
+        out, tiers = Lists.empty(users, n or self.options.top_n), self.tiers(users)
+        n, is_new = out.columns.shape[1], ~self.data.item_has_events
+        for places, allowed in self.rules.by_segment(users):
+            limits, own, reserved = self._limits(users[places], allowed), [tier.take(places) for tier in tiers], None
+            if slots := min(self.options.new_item_slots, n):
+                reserved = top_n(own[0], slots, replace(limits, allowed=limits.allowed & is_new & own[0].known(1)))
+                unknown = ~own[0].known(0)
+                reserved.columns[unknown], reserved.scores[unknown] = -1, -np.inf
+            out.put(places, *first_of(own, n, limits, reserved))
+        if reasons:
+            out.because[:] = np.where(out.sources == HISTORY, self.warm.reasons(users, out.columns), -1)
+        if isinstance(self.warm, FittedPopular) and not self.partner and not self.options.repeat_items:
+            out.sources[out.sources == HISTORY] = POPULAR
+        out.sources[(out.sources == HISTORY) & (self.data.item_counts == 0)[out.columns]] = ITEM_FEATURES
+        return out
+
+    def popular(self) -> Lists:
+        """One list, for visitors that the run did not know."""
+        allowed = True if self.rules.allowed is None else self.rules.allowed[-1]
+        limits = replace(self._limits(np.empty(0, int), allowed), excluded=csr((1, len(self.popularity))))
+        scores = Scores.same_for_all(1, self.popularity).boosted(self.rules.boost)
+        out = Lists.empty(np.zeros(1, int), self.options.popular or self.options.top_n)
+        out.put(out.rows, *first_of([scores], out.columns.shape[1], limits))
+        return out
+
+    def similar_items(self, items: Array, n: int | None = None) -> Lists:
+        out = Lists.empty(items, n or self.options.similar_items or self.options.top_n)
+        share = self.popularity / max(self.popularity.max(), 1e-30) * 1e-3  # scores below any real likeness
+        tiers = [*self.warm.similarity_scores(items), Scores.same_for_all(len(items), share)]
+        itself = sp.eye_array(len(share), format="csr", dtype=np.float32)[items]
+        out.put(np.arange(len(items)), *first_of(tiers, out.columns.shape[1], Limits(self.data.items.eligible, itself)))
+        return out
+
+    def audiences(self, items: Array, n: int | None = None) -> Lists:
+        out = Lists.empty(items, n or self.options.audience or self.options.top_n)
+        listed = np.zeros(len(self.data.users), bool)
+        listed[self.users] = True
+        excluded = csr(self._excluded(np.arange(len(listed)))[:, items].T)
+        has_users = self.data.item_counts[items] > 0
+        for group, allowed in self.rules.by_audience(items):
+            for cohort, model in ((group[has_users[group]], self.warm), (group[~has_users[group]], self.cold_items)):
+                for part in blocks(len(cohort), max(2**25 // len(self.data.items), 16)):
+                    places = cohort[part]
+                    tiers = [
+                        model.audience_scores(items[places]),
+                        Scores.same_for_all(len(places), self.data.user_counts),
+                    ]
+                    out.put(places, *first_of(tiers, out.columns.shape[1], Limits(listed & allowed, excluded[places])))
+        return out
+
+    @property
+    def audience_items(self) -> Array:
+        wanted = self.options.audiences == "all" or (self.options.audiences == "new") & ~self.data.item_has_events
+        return np.flatnonzero(self.data.items.eligible & wanted)
+
+    @property
+    def similar_item_rows(self) -> Array:
+        """Unavailable items too: their pages are where a substitute helps most."""
+        return np.flatnonzero(self.data.items.listed & (self.options.similar_items != 0))
+
+    def _excluded(self, users: Array) -> Sparse:
+        seen = rows_of(self.data.seen, users)
+        if self.options.repeat_items:  # what was returned or disliked still stays out
+            seen = rows_of(entries_where(self.data.seen, ~self.data.is_liked & ~np.isnan(self.data.seen.data)), users)
+        return seen if self.rules.excluded is None else union(seen, self.rules.excluded[users])
+
+    def _limits(self, users: Array, allowed: Array | bool) -> Limits:
+        limits = Limits(self.data.items.eligible & allowed, self._excluded(users))
+        return limits if self.rules.groups is None else replace(limits, groups=self.rules.groups, cap=self.rules.cap)
+
+    def _with_repeats(self, scores: Scores, users: Array) -> Scores:
+        """The model's scores, scaled so that each user's best is 1, plus how often the user had each item."""
+        everything = Limits(np.ones(scores.shape[1], bool), csr(scores.shape))
+        best = top_n(replace(scores, boost=None), 1, everything).scores[:, 0]
+        scale = np.divide(1, best, where=best > 0, out=np.ones_like(best))
+        scaled = replace(scores, terms=tuple((scale_rows(left, scale), right) for left, right in scores.terms))
+        own = self.warm.faded(self.data.frequencies, users)
+        identity = csr(sp.eye_array(scores.shape[1]))
+        return scaled.plus(Scores.of(own, identity), self.warm.settings.repeats)
+
+
+def concatenated(pieces: Sequence[Lists]) -> Lists:
+    return Lists(*(np.concatenate(arrays) for arrays in zip(*(vars(piece).values() for piece in pieces), strict=True)))

@@ -1,0 +1,175 @@
+"""What the columns of a source mean. Importing this loads no numerical library."""
+
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from .errors import InputError, suggestion
+
+Transform = Literal["binary", "log", "raw"]
+FeedbackKind = Literal["implicit", "ratings"]
+
+
+class Settings(BaseModel):
+    """Immutable settings. The docstring under each field is its entry in the reference."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'. {suggestion(key, cls.model_fields)}")
+        return given
+
+    @classmethod
+    def parse(cls, given: Any, where: str = "") -> Self:
+        """Validate, with errors that name the key and never repeat its value, which may be a secret."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            problems = []
+            for problem in error.errors():
+                key = ".".join(str(part) for part in (where, *problem["loc"]) if part != "")
+                text = "is required; add it" if problem["type"] == "missing" else problem["msg"]
+                problems.append(f"{key or 'top level'}: {text.removeprefix('Value error, ')}")
+            raise InputError("\n".join(problems)) from None
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Clock(Settings):
+    time_zone: str | None = None
+    """The zone of times that name none, such as `Europe/Paris`. UTC if unset."""
+    time_format: str | None = None
+    """A `strptime` format for times held as text that is not ISO 8601, such as `%d/%m/%Y`."""
+
+    @field_validator("time_zone")
+    @classmethod
+    def _real_zone(cls, name: str | None) -> str | None:
+        try:
+            return name and ZoneInfo(name).key
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"'{name}' is not a time zone. Use a name such as 'Europe/Paris'.") from None
+
+
+class Feedback(Settings):
+    feedback: FeedbackKind = "implicit"
+    """`implicit` sums a pair's values, and a total of 0 or less is seen but not liked. `ratings` takes the latest."""
+    transform: Transform | None = None
+    """How an implicit total becomes a strength: `binary`, `log` or `raw`. Unset: `log` with `weights`, else `binary`,
+    and automatic selection may try both."""
+    liked_from: float | None = None
+    """The lowest rating that counts as liking. Unset: three quarters up the scale."""
+    unrated: float | None = None
+    """A rating that means seen but not rated, such as 0."""
+
+
+class EventColumns(Feedback):
+    user: str
+    """The column of user ids."""
+    item: str
+    """The column of item ids."""
+    time: str | None = None
+    """The column of event times."""
+    value: str | None = None
+    """The column of quantities, play counts or ratings."""
+    type: str | None = None
+    """The column of event types, for `weights`."""
+    weights: dict[str, float] = {}
+    """A weight for each event type, such as `{ view = 1, purchase = 5 }`. Other types are dropped and counted."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.feedback == "ratings" and (self.value is None or self.weights):
+            raise ValueError("feedback = 'ratings' needs `value`, the column of ratings, and takes no `weights`")
+        if bool(self.type) != bool(self.weights):
+            raise ValueError("`type` and `weights` go together; give both or neither")
+        if self.user == self.item:
+            raise ValueError("`user` and `item` must be different columns")
+        return self
+
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for name in (self.user, self.item, self.time, self.value, self.type) if name))
+
+
+class Feature(Settings):
+    kind: Literal["category", "tags", "number", "text", "vector"]
+    """One value of many; several values; a quantity or date; free text; an embedding."""
+    weight: float = Field(1.0, gt=0)
+    """How much this feature counts beside the others."""
+    separator: str = Field(",", min_length=1)
+    """What separates `tags` in a text column."""
+    components: int | None = Field(None, ge=1, le=1000)
+    """Reduce the feature to this many columns by SVD."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _kind_alone(cls, given: Any) -> Any:
+        return {"kind": given} if isinstance(given, str) else given
+
+
+class CatalogueColumns(Settings):
+    id: str | None = None
+    """The column of ids."""
+    available: str | None = None
+    """A true/false column. False rows are learned from but never published."""
+    created: str | None = None
+    """A time column. The row does not exist before this time."""
+    label: str | None = None
+    """A column that names the row for people, in reports and explanations."""
+    features: dict[str, Feature] = {}
+    """A kind, or a table of feature settings, for each column to learn from."""
+
+    def columns(self) -> list[str]:
+        named = (self.id, self.available, self.created, self.label, *self.features)
+        return list(dict.fromkeys(name for name in named if name))
+
+
+class ListOptions(Settings):
+    top_n: int = Field(10, ge=1, le=1000)
+    """The length of each user's list."""
+    repeat_items: bool = False
+    """Whether items that the user already had may be recommended again."""
+    new_item_slots: int = Field(0, ge=0, le=1000)
+    """Places in each personal list reserved for items that have features but no events yet."""
+    similar_items: int | None = Field(None, ge=0, le=1000)
+    """The length of each item's list of similar items; 0 for none. Unset: `top_n`."""
+    audiences: Literal["new", "all", "none"] = "new"
+    """Which items get an audience: those with no events, all, or none."""
+    audience: int | None = Field(None, ge=1, le=1000)
+    """The length of each audience. Unset: `top_n`."""
+    popular: int | None = Field(None, ge=1, le=1000)
+    """The length of the popular list. Unset: `top_n`."""
+
+
+Protocol = Literal["temporal", "holdout", "cold_items", "cold_users", "ratings"]
+
+
+class Evaluation(Settings):
+    protocol: Protocol | None = None
+    """How data is held out. Unset: `temporal` with a `time` column, else `holdout`."""
+    metric: Literal["ndcg", "mrr", "hit_rate", "precision", "recall", "map"] = "ndcg"
+    """What settings are chosen by, at the first `k`. The `ratings` protocol chooses by RMSE."""
+    k: tuple[Annotated[int, Field(ge=1, le=1000)], ...] = Field((10,), min_length=1)
+    """The list lengths to measure at."""
+    folds: int | None = Field(None, ge=1, le=20)
+    """How many cuts or folds to use. Unset: as many as give a few thousand test cases, up to 5."""
+    window_days: float | None = Field(None, gt=0)
+    """The test window after each temporal cut. Unset: the time that the last twentieth of the events took."""
+    sample: int = Field(10_000, ge=10)
+    """The most test cases for each cohort in one fold."""
+    trials: int | None = Field(None, ge=1)
+    """Try only this many random points of each model's grid. Unset: all."""
+    seed: int = Field(0, ge=0)
+    """Seeds the splits and the random search."""
+    search_every_days: float = Field(30.0, ge=0)
+    """A run reuses the last choice until it is this old; 0 searches every time."""
+
+    @field_validator("k", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return [given] if isinstance(given, int) else given

@@ -1,0 +1,113 @@
+"""Saving as arrays plus versioned JSON in one .npz file. Loading runs no code from the file."""
+
+import json
+import os
+import tempfile
+import zipfile
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+from pydantic import BaseModel
+
+from .errors import InputError
+
+FORMAT = 1
+_CLASSES: dict[str, Any] = {}
+C = TypeVar("C", bound=type)
+
+
+def storable(cls: C) -> C:
+    """Let a dataclass or a settings class be saved. Its name and field names become part of the format."""
+    _CLASSES[cls.__name__] = cls
+    return cls
+
+
+def save(path: str | Path, value: Any) -> None:
+    """Write the whole file or nothing."""
+    path, arrays = Path(path), {}
+    manifest = json.dumps({"format": FORMAT, "value": _encode(value, arrays, {})})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, partial = tempfile.mkstemp(".partial", dir=path.parent)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            np.savez(file, allow_pickle=False, manifest=np.frombuffer(manifest.encode(), np.uint8), **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        Path(partial).replace(path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def load(path: str | Path) -> Any:
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            manifest = json.loads(arrays["manifest"].tobytes())
+            if manifest["format"] <= FORMAT:
+                return _decode(manifest["value"], arrays, {})
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read {path} as a file saved by recmill ({error}). Restore or remove it.") from None
+    raise InputError(f"{path} was saved by a newer recmill (format {manifest['format']}). Upgrade recmill.")
+
+
+def _encode(value: Any, arrays: dict[str, np.ndarray], seen: dict[int, int]) -> Any:
+    def nested(inner: Any) -> Any:
+        return _encode(inner, arrays, seen)
+
+    if isinstance(value, np.ndarray):
+        arrays[name := f"array{len(arrays)}"] = value
+        return {"array": name}
+    if sp.issparse(value):
+        return {"sparse": [nested(part) for part in (value.data, value.indices, value.indptr)], "shape": value.shape}
+    if isinstance(value, pa.Array):
+        sink, batch = pa.BufferOutputStream(), pa.record_batch([value], ["values"])
+        with pa.ipc.new_stream(sink, batch.schema) as writer:
+            writer.write_batch(batch)
+        return {"arrow": nested(np.frombuffer(sink.getvalue(), np.uint8))}
+    if isinstance(value, BaseModel):
+        return {"settings": type(value).__name__, "values": value.model_dump(mode="json")}
+    if is_dataclass(value):
+        if id(value) in seen:
+            return {"same": seen[id(value)]}
+        seen[id(value)] = number = len(seen)
+        content = {
+            field.name: nested(getattr(value, field.name))
+            for field in fields(value)
+            if field.metadata.get("stored", True)
+        }
+        return {"class": type(value).__name__, "number": number, "fields": content}
+    if isinstance(value, dict):
+        return {"dict": {key: nested(item) for key, item in value.items()}}
+    if isinstance(value, tuple | list):
+        return [nested(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decode(value: Any, arrays: Any, seen: dict[int, Any]) -> Any:
+    def nested(inner: Any) -> Any:
+        return _decode(inner, arrays, seen)
+
+    match value:
+        case {"array": name}:
+            return arrays[name]
+        case {"sparse": content, "shape": shape}:
+            matrix = sp.csr_array(nested(content), shape=tuple(shape))
+            matrix.check_format()
+            return matrix
+        case {"arrow": content}:
+            return pa.ipc.open_stream(pa.py_buffer(nested(content))).read_next_batch().column(0)
+        case {"settings": name, "values": values}:
+            return _CLASSES[name].model_validate(values)
+        case {"same": number}:
+            return seen[number]
+        case {"class": name, "number": number, "fields": content}:
+            seen[number] = _CLASSES[name](**{key: nested(item) for key, item in content.items()})
+            return seen[number]
+        case {"dict": content}:
+            return {key: nested(item) for key, item in content.items()}
+        case list():
+            return tuple(nested(item) for item in value)
+    return value
