@@ -11,6 +11,8 @@ from sksparse.cholmod import analyze
 from threadpoolctl import threadpool_limits
 
 from recmill.core import Dataset, HybridSVD, PureSVD, Workspace
+from recmill.core.evaluation.trials import Candidate, Trials
+from recmill.core.settings import Evaluation, ListOptions
 
 from .data import generated, paper_movielens
 from .timing import show, timed

@@ -1,4 +1,4 @@
-"""Ridge cold start: a newcomer is the mix a = (X X' + ridge I)^-1 X x of the known rows X whose features make up its own."""
+"""Ridge cold start: a newcomer with features x is the mix (X X' + ridge I)^-1 X x of the known rows X."""
 
 import numpy as np
 import scipy.sparse as sp

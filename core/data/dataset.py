@@ -65,6 +65,14 @@ class Side:
         everyone = np.ones(count, bool)
         return cls(pa.array(np.arange(count)), features, everyone, everyone, np.full(count, UNKNOWN), links)
 
+    def take(self, rows: Array) -> "Side":
+        links, labels = (
+            None if self.links is None else self.links[rows][:, rows],
+            self.labels and self.labels.take(rows),
+        )
+        flags = self.listed[rows], self.eligible[rows], self.since[rows]
+        return Side(self.ids.take(rows), self.features.take(rows), *flags, links, labels)
+
     def find(self, ids: Any, what: str) -> Array:
         """The position of each id, or -1."""
         known, wanted = same_type([self.ids, clean_ids(from_values(ids) if isinstance(ids, list) else ids, what)], what)
@@ -231,6 +239,17 @@ class Dataset:
     @cached_property
     def item_has_events(self) -> Array:
         return column_counts(self.seen) > 0
+
+    @property
+    def has_side_information(self) -> bool:
+        return any(side.features.matrix.nnz or side.links is not None for side in (self.users, self.items))
+
+    def of_users(self, users: Array) -> "Dataset":
+        """Only these users, in rising order, and their events."""
+        places = np.full(len(self.users), -1, np.int32)
+        places[users] = np.arange(len(users))
+        part = self.keeping(places[self.events.user] >= 0)
+        return replace(part, users=self.users.take(users), events=replace(part.events, user=places[part.events.user]))
 
     def keeping(self, events: Array | slice) -> "Dataset":
         """The same users and items with only some of the events."""

@@ -13,7 +13,7 @@ import numpy as np
 from .simd import dot, inlined, kernel, load, prefetch, store, zeros
 
 Array = np.ndarray
-_AHEAD = 12
+_AHEAD = 24
 
 
 @cache
@@ -24,12 +24,12 @@ def row_solver(width: int) -> Any:
     def solve(
         rows: Array, indptr: Array, indices: Array, weights: Array, targets: Array, other: Array,
         grams: Array, gap_starts: Array, gaps: Array, lanes: Array, scales: Array, pull: Array,
-        steps: int, tolerance: float, factors: Array, residuals: Array,
+        steps: int, tolerance: float, overshoot: float, factors: Array, residuals: Array,
     ) -> float:  # fmt: skip
         """Improve factors[rows] in place; returns how far the objective fell.
 
         `grams` stacks the shared Gram, if any, and one for each feature that `gaps` may name. The rows of `lanes` are
-        the penalty, 1 where x may change, and the shared Gram's diagonal. `residuals`, if given, gets what is left.
+        the penalty, 1 where x may change, the shared Gram's diagonal, and a typical b^2. `residuals`, if given, gets what is left.
         """
         spilled, fallen = np.empty((1, width), np.float32), 0.0
         for row in rows:
@@ -38,12 +38,13 @@ def row_solver(width: int) -> Any:
             x, penalty = load(factors, row, 0, width), scales[row] * load(lanes, 0, 0, width)
             residual = load(pull, row, 0, width) if len(pull) else zeros(other, width)
             residual -= penalty * x + _gram_times(grams, missing, x, spilled, width)
-            diagonal = penalty + load(lanes, 2, 0, width) + 1e-12
+            weight = np.float32(0)
             for at in range(start, stop):
                 prefetch(other, indices[min(at + _AHEAD, len(indices) - 1)], 0, width)
                 b = load(other, indices[at], 0, width)
                 residual += (targets[at] - weights[at] * dot(b, x)) * b
-                diagonal += weights[at] * b * b
+                weight += weights[at]
+            diagonal = penalty + load(lanes, 2, 0, width) + weight * load(lanes, 3, 0, width) + 1e-12
             inverse = load(lanes, 1, 0, width) / diagonal
             direction = inverse * residual
             size = dot(residual, direction)
@@ -63,10 +64,10 @@ def row_solver(width: int) -> Any:
                 residual -= step * image
                 size, previous = dot(residual, inverse * residual), size
                 direction = inverse * residual + (size / previous) * direction
-            store(factors, row, 0, x)
+            store(factors, row, 0, x + overshoot * (x - load(factors, row, 0, width)))
             if len(residuals):
                 store(residuals, row, 0, residual)
-        return fallen
+        return fallen * (1 - overshoot**2)
 
     return solve
 

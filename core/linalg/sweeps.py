@@ -60,19 +60,22 @@ class Half:
     def update_maps(self, other: Array) -> None:
         """Refit `maps` to the present factors."""
 
-    def sweep(self, other: Array, steps: int) -> float:
-        """Lower the objective in these factors; returns by how much."""
+    def sweep(self, other: Array, steps: int, overshoot: float = 0.0) -> float:
+        """Lower the objective in these factors; returns by how much.
+
+        Each row goes `overshoot` further than its solve. Below 1 that still lowers the objective, and ALS gets there sooner.
+        """
         pull, entries = self.pull(), self.entries
-        fallen = self._solve(entries.active, other, self._with_background(pull, other), steps)
+        fallen = self._solve(entries.active, other, self._with_background(pull, other), steps, overshoot)
         if pull.right_side is not None:  # a row with features and no events has no interaction term
-            fallen += self._solve(np.flatnonzero(row_counts(entries.matrix) == 0), other, pull, steps)
+            fallen += self._solve(np.flatnonzero(row_counts(entries.matrix) == 0), other, pull, steps, 0.0)
         return fallen
 
     def slopes(self, other: Array, at: Array, targets: bool = True) -> Array:
         """Minus half the gradient of the interaction term alone, at factors `at`."""
         entries = self.entries if targets else replace(self.entries, targets=0 * self.entries.targets)
         probe, out = Half(entries, at, self.free, 0 * self.penalty, self.scales), aligned(*at.shape)
-        probe._solve(self.entries.active, other, self._with_background(Pull(), other), 0, out)
+        probe._solve(self.entries.active, other, self._with_background(Pull(), other), 0, 0.0, out)
         return out
 
     def _with_background(self, pull: Pull, other: Array) -> Pull:
@@ -81,7 +84,7 @@ class Half:
         present = rows_of(other, self.entries.others)
         return replace(pull, gram=inner(present, present) + (0 if pull.gram is None else pull.gram))
 
-    def _solve(self, rows: Array, other: Array, pull: Pull, steps: int, residuals: Array = _NONE) -> float:
+    def _solve(self, rows: Array, other: Array, pull: Pull, steps: int, overshoot: float, residuals: Array = _NONE) -> float:
         if not len(rows):
             return 0.0
         width = self.factors.shape[1]
@@ -89,10 +92,11 @@ class Half:
         grams = _NONE if pull.gram is None else padded(np.vstack([pull.gram, *pull.missing_grams]).astype(np.float32))
         gap_starts, gaps, _ = parts(csr((len(self.factors), 0)) if pull.missing is None else pull.missing)
         diagonal = np.zeros(width) if pull.gram is None else np.diagonal(pull.gram)
+        typical = np.square(other[indices[:: 1 + len(indices) // 500]]).sum(axis=0) / np.clip(len(indices), 1, 500)
         arguments = (
             *(indptr, indices, self.entries.weights, self.entries.targets, other),
-            *(grams, gap_starts, gaps, np.array([self.penalty, self.free, diagonal], np.float32), self.scales),
-            *(_NONE if pull.right_side is None else pull.right_side, steps, _SOLVED**2, self.factors, residuals),
+            *(grams, gap_starts, gaps, np.array([self.penalty, self.free, diagonal, typical], np.float32), self.scales),
+            *(_NONE if pull.right_side is None else pull.right_side, steps, _SOLVED**2, overshoot, self.factors, residuals),
         )
         solve, load = row_solver(width), np.append(indptr[rows], indptr[rows[-1] + 1])
         shares = balanced(load - load[0], 8 * width, 4 if pull.gram is None else width // 2)

@@ -83,10 +83,10 @@ class Alternating(Model):
     """With implicit feedback, a liked cell weighs 1 + this x its strength."""
     iterations: int = Field(10, ge=1, le=100_000)
     """The most rounds."""
-    steps: int = Field(3, ge=0)
+    steps: int = Field(2, ge=0)
     """Conjugate-gradient steps for each row in each round; 0 solves exactly. The last user sweep is always exact."""
     tolerance: float = Field(0.0, ge=0)
-    """Stop once a round lowers the objective by less than this share of its value at zero."""
+    """Stop one round after a round lowers the objective by less than this share of its value at zero."""
     warm_start: bool = False
     """Start from the live model's factors. With `tolerance` this saves rounds, but a run then depends on the last."""
     cold_start: Literal["ridge", "paper"] = "paper"
@@ -169,15 +169,15 @@ class Alternating(Model):
     def train(self, users: Half, items: Half) -> int:
         """Returns the number of rounds."""
         enough, done = self.tolerance * users.entries.cost_at_zero if self.tolerance else -np.inf, 0
-        while done < self.iterations:
-            fallen, done = 0.0, done + 1
+        fallen, last = np.inf, False
+        while not last:
+            done += 1
+            fallen, last = 0.0, done == self.iterations or fallen <= enough
             for half, other in ((users, items), (items, users)):
-                fallen += half.sweep(other.factors, self.steps or EXACT)
+                fallen += half.sweep(other.factors, self.steps or EXACT, 0.5 if self.steps and not last else 0.0)
                 half.update_maps(other.factors)
             if not np.isfinite(fallen):
                 raise DivergedError(f"The fit of {self.describe()} diverged. Scale the values down.")
-            if fallen <= enough:
-                break
         return done
 
     def solve(self, half: Half, other: Array) -> None:
@@ -193,8 +193,7 @@ class Alternating(Model):
         fitted = FittedFactors(
             self, data, self.exported(items, "item", problem, items.entries.active), problem, maps, rounds
         )
-        if not self.fade_days:
-            fitted.solved.append((data, self.exported(users, "user", problem, users.entries.active)))
+        fitted.solved.append((data, self.exported(users, "user", problem, users.entries.active)))
         return fitted
 
     def exported(self, half: Half, role: Role, problem: Problem, rows: Array) -> Array:

@@ -38,7 +38,7 @@ class Model(Settings):
     kind: str
     transform: Transform | None = None
     """Overrides `transform` in [interactions] for this model."""
-    feature_weights: dict[str, float] = {}
+    feature_weights: dict[str, float] = Field(default={})
     """Multiplies the named features for this model; 0 leaves one out."""
     cold_start: Literal["ridge", "paper"] = "ridge"
     """How newcomers are placed: as a `ridge` mix of known rows, or by the map in the model's own `paper`."""
@@ -92,6 +92,10 @@ class Model(Settings):
     def covering(self, other: Self) -> Self:
         """Of two settings with one `fit_key`, those whose fit serves both."""
         return self
+
+    @property
+    def uses_features(self) -> bool:
+        return True
 
     def without_features(self, data: Dataset) -> Self:
         names = (*data.users.features.names, *data.items.features.names)

@@ -90,7 +90,7 @@ class CMF(Alternating):
     normalize: bool = False
     """Divide each matrix's term by its number of entries, as the paper does. Penalties near 1e-5 then suit."""
     sigmoid: bool = False
-    """Pass 0/1 feature columns through a sigmoid and fit by L-BFGS, as the paper does; `iterations` counts tens of steps."""
+    """Pass 0/1 feature columns through a sigmoid and fit by L-BFGS, as in the paper: 10 steps for each iteration."""
 
     @property
     def depth(self) -> int:

@@ -65,7 +65,7 @@ class OffsetHalf(Half):
         energy = np.square(other[:, self.tied])
         by_row = self.entries.matrix.astype(bool) @ energy + self.entries.implicit * energy.sum(axis=0)
         diagonal = ((across * across) @ by_row + self.map_penalty).astype(np.float32).reshape(-1, 1)
-        steps = min(3 * self.steps, 200)
+        steps = min(4 * self.steps, 200)
         return conjugate_gradients(curvature, slope.reshape(-1, 1), diagonal, steps, 1e-5).reshape(current.shape)
 
 

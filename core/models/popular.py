@@ -38,6 +38,10 @@ class Popular(Model):
     recent_days: float | None = Field(None, gt=0)
     """Count a user half for every this many days since their event. Unset: all time."""
 
+    @property
+    def uses_features(self) -> bool:
+        return self.cold_start == "ridge"
+
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedPopular:
         counts = recent_counts(data, self.recent_days) if self.recent_days else data.item_counts
         return FittedPopular(self, data, counts.astype(np.float32)[:, None])

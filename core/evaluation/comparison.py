@@ -1,0 +1,147 @@
+"""What a search chose, and how the models compare on cases that the choice did not use."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import InputError
+from ..models.popular import Popular
+from ..storage import storable
+from .metrics import Estimate, estimate
+from .splits import COLD_ITEM, COLD_USER, WARM
+from .trials import Candidate, Key, Trials
+
+BASELINE = Candidate(Popular())
+ROLES = (WARM, COLD_USER, COLD_ITEM)
+_FEWEST_CASES = 50  # with fewer, a cold cohort follows the warm choice
+
+
+@storable
+@dataclass(frozen=True)
+class Measurement:
+    model: str
+    protocol: str
+    cohort: str
+    metric: str
+    k: int | None
+    value: float
+    ci_low: float | None = None
+    ci_high: float | None = None
+
+
+@storable
+@dataclass(frozen=True)
+class Pick:
+    name: str
+    candidate: Candidate
+
+
+@storable
+@dataclass(frozen=True)
+class Comparison:
+    choice: dict[str, Pick]  # for each of ROLES
+    measurements: tuple[Measurement, ...] = ()
+    settings: dict[str, str] | None = None  # the best settings of each "name cohort"
+    notes: tuple[str, ...] = ()
+
+    @property
+    def lift(self) -> Measurement | None:
+        """The warm choice's quality as a multiple of popularity's."""
+        wanted = self.choice[WARM].name, WARM, "lift"
+        return next((m for m in self.measurements if (m.model, m.cohort, m.metric) == wanted), None)
+
+
+def compare(trials: Trials, grids: Mapping[str, Sequence[Candidate]], ablate_all: bool = False) -> Comparison:
+    """Search each named grid, and choose among the names for each cohort."""
+    usable = {name: _usable(name, grid, trials) for name, grid in grids.items()}
+    notes = [
+        f"{len(grids[name]) - len(grid)} settings of '{name}' are unsafe or too large for this data, and were skipped."
+        for name, grid in usable.items()
+        if len(grid) < len(grids[name])
+    ]
+    usable = {name: grid for name, grid in usable.items() if grid}
+    if not trials.splits:
+        name, grid = next(iter(usable.items()))
+        notes.append(f"There is too little data to evaluate on, so the first settings of '{name}' were taken.")
+        return Comparison(dict.fromkeys(ROLES, Pick(name, grid[0])), notes=tuple(notes))
+    if any(len(grid) > 1 for grid in usable.values()):
+        trials.reserve()
+    trials.run(candidate for grid in usable.values() for candidate in grid)
+    choice, measurements, settings = {}, [], {}
+    for cohort in trials.cohorts:
+        bests = {name: trials.best(grid, cohort) for name, grid in usable.items()}
+        winner = max(bests, key=lambda name: trials.merit(bests[name], cohort).value)
+        if not choice or trials.size(cohort) >= _FEWEST_CASES:
+            choice[cohort] = Pick(winner, bests[winner])
+        measurements += report(trials, cohort, bests, winner, list(bests) if ablate_all else [winner])
+        settings |= {f"{name} {cohort}": best.describe() for name, best in bests.items()}
+    first = next(iter(choice.values()))
+    return Comparison({role: choice.get(role, first) for role in ROLES}, tuple(measurements), settings, tuple(notes))
+
+
+def _usable(name: str, grid: Sequence[Candidate], trials: Trials) -> list[Candidate]:
+    usable = [candidate for candidate in grid if candidate.model.applies(trials.data, trials.workspace)]
+    if not usable:
+        grid[0].model.fit(trials.data, trials.workspace)  # raises the error that says why
+        raise InputError(f"No settings of '{name}' suit this data. Change them.")
+    return usable
+
+
+def report(
+    trials: Trials, cohort: str, bests: Mapping[str, Candidate], winner: str, ablated: Sequence[str]
+) -> list[Measurement]:
+    """Every metric for each name, with paired differences from the winner and, for `ablated`, from having no features."""
+    data, is_ranking = trials.data, trials.protocol != "ratings"
+    bests = {**bests} | ({"popular": BASELINE} if is_ranking and "popular" not in bests else {})
+    bare = {
+        name: Candidate(
+            best.model.without_features(data), best.partner and best.partner.without_features(data), best.share
+        )
+        for name in (ablated if data.has_side_information else ())
+        if (best := bests[name]).model.uses_features
+    }
+    trials.run([*bests.values(), *bare.values(), *([BASELINE] if is_ranking else [])], [cohort])
+    goal, k = trials.goal
+
+    def rows(name: str, best: Candidate) -> Iterator[tuple[str, int | None, Estimate]]:
+        for key in trials.keys(best, cohort):
+            yield *key, _reported(trials, cohort, key, best)
+        if name != winner:
+            yield f"{goal}_vs_best", k, _reported(trials, cohort, trials.goal, best, bests[winner])
+        if name in bare:
+            yield f"{goal}_vs_no_features", k, _reported(trials, cohort, trials.goal, best, bare[name])
+        if is_ranking:
+            yield from (
+                ("coverage", length, Estimate(trials.coverage(best, cohort, length))) for length in trials.plan.k
+            )
+            own, base = (trials.sample(candidate, cohort, trials.goal, report=True) for candidate in (best, BASELINE))
+            yield "lift", k, estimate(own.values, own.units, base.values)
+
+    return [
+        measurement(name, trials.protocol, cohort, metric, length, found)
+        for name, best in bests.items()
+        for metric, length, found in rows(name, best)
+        if np.isfinite(found.value)
+    ]
+
+
+def measurement(model: str, protocol: str, cohort: str, metric: str, k: int | None, found: Estimate) -> Measurement:
+    low, high = (bound if np.isfinite(bound) else None for bound in found.interval)
+    return Measurement(model, protocol, cohort, metric, k, found.value, low, high)
+
+
+def _reported(
+    trials: Trials, cohort: str, key: Key, candidate: Candidate, against: Candidate | None = None
+) -> Estimate:
+    """The mean, or the paired difference of means. RMSE is the root of a mean, so it is linearised first."""
+
+    def cases(of: Candidate) -> tuple[np.ndarray, np.ndarray]:
+        sample = trials.sample(of, cohort, key, report=True)
+        if key[0] != "rmse" or not sample.values.any():
+            return sample.values, sample.units
+        root = np.sqrt(sample.values.mean())
+        return (root + sample.values / root) / 2, sample.units
+
+    values, units = cases(candidate)
+    return estimate(values - (cases(against)[0] if against else 0), units)

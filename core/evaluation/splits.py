@@ -1,0 +1,150 @@
+"""The protocols: what is hidden from training, and what counts as right."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data.dataset import Dataset
+from ..data.times import DAY, NEVER
+from ..errors import InputError
+from ..linalg.matrices import Array, Sparse, contains, csr, entries_where, entry_rows, row_counts
+from ..settings import Evaluation, Protocol
+
+WARM, COLD_USER, COLD_ITEM, BOTH_COLD = "warm", "cold_user", "cold_item", "both_cold"
+FOLDS = 5
+_ENOUGH = 3000  # test cases, after which more folds add more time than certainty
+
+
+@dataclass(frozen=True)
+class Cases:
+    rows: Array  # users; items in the cold-item cohort of a ranking protocol
+    truth: Sparse  # one row for each
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Dataset
+    cases: dict[str, Cases]
+    one_truth: bool = False  # score as if one random true entry were the truth, averaged over all of them
+
+
+def protocol_for(data: Dataset, plan: Evaluation) -> Protocol:
+    return plan.protocol or ("holdout" if data.timeline is None else "temporal")
+
+
+def splits(data: Dataset, plan: Evaluation, repeats: bool = False, hidden_share: float = 0) -> list[Split]:
+    """The folds that have anything to test. With `hidden_share`, holdout hides that much of every user's history at once."""
+    protocol, random, made, tested = protocol_for(data, plan), np.random.default_rng(plan.seed), [], 0
+    folds = {
+        "temporal": lambda: _temporal(data, plan, repeats),
+        "holdout": lambda: _holdout(data, plan, repeats, hidden_share, random),
+        "cold_items": lambda: _cold(data, COLD_ITEM, random),
+        "cold_users": lambda: _cold(data, COLD_USER, random),
+        "ratings": lambda: _ratings(data, random),
+    }[protocol]()
+    for _, split in zip(range(plan.folds or FOLDS), folds, strict=False):
+        cases = {cohort: _sampled(found, plan.sample, random) for cohort, found in split.cases.items()}
+        cases = {cohort: found for cohort, found in cases.items() if len(found.rows)}
+        if cases and split.train.liked.nnz:
+            made.append(replace(split, cases=cases))
+            tested += (
+                len(cases[WARM].rows)
+                if WARM in cases
+                else 0
+                if protocol == "temporal"
+                else sum(len(c.rows) for c in cases.values())
+            )
+        if not plan.folds and (tested >= _ENOUGH or len(made) * len(data.events.user) > 4e6):
+            break
+    return made
+
+
+def _cases(truth: Sparse, wanted: Array | bool = True) -> Cases:
+    rows = np.flatnonzero((row_counts(truth) > 0) & wanted)
+    return Cases(rows, truth[rows])
+
+
+def _sampled(cases: Cases, most: int, random: np.random.Generator) -> Cases:
+    if len(cases.rows) <= most:
+        return cases
+    chosen = np.sort(random.choice(len(cases.rows), most, replace=False))
+    return Cases(cases.rows[chosen], cases.truth[chosen])
+
+
+def _temporal(data: Dataset, plan: Evaluation, repeats: bool) -> Iterator[Split]:
+    if data.timeline is None or (times := data.events.time) is None:
+        raise InputError("The temporal protocol needs event times. Name a `time` column, or use protocol 'holdout'.")
+    cut, pace = data.timeline
+    window, stop = int(plan.window_days * DAY) if plan.window_days else pace, NEVER
+    while True:
+        cut -= window
+        train, later = data.before(cut), data.keeping((times >= cut) & (times < stop)).liked
+        wanted = train.items.eligible[later.indices]
+        if not repeats:
+            wanted &= ~contains(train.seen, entry_rows(later), later.indices)
+        truth, known = entries_where(later, wanted), row_counts(train.seen) > 0
+        audiences = csr(entries_where(later, known[entry_rows(later)] & ~train.item_has_events[later.indices]).T)
+        cases = {WARM: _cases(truth, known), COLD_USER: _cases(truth, ~known)}
+        yield Split(train, cases | {COLD_ITEM: _cases(audiences, data.items.eligible)})
+        stop = cut
+
+
+def _holdout(
+    data: Dataset, plan: Evaluation, repeats: bool, share: float, random: np.random.Generator
+) -> Iterator[Split]:
+    seen, owners, fold_of = data.seen, entry_rows(data.seen), _folds(np.ones(len(data.users), bool), random)
+    testable = data.is_liked & data.items.eligible[seen.indices] & (data.user_counts >= 2)[owners]
+    for fold in range(FOLDS):
+        tested = (
+            random.random(len(fold_of)) < plan.sample / np.count_nonzero(data.user_counts) if share else fold_of == fold
+        )
+        pairs = np.flatnonzero(testable & tested[owners])
+        # With repeats one event is hidden, so the item may stay in the history; otherwise a whole pair is.
+        units = np.flatnonzero(np.repeat(testable & tested[owners], np.diff(data.pair_starts))) if repeats else pairs
+        users = data.events.user[units] if repeats else owners[units]
+        order = np.argsort(users + random.random(len(users)))
+        place = np.arange(len(users)) - np.searchsorted(users, users)
+        hidden = units[order][place < np.maximum(share * data.user_counts[users], 1).astype(int)]
+        kept = np.ones(len(data.events.user) if repeats else seen.nnz, bool)
+        kept[hidden] = False
+        cells = (
+            (data.events.user[hidden], data.events.item[hidden]) if repeats else (owners[hidden], seen.indices[hidden])
+        )
+        train = data.keeping(kept) if repeats else data.keeping_pairs(kept)
+        yield Split(train, {WARM: _cases(csr((np.ones(len(hidden)), cells), data.shape))}, one_truth=True)
+
+
+def _folds(members: Array, random: np.random.Generator) -> Array:
+    fold_of = np.full(len(members), -1)
+    fold_of[random.permutation(np.flatnonzero(members))] = np.arange(members.sum()) % FOLDS
+    return fold_of
+
+
+def _cold(data: Dataset, cohort: str, random: np.random.Generator) -> Iterator[Split]:
+    of_items, liked = cohort == COLD_ITEM, data.liked
+    fold_of = _folds((data.item_counts if of_items else data.user_counts) > 0, random)
+    for fold in range(FOLDS):
+        removed = fold_of == fold
+        train = data.keeping(~removed[data.events.item if of_items else data.events.user])
+        if of_items:
+            truth = csr(entries_where(liked, (train.user_counts > 0)[entry_rows(liked)]).T)
+        else:
+            truth = entries_where(liked, data.items.eligible[liked.indices])
+        yield Split(train, {cohort: _cases(truth, removed)}, one_truth=of_items)
+
+
+def _ratings(data: Dataset, random: np.random.Generator) -> Iterator[Split]:
+    """A fifth of the users and of the items are held out whole, then a fifth of the remaining ratings."""
+    if not data.is_ratings:
+        raise InputError("The ratings protocol needs feedback = 'ratings' in [interactions]. Use another protocol.")
+    seen, rated = data.seen, ~np.isnan(data.seen.data)
+    user_folds, item_folds = _folds(row_counts(seen) > 0, random), _folds(data.item_has_events, random)
+    for fold in range(FOLDS):
+        new_user, new_item = (user_folds == fold)[entry_rows(seen)], (item_folds == fold)[seen.indices]
+        hidden = random.random(seen.nnz) < 1 / FOLDS
+        train = data.keeping_pairs(~new_user & ~new_item & ~hidden)
+        trained = (row_counts(train.seen) > 0)[entry_rows(seen)] & train.item_has_events[seen.indices]
+        sets = {WARM: hidden & trained, COLD_USER: new_user & ~new_item, COLD_ITEM: new_item & ~new_user}
+        sets[BOTH_COLD] = new_user & new_item
+        yield Split(train, {cohort: _cases(entries_where(seen, cells & rated)) for cohort, cells in sets.items()})
