@@ -19,8 +19,8 @@ from recmill.core.evaluation.trials import Candidate, Trials
 from recmill.core.linalg.matrices import entry_rows, pair_products
 from recmill.core.resources import thread_count
 from recmill.core.settings import Evaluation, ListOptions
+from tests.support.data import generated, paper_movielens, rated_movielens
 
-from .data import generated, paper_movielens, rated_movielens
 from .timing import show, timed
 
 ROUNDS, PENALTY, RANKS = 10, 10.0, (32, 50, 64, 128)
@@ -140,7 +140,7 @@ def accuracy() -> None:
             )
         cases = trials.splits[0].cases[cohort]
         reported = trials.is_reported(trials.units(cases, of_items=False)[entry_rows(cases.truth)])
-        best = min(peers, key=lambda errors: errors[cohort][~reported].mean())  # noqa: B023
+        best = min(peers, key=lambda errors: errors[cohort][~reported].mean())
         rows[-1][cohort] = np.sqrt(best[cohort][reported].mean())
     show("RMSE on the four ML-1M test sets, rank 40", rows)
 

@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 from recmill.core import Dataset, HybridSVD, PureSVD, Workspace
 from recmill.core.evaluation.trials import Candidate, Trials
 from recmill.core.settings import Evaluation, ListOptions
+from tests.support.data import generated, paper_movielens
 
-from .data import generated, paper_movielens
 from .timing import show, timed
 
 

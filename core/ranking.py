@@ -17,6 +17,7 @@ from .linalg.matrices import (
     Sparse,
     aligned,
     csr,
+    dense,
     parts,
     product,
     row_lengths,
@@ -71,6 +72,12 @@ class Scores:
     def boosted(self, boost: Array | None) -> "Scores":
         return self if boost is None else replace(self, boost=boost if self.boost is None else boost * self.boost)
 
+    def row(self, row: int) -> Array:
+        """One row, whole."""
+        with serial_blas():
+            values = reduce(iadd, (product(right, dense(left[[row]]).T)[:, 0].copy() for left, right in self.terms))
+        return values if self.boost is None else np.where(values > 0, values * self.boost, values)
+
     def take(self, rows: Array) -> "Scores":
         return replace(self, terms=tuple((rows_of(left, rows), right) for left, right in self.terms))
 
@@ -104,7 +111,7 @@ class Limits:
 def top_n(scores: Scores, n: int, limits: Limits, taken: Array | None = None) -> Ranked:
     """Each row's n best columns; ties go to the lower one. Places in `taken` stay, with an infinite score."""
     for matrix in (*(side for term in scores.terms for side in term), scores.boost):
-        if matrix is not None and not np.isfinite((matrix.data if sp.issparse(matrix) else matrix).sum()):
+        if matrix is not None and not np.isfinite(np.sum(matrix.data if sp.issparse(matrix) else matrix)):
             raise DivergedError("The model's factors hold NaN or infinite values.")
     out, excluded = Ranked.empty(scores.shape[0], n), limits.excluded
     if taken is not None and (taken >= 0).any():

@@ -1,6 +1,6 @@
 """From fitted models to lists. Publishing and evaluation both come through here, so they see the same lists."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -20,6 +20,7 @@ from .storage import storable
 
 SOURCES = ("history", "user_features", "popular", "item_features")
 HISTORY, USER_FEATURES, POPULAR, ITEM_FEATURES = range(4)
+_ROLES = ("warm", "partner", "cold_users", "cold_items")
 storable(ListOptions)
 
 
@@ -76,53 +77,55 @@ class Recommender:
         sample = active[:: 1 + len(active) // 500]
 
         def typical(model: Fitted) -> float:
-            best = top_n(replace(model.scores(sample), boost=None), 10, self._limits(sample, True)).scores
+            best = top_n(replace(model.scores(sample), boost=None), 10, self.limits(sample, True)).scores
             return float(np.abs(best[np.isfinite(best)]).sum()) + 1e-12
 
         return replace(
             self, partner=partner, partner_weight=share / (1 - share) * typical(self.warm) / typical(partner)
         )
 
-    def on(self, data: Dataset) -> Self:
+    @property
+    def models(self) -> list[Fitted]:
+        return list(dict.fromkeys(model for role in _ROLES if (model := getattr(self, role))))
+
+    def with_models(self, change: Callable[[Fitted], Fitted]) -> Self:
+        changed = {model: change(model) for model in self.models}
+        return replace(self, **{role: changed.get(getattr(self, role)) for role in _ROLES})
+
+    def on(self, data: Dataset, rules: Rules) -> Self:
         """The same models over newer data."""
-        models = {
-            "warm": self.warm,
-            "cold_users": self.cold_users,
-            "cold_items": self.cold_items,
-            "partner": self.partner,
-        }
-        moved = {model: model.on(data) for model in set(models.values()) if model}
         popularity = np.pad(self.popularity, (0, max(len(data.items) - len(self.popularity), 0)))
-        return replace(self, data=data, popularity=popularity, **{role: moved.get(m) for role, m in models.items()})
+        return replace(self.with_models(lambda model: model.on(data)), data=data, popularity=popularity, rules=rules)
 
     @cached_property
     def users(self) -> Array:
         """Those who get lists."""
         return np.flatnonzero(self.data.users.eligible & (True if self.rules.scored is None else self.rules.scored))
 
-    def tiers(self, users: Array) -> list[Scores]:
+    def tiers(self, users: Array, repeats: bool = True) -> list[Scores]:
         """users x items, in the order of SOURCES: by history, by the user's features, by popularity."""
         by_history = self.warm.scores(users)
         if self.partner:
             by_history = by_history.plus(self.partner.scores(users), self.partner_weight)
-        if self.options.repeat_items and self.warm.settings.repeats:
+        if repeats and self.options.repeat_items and self.warm.settings.repeats:
             by_history = self._with_repeats(by_history, users)
         by_features = self.cold_users.feature_scores(users) or Scores.same_for_all(len(users), 0 * self.popularity)
         tiers = by_history, by_features, Scores.same_for_all(len(users), self.popularity)
         return [tier.boosted(self.rules.boost) for tier in tiers]
 
     def recommendations(self, users: Array, n: int | None = None, reasons: bool = False) -> Lists:
-        out, tiers = Lists.empty(users, n or self.options.top_n), self.tiers(users)
-        n, is_new = out.columns.shape[1], ~self.data.item_has_events
+        n = n or self.options.top_n
+        out, tiers, is_new = Lists.empty(users, n), self.tiers(users), ~self.data.item_has_events
         for places, allowed in self.rules.by_segment(users):
-            limits, own, reserved = self._limits(users[places], allowed), [tier.take(places) for tier in tiers], None
+            limits, own, reserved = self.limits(users[places], allowed), [tier.take(places) for tier in tiers], None
             if slots := min(self.options.new_item_slots, n):
                 reserved = top_n(own[0], slots, replace(limits, allowed=limits.allowed & is_new & own[0].known(1)))
                 unknown = ~own[0].known(0)
                 reserved.columns[unknown], reserved.scores[unknown] = -1, -np.inf
             out.put(places, *first_of(own, n, limits, reserved))
         if reasons:
-            out.because[:] = np.where(out.sources == HISTORY, self.warm.reasons(users, out.columns), -1)
+            found = self.warm.reasons(users, out.columns)
+            out.because[:] = np.where((out.sources == HISTORY) & self.data.items.listed[found], found, -1)
         if isinstance(self.warm, FittedPopular) and not self.partner and not self.options.repeat_items:
             out.sources[out.sources == HISTORY] = POPULAR
         out.sources[(out.sources == HISTORY) & (self.data.item_counts == 0)[out.columns]] = ITEM_FEATURES
@@ -131,7 +134,7 @@ class Recommender:
     def popular(self) -> Lists:
         """One list, for visitors that the run did not know."""
         allowed = True if self.rules.allowed is None else self.rules.allowed[-1]
-        limits = replace(self._limits(np.empty(0, int), allowed), excluded=csr((1, len(self.popularity))))
+        limits = replace(self.limits(np.empty(0, int), allowed), excluded=csr((1, len(self.popularity))))
         scores = Scores.same_for_all(1, self.popularity).boosted(self.rules.boost)
         out = Lists.empty(np.zeros(1, int), self.options.popular or self.options.top_n)
         out.put(out.rows, *first_of([scores], out.columns.shape[1], limits))
@@ -178,7 +181,7 @@ class Recommender:
             seen = rows_of(entries_where(self.data.seen, ~self.data.is_liked & ~np.isnan(self.data.seen.data)), users)
         return seen if self.rules.excluded is None else union(seen, self.rules.excluded[users])
 
-    def _limits(self, users: Array, allowed: Array | bool) -> Limits:
+    def limits(self, users: Array, allowed: Array | bool) -> Limits:
         limits = Limits(self.data.items.eligible & allowed, self._excluded(users))
         return limits if self.rules.groups is None else replace(limits, groups=self.rules.groups, cap=self.rules.cap)
 

@@ -39,12 +39,18 @@ def memory_budget() -> int:
     return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())]) // 2
 
 
+def over_budget(needed: float, what: str, remedy: str) -> str | None:
+    if needed <= (budget := memory_budget()):
+        return None
+    return (
+        f"{what} needs about {needed / 2**30:.2g} GB, over the memory budget of {budget / 2**30:.2g} GB. "
+        f"{remedy}, or raise RECMILL_MEMORY_GB."
+    )
+
+
 def require_memory(needed: float, what: str, remedy: str) -> None:
-    if needed > (budget := memory_budget()):
-        raise InputError(
-            f"{what} needs about {needed / 2**30:.1f} GB, over the memory budget of {budget / 2**30:.1f} GB. "
-            f"{remedy}, or raise RECMILL_MEMORY_GB."
-        )
+    if refusal := over_budget(needed, what, remedy):
+        raise InputError(refusal)
 
 
 @contextmanager

@@ -55,6 +55,10 @@ class Clock(Settings):
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"'{name}' is not a time zone. Use a name such as 'Europe/Paris'.") from None
 
+    def clock(self, default: "Clock") -> "Clock":
+        """A table's own settings, falling back on those of the whole config."""
+        return Clock(time_zone=self.time_zone or default.time_zone, time_format=self.time_format or default.time_format)
+
 
 class Feedback(Settings):
     feedback: FeedbackKind = "implicit"
@@ -68,7 +72,7 @@ class Feedback(Settings):
     """A rating that means seen but not rated, such as 0."""
 
 
-class EventColumns(Feedback):
+class EventColumns(Feedback, Clock):
     user: str
     """The column of user ids."""
     item: str
@@ -99,11 +103,11 @@ class EventColumns(Feedback):
 class Feature(Settings):
     kind: Literal["category", "tags", "number", "text", "vector"]
     """One value of many; several values; a quantity or date; free text; an embedding."""
-    weight: float = Field(1.0, gt=0)
+    weight: float = Field(default=1.0, gt=0)
     """How much this feature counts beside the others."""
-    separator: str = Field(",", min_length=1)
+    separator: str = Field(default=",", min_length=1)
     """What separates `tags` in a text column."""
-    components: int | None = Field(None, ge=1, le=1000)
+    components: int | None = Field(default=None, ge=1, le=1000)
     """Reduce the feature to this many columns by SVD."""
 
     @model_validator(mode="before")
@@ -112,7 +116,7 @@ class Feature(Settings):
         return {"kind": given} if isinstance(given, str) else given
 
 
-class CatalogueColumns(Settings):
+class CatalogueColumns(Clock):
     id: str | None = None
     """The column of ids."""
     available: str | None = None
@@ -130,19 +134,19 @@ class CatalogueColumns(Settings):
 
 
 class ListOptions(Settings):
-    top_n: int = Field(10, ge=1, le=1000)
+    top_n: int = Field(default=10, ge=1, le=1000)
     """The length of each user's list."""
     repeat_items: bool = False
     """Whether items that the user already had may be recommended again."""
-    new_item_slots: int = Field(0, ge=0, le=1000)
+    new_item_slots: int = Field(default=0, ge=0, le=1000)
     """Places in each personal list reserved for items that have features but no events yet."""
-    similar_items: int | None = Field(None, ge=0, le=1000)
+    similar_items: int | None = Field(default=None, ge=0, le=1000)
     """The length of each item's list of similar items; 0 for none. Unset: `top_n`."""
     audiences: Literal["new", "all", "none"] = "new"
     """Which items get an audience: those with no events, all, or none."""
-    audience: int | None = Field(None, ge=1, le=1000)
+    audience: int | None = Field(default=None, ge=1, le=1000)
     """The length of each audience. Unset: `top_n`."""
-    popular: int | None = Field(None, ge=1, le=1000)
+    popular: int | None = Field(default=None, ge=1, le=1000)
     """The length of the popular list. Unset: `top_n`."""
 
 
@@ -154,19 +158,19 @@ class Evaluation(Settings):
     """How data is held out. Unset: `temporal` with a `time` column, else `holdout`."""
     metric: Literal["ndcg", "mrr", "hit_rate", "precision", "recall", "map"] = "ndcg"
     """What settings are chosen by, at the first `k`. The `ratings` protocol chooses by RMSE."""
-    k: tuple[Annotated[int, Field(ge=1, le=1000)], ...] = Field((10,), min_length=1)
+    k: tuple[Annotated[int, Field(ge=1, le=1000)], ...] = Field(default=(10,), min_length=1)
     """The list lengths to measure at."""
-    folds: int | None = Field(None, ge=1, le=20)
+    folds: int | None = Field(default=None, ge=1, le=20)
     """How many cuts or folds to use. Unset: as many as give a few thousand test cases, up to 5."""
-    window_days: float | None = Field(None, gt=0)
+    window_days: float | None = Field(default=None, gt=0)
     """The test window after each temporal cut. Unset: the time that the last twentieth of the events took."""
-    sample: int = Field(10_000, ge=10)
+    sample: int = Field(default=10_000, ge=10)
     """The most test cases for each cohort in one fold."""
-    trials: int | None = Field(None, ge=1)
+    trials: int | None = Field(default=None, ge=1)
     """Try only this many random points of each model's grid. Unset: all."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Seeds the splits and the random search."""
-    search_every_days: float = Field(30.0, ge=0)
+    search_every_days: float = Field(default=30.0, ge=0)
     """A run reuses the last choice until it is this old; 0 searches every time."""
 
     @field_validator("k", mode="before")

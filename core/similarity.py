@@ -105,13 +105,13 @@ class Similarity:
     def allows(self, alpha: float) -> bool:
         return self.safe_alpha == 1 or alpha < self.safe_alpha * (1 - 1e-4)
 
-    def root(self, alpha: float, setting: str = "alpha") -> Sparse | None:
-        """None stands for the identity."""
-        if not self.allows(alpha):
-            raise InputError(
-                f"{setting} = {alpha:g} makes this similarity indefinite; the largest safe {setting} is just under "
-                f"{self.safe_alpha:.3f}. Lower it, prune less, or leave `normalize` on for a supplied table."
-            )
+    def describe(self) -> str:
+        pairs = [] if self.explicit is None else [f"{self.explicit.nnz // 2:,} explicit pairs"]
+        features = [f"{self.low_rank.shape[1]:,} shared features"] if self.low_rank.nnz else []
+        return f"{self.size:,} rows by {' and '.join(pairs + features)}" if pairs or features else ""
+
+    def root(self, alpha: float) -> Sparse | None:
+        """For an alpha that it `allows`. None stands for the identity."""
         if self.analysis is None and not self.low_rank.nnz:
             return None
         diagonal = 1 - alpha * np.minimum(row_lengths(self.low_rank).astype(np.float64) ** 2, 1)

@@ -63,11 +63,13 @@ def assemble(
 ) -> Dataset:
     """With `like`, its users and items keep their positions and feature columns, and new ones follow them."""
     reading = _Reading(clock, horizon)
-    log = read_events(batches, names, clock, horizon, reading.dropped)
-    user_side, user = _side("user", users, log.users, reading, like and like.users)
-    item_side, item = _side("item", items, log.items, reading, like and like.items)
+    log = read_events(batches, names, names.clock(clock), horizon, reading.dropped)
+    user_side, user = _side("user", users, log.users, reading, like.users if like else None)
+    item_side, item = _side("item", items, log.items, reading, like.items if like else None)
     events = Events(user, item, log.time, log.value)
     del log, user, item
+    if forgotten := int((events.user < 0).sum()):
+        events, reading.dropped["forgotten user"] = events.take(events.user >= 0), forgotten
     events = events.take(events.order(len(user_side), len(item_side)))
     feedback = Feedback(**names.model_dump(include=set(Feedback.model_fields)))
     if names.weights and not names.transform:
@@ -80,6 +82,12 @@ def assemble(
         rule = f"no rating reaches {data.liked_from:g}" if data.is_ratings else "every total is 0 or less"
         raise InputError(f"No user likes any item: {rule}. Check `value`, `feedback` and `liked_from`.")
     return data
+
+
+def validate(role: str, catalogue: Catalogue, clock: Clock, horizon: Horizon) -> None:
+    """Raises what `assemble` would for this catalogue alone."""
+    no_events = EventIds(role, [pa.array([], pa.int64())], [np.empty(0, np.int32)])
+    _side(role, catalogue, no_events, _Reading(clock, horizon), None)
 
 
 def _side(
@@ -98,6 +106,11 @@ def _side(
     active = distinct(spelled)
     require_overlap(active, listed, "the events", section)
     ids = distinct(pa.concat_arrays([listed, active]))
+    if role == "user" and (forgotten := reading.horizon.forgotten(ids)):
+        ids = ids.take(np.delete(np.arange(len(ids)), forgotten))
+        kept = positions(listed, ids) >= 0
+        table, listed, created = None if table is None else table.filter(kept), listed.filter(kept), created[kept]
+        active = active.filter(positions(active, ids) >= 0)
     ids = pa.concat_arrays([known, ids.filter(positions(ids, known) < 0)])
     rows, members = positions(listed, ids), events.indices(positions(spelled, ids))
 
@@ -109,7 +122,9 @@ def _side(
         if names.available:
             available[rows] = flags(table[names.available], f"{section} '{names.available}'")
         outcome = "never recommended" if role == "item" else "kept"
-        reading.dropped[f"{role} not in {section} ({outcome})"] += int((since == NEVER)[members].sum())
+        reading.dropped[f"{role} not in {section} ({outcome})"] += int(
+            ((since == NEVER)[members] & (members >= 0)).sum()
+        )
         cells = [Cells(name, feature, table[name], rows) for name, feature in names.features.items()]
         if names.label:
             places = positions(ids, listed)
@@ -117,7 +132,7 @@ def _side(
     for tags in catalogue.tags:
         (owners,), found = _located([tags.ids], ids, f"tag table '{tags.name}'", role, reading)
         cells.append(Cells(tags.name, tags.feature, tags.tags.filter(found), owners, long=True))
-    features = encode(cells, len(ids), reading.clock, like and like.features)
+    features = encode(cells, len(ids), names.clock(reading.clock), like.features if like else None)
     for ignored in (source.name for source in cells if source.name not in features.names):
         reading.notes.append(f"The {role} feature '{ignored}' is constant or empty, and was ignored.")
     links = catalogue.links and _links(catalogue.links, ids, role, reading)
@@ -134,7 +149,7 @@ def _rows(role: str, catalogue: Catalogue, reading: _Reading) -> tuple[pa.Table 
     ids = clean_ids(table[names.id], f"{section} '{names.id}'")
     created = np.full(len(ids), UNKNOWN)
     if names.created:
-        created = instants(table[names.created], reading.clock, f"{section} '{names.created}'")
+        created = instants(table[names.created], names.clock(reading.clock), f"{section} '{names.created}'")
     usable = present(ids) & (created < reading.horizon.as_of)
     reading.dropped[f"{section} row with no id"] += ids.null_count
     reading.dropped[f"{section} row created after as-of"] += int((~usable).sum()) - ids.null_count

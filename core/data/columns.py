@@ -102,6 +102,15 @@ def distinct(values: Column) -> Column:
     return values.unique().drop_null().sort()
 
 
+def concatenated(pieces: list[Column]) -> Column:
+    """One column from batches whose types were inferred apart."""
+    try:
+        tables = [pa.table([piece], ["values"]) for piece in pieces or [pa.nulls(0)]]
+        return plain(pa.concat_tables(tables, promote_options="permissive")[0])
+    except pa.ArrowException:
+        return pa.concat_arrays([as_text(piece, "A column") for piece in pieces])
+
+
 def from_values(values: Any) -> Column:
     """Python or pandas values as one array. A mix of types, which SQLite and pandas allow, becomes text."""
     try:

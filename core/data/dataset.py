@@ -33,7 +33,8 @@ class Events:
     value: Array | None = None  # NaN: seen, with no usable value
 
     def take(self, rows: Array | slice) -> "Events":
-        return Events(*(None if column is None else column[rows] for column in vars(self).values()))
+        time, value = (None if column is None else column[rows] for column in (self.time, self.value))
+        return Events(self.user[rows], self.item[rows], time, value)
 
     def order(self, users: int, items: int) -> Array:
         order = np.arange(len(self.user), dtype=np.int32)
@@ -255,6 +256,9 @@ class Dataset:
         """The same users and items with only some of the events."""
         feedback = self.feedback.but(liked_from=self.liked_from) if self.is_ratings else self.feedback
         return replace(self, events=self.events.take(events), feedback=feedback)
+
+    def without_events(self) -> "Dataset":
+        return replace(self.keeping(np.empty(0, int)), dropped={}, notes=())
 
     def keeping_pairs(self, pairs: Array) -> "Dataset":
         return self.keeping(np.repeat(pairs, np.diff(self.pair_starts)))

@@ -1,7 +1,7 @@
 """Reading events a batch at a time into compact arrays."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -54,6 +54,7 @@ class Horizon:
 
     as_of: int = NEVER
     strict: bool = False  # a backfill: a row with no time may be from the future
+    forgotten: Callable[[Column], list[int]] = lambda _: []  # the places, among user ids, of those to leave out
 
 
 def read_events(

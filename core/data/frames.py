@@ -22,8 +22,6 @@ def from_frames(
     user: str = "user_id",
     item: str = "item_id",
     as_of: datetime | str | None = None,
-    time_zone: str | None = None,
-    time_format: str | None = None,
     like: Dataset | None = None,
     **settings: Any,
 ) -> Dataset:
@@ -37,7 +35,7 @@ def from_frames(
     """
     users, items = _catalogue("user", user, settings), _catalogue("item", item, settings)
     names = EventColumns.parse({"user": user, "item": item, **settings}, "from_frames")
-    clock = Clock.parse({"time_zone": time_zone, "time_format": time_format})
+    clock = names.clock(Clock())
     horizon = Horizon(NEVER if as_of is None else int(instants(pa.array([as_of]), clock, "as_of")[0]))
     batches = _table(events, names.columns()).combine_chunks().to_batches()
     return assemble(batches, names, users, items, clock, horizon, like)

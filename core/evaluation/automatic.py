@@ -25,6 +25,7 @@ _SAMPLE_EVENTS = 1_500_000
 _FEWEST = {WARM: 400, COLD_USER: 200, COLD_ITEM: 150}  # temporal cases; with fewer, random splits say more
 _RANKS = (8, 16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768)
 _PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0)
+_COLD_PROTOCOLS = {"cold_users": COLD_USER, "cold_items": COLD_ITEM}
 Progress = Callable[[str], None]
 
 
@@ -35,6 +36,7 @@ def warm_trials(
     if len(data.events.user) > 1.5 * _SAMPLE_EVENTS:
         chosen = np.random.default_rng(plan.seed).random(len(data.users)) < _SAMPLE_EVENTS / len(data.events.user)
         data = data.of_users(np.flatnonzero(chosen))
+    plan = plan.but(protocol=None) if plan.protocol in _COLD_PROTOCOLS else plan
     plan = plan.but(sample=min(plan.sample, max(2000, 4 * 10**8 // len(data.items))))
     trials = Trials(data, plan, options, workspace, 0.1, progress)
     if not plan.protocol and trials.protocol == "temporal" and trials.size(WARM) < _FEWEST[WARM]:
@@ -46,6 +48,7 @@ def warm_trials(
 def choose(
     data: Dataset, plan: Evaluation, options: ListOptions, workspace: Workspace, progress: Progress = lambda _: None
 ) -> Comparison:
+    cold_protocol = plan.protocol if plan.protocol in _COLD_PROTOCOLS else None
     trials = warm_trials(data, plan, options, workspace, progress)
     if trials.size(WARM) < 30:
         model = HybridSVD(
@@ -53,7 +56,7 @@ def choose(
         )
         note = "There is too little data to compare models on, so a small HybridSVD was taken."
         return Comparison(dict.fromkeys(ROLES, Pick(model.kind, Candidate(model))), notes=(note,))
-    chooser = _Chooser(trials, data, options, progress)
+    chooser = _Chooser(trials, data, options, progress, cold_protocol)
     measurements: list[Measurement] = []
     choice, settings = {}, {}
     for cohort, find in zip(ROLES, (chooser.warm, chooser.cold_users, chooser.cold_items), strict=True):
@@ -73,7 +76,10 @@ Found = tuple[Search | None, dict[str, Candidate], str]  # the best of each fami
 
 
 class _Chooser:
-    def __init__(self, trials: Trials, full: Dataset, options: ListOptions, progress: Progress) -> None:
+    def __init__(
+        self, trials: Trials, full: Dataset, options: ListOptions, progress: Progress, cold_protocol: str | None
+    ) -> None:
+        self.asked = _COLD_PROTOCOLS.get(cold_protocol or ""), cold_protocol
         self.trials, self.data, self.full, self.options, self.progress = trials, trials.data, full, options, progress
         timed = trials.protocol == "temporal" and self.data.timeline
         self.pace = float(f"{timed[1] / DAY:.2g}") if timed else 0.0
@@ -154,7 +160,8 @@ class _Chooser:
 
     def _search(self, cohort: str, protocol: Any) -> Search | None:
         trials = self.trials
-        if trials.size(cohort) < _FEWEST[cohort]:
+        protocol = self.asked[1] if cohort == self.asked[0] else protocol
+        if cohort == self.asked[0] or trials.size(cohort) < _FEWEST[cohort]:
             if protocol is None:
                 return None
             plan = trials.plan.but(protocol=protocol, sample=min(trials.plan.sample, 2000))
@@ -236,7 +243,7 @@ class _Chooser:
         if not _has_features(self.data.items) and not _has_features(self.data.users):
             return [best]
         settings = best.model.model_dump(include=set(Offsets.model_fields) - {"kind"})
-        offsets = search.tried([Candidate(Offsets(**settings | {"cold_start": "paper"}))])
+        offsets = search.tried([Candidate(Offsets(**settings).but(cold_start="paper"))])
         search.protected += offsets.models if offsets else []
         best = search.challenge(best, [{"item_weight": weight, "user_weight": 1.0} for weight in (1.0, 5.0)])
         return [best, *([offsets] if offsets else [])]
@@ -250,7 +257,7 @@ class _Chooser:
             feature_weight=3.0 * _has_features(data.items),
             **self.shared,
         )
-        if not self._affordable(start) or not start.applies(self.full, self.trials.workspace):
+        if not self._affordable(start) or start.objection(self.full, self.trials.workspace):
             return []
         if not (best := search.tried([Candidate(start)])):
             return []

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..data.dataset import Dataset
 from ..errors import InputError
 from ..models.popular import Popular
 from ..storage import storable
+from ..workspace import Workspace
 from .metrics import Estimate, estimate
 from .splits import COLD_ITEM, COLD_USER, WARM
 from .trials import Candidate, Key, Trials
@@ -54,13 +56,12 @@ class Comparison:
 
 def compare(trials: Trials, grids: Mapping[str, Sequence[Candidate]], ablate_all: bool = False) -> Comparison:
     """Search each named grid, and choose among the names for each cohort."""
-    usable = {name: _usable(name, grid, trials) for name, grid in grids.items()}
+    usable = {name: usable_settings(name, grid, trials.data, trials.workspace) for name, grid in grids.items()}
     notes = [
         f"{len(grids[name]) - len(grid)} settings of '{name}' are unsafe or too large for this data, and were skipped."
         for name, grid in usable.items()
         if len(grid) < len(grids[name])
     ]
-    usable = {name: grid for name, grid in usable.items() if grid}
     if not trials.splits:
         name, grid = next(iter(usable.items()))
         notes.append(f"There is too little data to evaluate on, so the first settings of '{name}' were taken.")
@@ -72,20 +73,21 @@ def compare(trials: Trials, grids: Mapping[str, Sequence[Candidate]], ablate_all
     for cohort in trials.cohorts:
         bests = {name: trials.best(grid, cohort) for name, grid in usable.items()}
         winner = max(bests, key=lambda name: trials.merit(bests[name], cohort).value)
-        if not choice or trials.size(cohort) >= _FEWEST_CASES:
-            choice[cohort] = Pick(winner, bests[winner])
+        if choice and trials.protocol == "temporal" and trials.size(cohort) < _FEWEST_CASES:
+            winner = (followed := next(iter(choice.values()))).name
+            bests[winner] = followed.candidate
+        choice[cohort] = Pick(winner, bests[winner])
         measurements += report(trials, cohort, bests, winner, list(bests) if ablate_all else [winner])
         settings |= {f"{name} {cohort}": best.describe() for name, best in bests.items()}
     first = next(iter(choice.values()))
     return Comparison({role: choice.get(role, first) for role in ROLES}, tuple(measurements), settings, tuple(notes))
 
 
-def _usable(name: str, grid: Sequence[Candidate], trials: Trials) -> list[Candidate]:
-    usable = [candidate for candidate in grid if candidate.model.applies(trials.data, trials.workspace)]
-    if not usable:
-        grid[0].model.fit(trials.data, trials.workspace)  # raises the error that says why
-        raise InputError(f"No settings of '{name}' suit this data. Change them.")
-    return usable
+def usable_settings(name: str, grid: Sequence[Candidate], data: Dataset, workspace: Workspace) -> list[Candidate]:
+    objections = [candidate.model.objection(data, workspace) for candidate in grid]
+    if all(objections):
+        raise InputError(f"models.{name}: {objections[0]}")
+    return [candidate for candidate, objection in zip(grid, objections, strict=True) if not objection]
 
 
 def report(

@@ -66,7 +66,9 @@ class Search:
     def tried(self, candidates: Sequence[Candidate]) -> Candidate | None:
         """The best of these, or None if they do not suit the data or the allowance."""
         trials = self.trials
-        usable = [c for c in candidates if all(model.applies(trials.data, trials.workspace) for model in c.models)]
+        usable = [
+            c for c in candidates if not any(model.objection(trials.data, trials.workspace) for model in c.models)
+        ]
         if not usable or (work := self.work(usable)) > max(self.allowance, 0):
             return None
         self.allowance -= work

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def splits(data: Dataset, plan: Evaluation, repeats: bool = False, hidden_share:
         "ratings": lambda: _ratings(data, random),
     }[protocol]()
     for _, split in zip(range(plan.folds or FOLDS), folds, strict=False):
-        cases = {cohort: _sampled(found, plan.sample, random) for cohort, found in split.cases.items()}
+        cases = {cohort: sampled(found, plan.sample, random) for cohort, found in split.cases.items()}
         cases = {cohort: found for cohort, found in cases.items() if len(found.rows)}
         if cases and split.train.liked.nnz:
             made.append(replace(split, cases=cases))
@@ -65,7 +66,7 @@ def _cases(truth: Sparse, wanted: Array | bool = True) -> Cases:
     return Cases(rows, truth[rows])
 
 
-def _sampled(cases: Cases, most: int, random: np.random.Generator) -> Cases:
+def sampled(cases: Cases, most: int, random: np.random.Generator) -> Cases:
     if len(cases.rows) <= most:
         return cases
     chosen = np.sort(random.choice(len(cases.rows), most, replace=False))
@@ -73,21 +74,30 @@ def _sampled(cases: Cases, most: int, random: np.random.Generator) -> Cases:
 
 
 def _temporal(data: Dataset, plan: Evaluation, repeats: bool) -> Iterator[Split]:
-    if data.timeline is None or (times := data.events.time) is None:
+    if data.timeline is None:
         raise InputError("The temporal protocol needs event times. Name a `time` column, or use protocol 'holdout'.")
-    cut, pace = data.timeline
-    window, stop = int(plan.window_days * DAY) if plan.window_days else pace, NEVER
-    while True:
-        cut -= window
-        train, later = data.before(cut), data.keeping((times >= cut) & (times < stop)).liked
-        wanted = train.items.eligible[later.indices]
-        if not repeats:
-            wanted &= ~contains(train.seen, entry_rows(later), later.indices)
-        truth, known = entries_where(later, wanted), row_counts(train.seen) > 0
-        audiences = csr(entries_where(later, known[entry_rows(later)] & ~train.item_has_events[later.indices]).T)
-        cases = {WARM: _cases(truth, known), COLD_USER: _cases(truth, ~known)}
-        yield Split(train, cases | {COLD_ITEM: _cases(audiences, data.items.eligible)})
-        stop = cut
+    end, pace = data.timeline
+    window = int(plan.window_days * DAY) if plan.window_days else pace
+    for back in count(1):
+        yield cut_at(data, end - back * window, NEVER if back == 1 else end - (back - 1) * window, repeats)
+
+
+def cut_at(data: Dataset, cut: int, stop: int, repeats: bool) -> Split:
+    """Train before `cut`, and test from there until `stop`."""
+    times = data.events.time
+    assert times is not None
+    train, later = data.before(cut), data.keeping((times >= cut) & (times < stop)).liked
+    wanted = train.items.eligible[later.indices]
+    if not repeats:
+        wanted &= ~contains(train.seen, entry_rows(later), later.indices)
+    truth, known = entries_where(later, wanted), row_counts(train.seen) > 0
+    audiences = csr(entries_where(later, known[entry_rows(later)] & ~train.item_has_events[later.indices]).T)
+    cases = {
+        WARM: _cases(truth, known),
+        COLD_USER: _cases(truth, ~known),
+        COLD_ITEM: _cases(audiences, data.items.eligible),
+    }
+    return Split(train, cases)
 
 
 def _holdout(

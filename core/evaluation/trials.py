@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from ..storage import storable
 from ..workspace import Workspace
 from . import metrics
 from .metrics import RANKING_METRICS, RATING_K, Estimate, estimate
-from .splits import COLD_ITEM, Cases, Split, protocol_for, splits
+from .splits import BOTH_COLD, COLD_ITEM, COLD_USER, WARM, Cases, Split, protocol_for, splits
 
 Key = tuple[str, int | None]  # a metric and its k
 
@@ -38,6 +39,10 @@ class Candidate:
     @property
     def models(self) -> list[Model]:
         return [self.model, *([self.partner] if self.partner else [])]
+
+    def settings(self) -> dict[str, Any]:
+        blend = {"blended_with": self.partner.model_dump(), "share": self.share} if self.partner else {}
+        return self.model.model_dump() | blend
 
     def describe(self) -> str:
         return self.model.describe() + (f" with {self.share:.0%} {self.partner.describe()}" if self.partner else "")
@@ -80,7 +85,7 @@ class Trials:
 
     @property
     def cohorts(self) -> list[str]:
-        return list(dict.fromkeys(cohort for split in self.splits for cohort in split.cases))
+        return [cohort for cohort in (WARM, COLD_USER, COLD_ITEM, BOTH_COLD) if self.size(cohort)]
 
     @property
     def goal(self) -> Key:

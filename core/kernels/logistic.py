@@ -47,9 +47,11 @@ def epoch(
 
 
 @reordering_kernel
-def _step(factors: Array, sums: Array, row: int, direction: Array, size: float, rate: float, penalty: float) -> None:
-    own, squares, rate, penalty = factors[row], sums[row], np.float32(rate), np.float32(penalty)
+def _step(
+    factors: Array, sums: Array, row: int, direction: Array, size: np.float32, rate: float, penalty: float
+) -> None:
+    own, squares = factors[row], sums[row]
     for k in range(len(own)):
-        slope = size * direction[k] - penalty * own[k]
+        slope = size * direction[k] - np.float32(penalty) * own[k]
         squares[k] += slope * slope
-        own[k] += rate * slope / np.sqrt(squares[k])
+        own[k] += np.float32(rate) * slope / np.sqrt(squares[k])

@@ -23,9 +23,13 @@ reordering_kernel: Callable[[Any], Any] = numba.njit(
     nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract"}
 )
 inlined: Callable[[Any], Any] = numba.njit(inline="always", error_model="numpy")
-_intrinsic: Callable[[Any], Any] = extending.intrinsic(prefer_literal=True)
 _FUSED = ("contract",)
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Callers leave out the first parameter, which is Numba's typing context."""
+    return extending.intrinsic(prefer_literal=True)(definition)
 
 
 class Lanes(types.Type):

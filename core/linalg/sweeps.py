@@ -84,7 +84,9 @@ class Half:
         present = rows_of(other, self.entries.others)
         return replace(pull, gram=inner(present, present) + (0 if pull.gram is None else pull.gram))
 
-    def _solve(self, rows: Array, other: Array, pull: Pull, steps: int, overshoot: float, residuals: Array = _NONE) -> float:
+    def _solve(
+        self, rows: Array, other: Array, pull: Pull, steps: int, overshoot: float, residuals: Array = _NONE
+    ) -> float:
         if not len(rows):
             return 0.0
         width = self.factors.shape[1]
@@ -96,7 +98,14 @@ class Half:
         arguments = (
             *(indptr, indices, self.entries.weights, self.entries.targets, other),
             *(grams, gap_starts, gaps, np.array([self.penalty, self.free, diagonal, typical], np.float32), self.scales),
-            *(_NONE if pull.right_side is None else pull.right_side, steps, _SOLVED**2, overshoot, self.factors, residuals),
+            *(
+                _NONE if pull.right_side is None else pull.right_side,
+                steps,
+                _SOLVED**2,
+                overshoot,
+                self.factors,
+                residuals,
+            ),
         )
         solve, load = row_solver(width), np.append(indptr[rows], indptr[rows[-1] + 1])
         shares = balanced(load - load[0], 8 * width, 4 if pull.gram is None else width // 2)

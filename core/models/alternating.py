@@ -35,7 +35,7 @@ from ..linalg.matrices import (
     rows_of,
 )
 from ..linalg.sweeps import EXACT, Entries, Half
-from ..resources import require_memory, serial_blas
+from ..resources import serial_blas
 from ..settings import FeedbackKind
 from ..storage import storable
 from ..workspace import Workspace
@@ -61,31 +61,31 @@ class Problem:
 class Alternating(Model):
     feedback: FeedbackKind | None = None
     """Fit the `ratings` themselves, or who liked what (`implicit`). Unset: as in [interactions]."""
-    regularization: float = Field(15.0, gt=0)
+    regularization: float = Field(default=15.0, gt=0)
     """The penalty on the user and item factors."""
-    user_regularization: float | None = Field(None, gt=0)
+    user_regularization: float | None = Field(default=None, gt=0)
     """Overrides `regularization` for users."""
-    item_regularization: float | None = Field(None, gt=0)
+    item_regularization: float | None = Field(default=None, gt=0)
     """Overrides `regularization` for items."""
-    bias_regularization: float | None = Field(None, gt=0)
+    bias_regularization: float | None = Field(default=None, gt=0)
     """Overrides it for the biases."""
-    map_regularization: float | None = Field(None, gt=0)
+    map_regularization: float | None = Field(default=None, gt=0)
     """Overrides it for the maps between features and factors."""
-    user_map_regularization: float | None = Field(None, gt=0)
+    user_map_regularization: float | None = Field(default=None, gt=0)
     """Overrides `map_regularization` for user features."""
-    item_map_regularization: float | None = Field(None, gt=0)
+    item_map_regularization: float | None = Field(default=None, gt=0)
     """Overrides `map_regularization` for item features."""
     scale_regularization: bool = False
     """Multiply each row's penalty by its number of interactions."""
     biases: bool = True
     """With ratings, fit a bias for each user and item."""
-    confidence: float = Field(1.0, ge=0)
+    confidence: float = Field(default=1.0, ge=0)
     """With implicit feedback, a liked cell weighs 1 + this x its strength."""
-    iterations: int = Field(10, ge=1, le=100_000)
+    iterations: int = Field(default=10, ge=1, le=100_000)
     """The most rounds."""
-    steps: int = Field(2, ge=0)
+    steps: int = Field(default=2, ge=0)
     """Conjugate-gradient steps for each row in each round; 0 solves exactly. The last user sweep is always exact."""
-    tolerance: float = Field(0.0, ge=0)
+    tolerance: float = Field(default=0.0, ge=0)
     """Stop one round after a round lowers the objective by less than this share of its value at zero."""
     warm_start: bool = False
     """Start from the live model's factors. With `tolerance` this saves rounds, but a run then depends on the last."""
@@ -136,7 +136,6 @@ class Alternating(Model):
             weights = np.float32(self.confidence) * np.abs(matrix.data)
             targets = (1 + weights) * (matrix.data > 0)
         rows, width = matrix.shape[0], lane_width(self.depth + 2 * problem.ratings + 2 * self.private_depth)
-        require_memory(12.0 * rows * width, f"{self.kind} for {rows:,} {role}s", "Lower `rank`")
         factors, free = aligned(rows, width), np.arange(width) < self.depth
         own = (self.user_regularization if role == "user" else self.item_regularization) or self.regularization
         penalty = np.full(width, own * self.unit(problem))

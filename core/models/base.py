@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ..data.dataset import Dataset
 from ..errors import InputError
-from ..resources import serial_blas
+from ..resources import over_budget, serial_blas
 from ..settings import Settings, Transform
 from ..workspace import Workspace
 
@@ -42,23 +42,23 @@ class Model(Settings):
     """Multiplies the named features for this model; 0 leaves one out."""
     cold_start: Literal["ridge", "paper"] = "ridge"
     """How newcomers are placed: as a `ridge` mix of known rows, or by the map in the model's own `paper`."""
-    ridge: float = Field(3.0, gt=0)
+    ridge: float = Field(default=3.0, gt=0)
     """The penalty of the ridge cold start."""
     idf: bool = True
     """Whether rare feature values count more in the ridge cold start."""
-    audience_scaling: float = Field(0.5, ge=0, le=1)
+    audience_scaling: float = Field(default=0.5, ge=0, le=1)
     """In ridge audiences, each known item's users count 1 / (their number)^this."""
-    attribute_events: float = Field(0.0, ge=0)
+    attribute_events: float = Field(default=0.0, ge=0)
     """Adds a user's attributes to their history, worth this many events."""
-    trend: float = Field(0.0, ge=0, le=4)
+    trend: float = Field(default=0.0, ge=0, le=4)
     """Multiplies scores by (an item's recent share of its events)^this. 0 is off."""
-    trend_days: float | None = Field(None, gt=0)
+    trend_days: float | None = Field(default=None, gt=0)
     """The half-life of "recent". Unset: the time that the last twentieth of the events took."""
-    fade_days: float | None = Field(None, gt=0)
+    fade_days: float | None = Field(default=None, gt=0)
     """The half-life of events in a user's history. Unset: they do not fade."""
-    repeats: float = Field(1.0, ge=0)
+    repeats: float = Field(default=1.0, ge=0)
     """With `repeat_items`, the weight of the user's own most frequent items beside the model's scores."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Seeds the starting point."""
 
     @abstractmethod
@@ -67,8 +67,8 @@ class Model(Settings):
     def fit(self, data: Dataset, workspace: Workspace | None = None, previous: "Fitted | None" = None) -> Any:
         """Train on `data`. Iterative models start from the factors of `previous`."""
         workspace = workspace or Workspace()
-        if (self.trend or self.fade_days) and data.events.time is None:
-            raise InputError("`trend` and `fade_days` need event times. Name a `time` column, or remove them.")
+        if objection := self.objection(data, workspace):
+            raise InputError(objection)
         with serial_blas():
             fitted = self.learn(self.view(data, workspace), workspace, previous)
         fitted.require_finite()
@@ -81,15 +81,23 @@ class Model(Settings):
     def prepare(self, data: Dataset, workspace: Workspace) -> None:
         """Build ahead what fits with these settings will share."""
 
-    def applies(self, data: Dataset, workspace: Workspace) -> bool:
-        """Whether a search should try these settings on this data."""
-        return True
+    def memory(self, data: Dataset) -> float:
+        """About how many bytes a fit takes."""
+        return 16.0 * sum(data.shape) * min(getattr(self, "rank", 1), *data.shape)
+
+    def objection(self, data: Dataset, workspace: Workspace) -> str | None:
+        """Why these settings cannot be fitted to this data, with the remedy."""
+        self.view(data, workspace)
+        if (self.trend or self.fade_days) and data.events.time is None:
+            return "`trend` and `fade_days` need event times. Name a `time` column, or remove them."
+        what = f"{self.kind} for {len(data.users):,} users and {len(data.items):,} items"
+        return over_budget(self.memory(data), what, "Use a factor model with a lower `rank`")
 
     def fit_key(self) -> str:
         """Equal for settings that one fit can serve."""
         return self.model_dump_json(exclude=set(self.AFTER_FIT))
 
-    def covering(self, other: Self) -> Self:
+    def covering(self, other: Any) -> Self:
         """Of two settings with one `fit_key`, those whose fit serves both."""
         return self
 

@@ -26,7 +26,7 @@ class SideMatrix:
     def __init__(self, features: Features, weight: float, penalty: float, lanes: Array, binary: Array) -> None:
         self.features, self.weight, self.penalty, self.lanes = features, weight, penalty, lanes
         self.binary = binary
-        self.patchy = np.flatnonzero(column_counts(features.missing))
+        self.patchy = np.flatnonzero(column_counts(features.missing)).tolist()
 
     def columns_of(self, feature: int) -> Array:
         return np.flatnonzero(self.features.owner == feature)
@@ -73,19 +73,19 @@ class CMF(Alternating):
     """Factors that explain the interactions and the features at once. With no features, plain matrix factorization."""
 
     kind: str = "cmf"
-    rank: int = Field(64, ge=1, le=MAX_FACTORS)
+    rank: int = Field(default=64, ge=1, le=MAX_FACTORS)
     """The factors that the interactions and the features share."""
-    main_rank: int = Field(0, ge=0, le=MAX_FACTORS)
+    main_rank: int = Field(default=0, ge=0, le=MAX_FACTORS)
     """More factors, for the interactions only."""
-    side_rank: int = Field(0, ge=0, le=MAX_FACTORS)
+    side_rank: int = Field(default=0, ge=0, le=MAX_FACTORS)
     """More factors on each side, for its features only."""
-    main_weight: float = Field(1.0, gt=0)
+    main_weight: float = Field(default=1.0, gt=0)
     """The weight of the interactions."""
-    user_weight: float = Field(1.0, ge=0)
+    user_weight: float = Field(default=1.0, ge=0)
     """The weight of the user features."""
-    item_weight: float = Field(1.0, ge=0)
+    item_weight: float = Field(default=1.0, ge=0)
     """The weight of the item features."""
-    rated_weight: float = Field(0.0, ge=0)
+    rated_weight: float = Field(default=0.0, ge=0)
     """The weight of also explaining who rated what."""
     normalize: bool = False
     """Divide each matrix's term by its number of entries, as the paper does. Penalties near 1e-5 then suit."""

@@ -17,7 +17,7 @@ from ..errors import DivergedError
 from ..kernels.products import add_gram, mirror
 from ..linalg.matrices import Array, Sparse, aligned, csr, parts, row_counts, scale_columns, scale_rows, unit_rows
 from ..ranking import Scores
-from ..resources import all_blas_threads, balanced, memory_budget, parallel, require_memory
+from ..resources import all_blas_threads, balanced, parallel
 from ..storage import storable
 from ..workspace import Workspace
 from .base import Model
@@ -46,26 +46,25 @@ class Ease(Model):
     """A ridge regression of each item on all the others."""
 
     kind: str = "ease"
-    regularization: float = Field(200.0, gt=0)
+    regularization: float = Field(default=200.0, gt=0)
     """The penalty on B."""
-    dropout: float = Field(0.0, ge=0)
+    dropout: float = Field(default=0.0, ge=0)
     """Adds this times an item's own weight in R'R to its penalty, which tames best sellers."""
-    feature_weight: float = Field(10.0, ge=0)
+    feature_weight: float = Field(default=10.0, ge=0)
     """Two items with the same features count as sharing this many users."""
-    user_scaling: float = Field(0.0, ge=0, le=1)
+    user_scaling: float = Field(default=0.0, ge=0, le=1)
     """A user counts 1 / (their number of items, relative to the mean)^this."""
-    scaling: float = Field(0.0, ge=-1, le=1)
+    scaling: float = Field(default=0.0, ge=-1, le=1)
     """Scores are divided by the item's number of users^this."""
 
-    def applies(self, data: Dataset, workspace: Workspace) -> bool:
-        return _bytes(data) <= memory_budget()
+    def memory(self, data: Dataset) -> float:
+        return 12.0 * len(data.items) ** 2
 
     def without_features(self, data: Dataset) -> "Ease":
         return super().without_features(data).but(feature_weight=0.0)
 
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedEase:
         size, counts = len(data.items), data.user_counts
-        require_memory(_bytes(data), f"ease for {size:,} items", "Use a factor model such as hybrid_svd")
         weights = (np.maximum(counts, 1) / counts[counts > 0].mean()) ** (-self.user_scaling / 2)
         matrix = aligned(size, size)
         _add_gram(matrix, scale_rows(data.liked, weights))
@@ -83,10 +82,6 @@ class Ease(Model):
         matrix *= -1 / (matrix.diagonal() * popularity)
         np.fill_diagonal(matrix, 0)
         return FittedEase(self, data, matrix.T)
-
-
-def _bytes(data: Dataset) -> float:
-    return 12.0 * len(data.items) ** 2
 
 
 def _add_gram(out: Array, matrix: Sparse) -> None:

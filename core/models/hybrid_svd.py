@@ -72,9 +72,9 @@ class PureSVD(Model):
     AFTER_FIT: ClassVar[frozenset[str]] = Model.AFTER_FIT | {"rank"}
 
     kind: str = "pure_svd"
-    rank: int = Field(64, ge=1, le=MAX_RANK)
+    rank: int = Field(default=64, ge=1, le=MAX_RANK)
     """The number of factors; capped at the rank of the data."""
-    scaling: float = Field(1.0, ge=-1, le=2)
+    scaling: float = Field(default=1.0, ge=-1, le=2)
     """In training, each item's column is multiplied by its length^(scaling - 1). Lower values favour rare items."""
 
     def covering(self, other: Self) -> Self:
@@ -143,15 +143,15 @@ class HybridSVD(PureSVD):
     """An SVD in which similar items, and similar users, count as partly the same."""
 
     kind: str = "hybrid_svd"
-    alpha: float = Field(0.5, ge=0, lt=1)
+    alpha: float = Field(default=0.5, ge=0, lt=1)
     """The weight of item similarity."""
-    beta: float = Field(0.0, ge=0, lt=1)
+    beta: float = Field(default=0.0, ge=0, lt=1)
     """The weight of user similarity."""
     similarity: Measure = "common_neighbours"
     """How features are compared: `common_neighbours` (the paper's), `cosine` or `jaccard`."""
-    neighbours: int | None = Field(None, ge=1, le=10_000)
+    neighbours: int | None = Field(default=None, ge=1, le=10_000)
     """Keep only each row's nearest neighbours."""
-    threshold: float | None = Field(None, gt=0, le=1)
+    threshold: float | None = Field(default=None, gt=0, le=1)
     """Keep only similarities of at least this."""
     factorization: Factorization = "auto"
     """The root: `cholesky`, `features` (no items x items matrix), or `auto` for the cheaper. All give one model."""
@@ -175,14 +175,17 @@ class HybridSVD(PureSVD):
     def prepare(self, data: Dataset, workspace: Workspace) -> None:
         self._similarities(self.view(data, workspace), workspace)
 
-    def applies(self, data: Dataset, workspace: Workspace) -> bool:
-        similarities = self._similarities(self.view(data, workspace), workspace)
-        return all(similarity is None or similarity.allows(weight) for _, weight, similarity in similarities)
+    def objection(self, data: Dataset, workspace: Workspace) -> str | None:
+        for name, weight, similarity in self._similarities(self.view(data, workspace), workspace):
+            if similarity and not similarity.allows(weight):
+                return (
+                    f"{name} = {weight:g} makes this similarity indefinite; the largest safe {name} is just under "
+                    f"{similarity.safe_alpha:.3f}. Lower it, prune less, or leave `normalize` on for a supplied table."
+                )
+        return super().objection(data, workspace)
 
     def roots(self, data: Dataset, workspace: Workspace) -> tuple[Sparse | None, Sparse | None]:
-        users, items = (
-            found and found.root(weight, name) for name, weight, found in self._similarities(data, workspace)
-        )
+        users, items = (found and found.root(weight) for _, weight, found in self._similarities(data, workspace))
         return users, items
 
     def without_features(self, data: Dataset) -> Self:

@@ -37,15 +37,15 @@ class Lce(Model):
     kind: str = "lce"
     cold_start: Literal["paper"] = "paper"
     """A new item's factors are the least squares fit to its features, clipped at 0."""
-    rank: int = Field(50, ge=1, le=MAX_RANK)
+    rank: int = Field(default=50, ge=1, le=MAX_RANK)
     """The number of factors."""
-    alpha: float = Field(0.1, ge=0, lt=1)
+    alpha: float = Field(default=0.1, ge=0, lt=1)
     """The weight of the features; the interactions weigh 1 - alpha."""
-    beta: float = Field(0.1, ge=0)
+    beta: float = Field(default=0.1, ge=0)
     """How strongly neighbours are pulled together."""
-    regularization: float = Field(10.0, gt=0)
+    regularization: float = Field(default=10.0, gt=0)
     """The penalty on all three matrices."""
-    iterations: int = Field(75, ge=1)
+    iterations: int = Field(default=75, ge=1)
     """The number of updates."""
 
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedLce:

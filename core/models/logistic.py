@@ -29,15 +29,15 @@ class Sgd(Model):
     kind: str = "sgd"
     cold_start: Literal["paper"] = "paper"
     """In `fm`, a new item is the sum of its features' vectors."""
-    rank: int = Field(64, ge=1, le=MAX_RANK)
+    rank: int = Field(default=64, ge=1, le=MAX_RANK)
     """The number of factors."""
-    regularization: float = Field(0.02, ge=0)
+    regularization: float = Field(default=0.02, ge=0)
     """The penalty in each update."""
-    learning_rate: float = Field(0.05, gt=0)
+    learning_rate: float = Field(default=0.05, gt=0)
     """AdaGrad's step size."""
-    negatives: int = Field(4, ge=1, le=100)
+    negatives: int = Field(default=4, ge=1, le=100)
     """Unseen items sampled for each like; the highest scoring is its negative."""
-    iterations: int = Field(25, ge=1)
+    iterations: int = Field(default=25, ge=1)
     """Passes over the likes."""
 
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedTable:

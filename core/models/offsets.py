@@ -74,11 +74,11 @@ class Offsets(Alternating):
     """Factors that are a linear map of the features plus a free offset, so that newcomers need no solve."""
 
     kind: str = "offsets"
-    rank: int = Field(64, ge=0, le=MAX_FACTORS)
+    rank: int = Field(default=64, ge=0, le=MAX_FACTORS)
     """The factors that have both a map and an offset."""
-    attribute_rank: int = Field(0, ge=0, le=MAX_FACTORS)
+    attribute_rank: int = Field(default=0, ge=0, le=MAX_FACTORS)
     """More factors with no offset, on each side that has features. Alone they are a pure content model."""
-    free_rank: int = Field(0, ge=0, le=MAX_FACTORS)
+    free_rank: int = Field(default=0, ge=0, le=MAX_FACTORS)
     """More factors with no map. With `attribute_rank` and `rank = 0` this is the decoupled model."""
 
     @model_validator(mode="after")

@@ -35,7 +35,7 @@ class Popular(Model):
     kind: str = "popular"
     cold_start: Literal["ridge", "paper"] = "paper"
     """`paper` ignores features; `ridge` gives newcomers what is popular among those like them."""
-    recent_days: float | None = Field(None, gt=0)
+    recent_days: float | None = Field(default=None, gt=0)
     """Count a user half for every this many days since their event. Unset: all time."""
 
     @property

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from recmill.core import Dataset
 
-FOLDER = Path(os.environ.get("RECMILL_DATA", Path(__file__).parents[2] / "shared" / "data"))
+FOLDER = Path(os.environ.get("RECMILL_DATA", Path(__file__).parents[3] / "shared" / "data"))
 PAPER_FEATURES = dict.fromkeys(("cast", "director", "writer", "tmdb_genres"), "tags")
 GENRES = {"kind": "tags", "separator": "|"}
 

@@ -1,0 +1,67 @@
+"""Choosing the models for a run: by a search, or by checking that the last choice still holds."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ..data.dataset import Dataset
+from ..errors import InputError
+from ..models.cmf import CMF
+from ..models.offsets import Offsets
+from ..settings import Evaluation, ListOptions
+from ..workspace import Workspace
+from . import automatic
+from .comparison import Comparison, compare, report
+from .splits import WARM
+from .trials import Candidate, Trials
+
+_QUALITY_DROP = 0.8  # of the lift at the last search
+_RATING_GRIDS = {
+    "cmf": [Candidate(CMF(rank=48, regularization=p, bias_regularization=5.0)) for p in (5.0, 15.0, 40.0)],
+    "offsets": [
+        Candidate(Offsets(rank=48, regularization=p, bias_regularization=5.0, map_regularization=4 * p))
+        for p in (5.0, 15.0, 40.0)
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Chooser:
+    data: Dataset
+    grids: Mapping[str, Sequence[Candidate]]  # empty: recmill's own candidates
+    plan: Evaluation
+    options: ListOptions
+    workspace: Workspace
+    progress: Callable[[str], None] = lambda _: None
+
+    @property
+    def _grids(self) -> Mapping[str, Sequence[Candidate]]:
+        return self.grids or (_RATING_GRIDS if self.plan.protocol == "ratings" else {})
+
+    def search(self, ablate_all: bool = False) -> Comparison:
+        if self._grids:
+            return compare(self._trials(), self._grids, ablate_all)
+        return automatic.choose(self.data, self.plan, self.options, self.workspace, self.progress)
+
+    def recheck(self, last: Comparison) -> Comparison | None:
+        """The last choice with today's figures, or None if it no longer suits the data or has clearly got worse."""
+        pick, before = last.choice[WARM], last.lift
+        models = [model for found in last.choice.values() for model in found.candidate.models]
+        try:
+            if before is None or any(model.objection(self.data, self.workspace) for model in models):
+                return None
+        except InputError:
+            return None
+        trials = self._trials()
+        if not trials.size(WARM):
+            return None
+        trials.reserve()
+        now = replace(
+            last, measurements=tuple(report(trials, WARM, {pick.name: pick.candidate}, pick.name, [])), notes=()
+        )
+        holds = now.lift and now.lift.ci_high is not None and now.lift.ci_high >= _QUALITY_DROP * before.value
+        return now if holds else None
+
+    def _trials(self) -> Trials:
+        if self._grids:
+            return Trials(self.data, self.plan, self.options, self.workspace, progress=self.progress)
+        return automatic.warm_trials(self.data, self.plan, self.options, self.workspace, self.progress)

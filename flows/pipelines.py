@@ -1,0 +1,75 @@
+"""The flows. `config` is the path of a recmill.toml; Prefect stores parameters, so none holds a URL."""
+
+from datetime import UTC, datetime
+
+from prefect import flow
+from prefect.runtime import deployment, flow_run
+
+from ..tasks import dates
+from ..tasks.building import begin, cholesky, evaluate, fold_in, ingest, rescore, score, similarity, train
+from ..tasks.config import Config
+from ..tasks.job import running
+from ..tasks.operations import pending_dates
+from ..tasks.publishing import conclude, gate, hindsight, publish, tidy
+from ..tasks.summaries import Summary
+
+
+def _as_of(text: str | None, config: str) -> datetime:
+    """A scheduled run's is its slot, however late it starts."""
+    if text is None and deployment.id:
+        return min(datetime.fromtimestamp(flow_run.scheduled_start_time.timestamp(), UTC), datetime.now(UTC))
+    return dates.as_of(text, Config.load(config))
+
+
+@flow(name="recmill-run", persist_result=False)
+def run(config: str = "recmill.toml", as_of: str | None = None, force: bool = False, retune: bool = False) -> Summary:
+    with running(config, "run", _as_of(as_of, config), force, retune) as job:
+        for stage in (
+            begin,
+            ingest,
+            similarity,
+            cholesky,
+            evaluate,
+            train,
+            score,
+            gate,
+            publish,
+            hindsight,
+            tidy,
+            conclude,
+        ):
+            stage(job)
+    return job.summary
+
+
+@flow(name="recmill-refresh", persist_result=False)
+def refresh(config: str = "recmill.toml", as_of: str | None = None, force: bool = False) -> Summary:
+    with running(config, "refresh", _as_of(as_of, config), force) as job:
+        for stage in (begin, fold_in, rescore, gate, publish, tidy, conclude):
+            stage(job)
+    return job.summary
+
+
+@flow(name="recmill-evaluate", persist_result=False)
+def compare(config: str = "recmill.toml", as_of: str | None = None, protocol: str | None = None) -> Summary:
+    with running(config, "evaluate", _as_of(as_of, config)) as job:
+        job.config = job.config.with_protocol(protocol)
+        for stage in (begin, ingest, similarity, cholesky, evaluate, conclude):
+            stage(job)
+    return job.summary
+
+
+@flow(name="recmill-backfill", persist_result=False)
+def backfill(
+    start: str, end: str, every: str = "7d", config: str = "recmill.toml", redo: bool = False
+) -> list[Summary]:
+    settings, summaries = Config.load(config), []
+    for date in pending_dates(settings, dates.backfill_dates(start, end, every, settings), redo):
+        with running(config, "backfill", date) as job:
+            for stage in (begin, ingest, similarity, cholesky, evaluate, train, score, gate, publish, tidy, conclude):
+                stage(job)
+        summaries.append(job.summary)
+    return summaries
+
+
+FLOWS = {"run": run, "refresh": refresh, "evaluate": compare, "backfill": backfill}

@@ -1,0 +1,37 @@
+"""Running the config's schedules."""
+
+from typing import Any
+
+from prefect import serve
+from prefect.schedules import Cron
+from prefect.types.entrypoint import EntrypointType
+
+from ..core.errors import InputError
+from ..tasks.config import Config
+from . import pipelines
+
+
+def deployments(config: Config) -> list[Any]:
+    """One for each flow, so that those with no schedule can be started from Prefect's UI."""
+    schedule, made = config.schedule, []
+    if not (schedule.run or schedule.refresh or schedule.evaluate):
+        raise InputError('There is nothing to serve. Add a [schedule] section with, say, run = "0 2 * * *".')
+    for kind, flow in pipelines.FLOWS.items():
+        cron = getattr(schedule, kind, None)
+        try:
+            deployment = flow.to_deployment(
+                config.name,
+                schedules=[Cron(cron, timezone=schedule.time_zone or config.time_zone or "UTC")] if cron else [],
+                parameters={"config": str(config.path)},
+                entrypoint_type=EntrypointType.MODULE_PATH,
+            )
+        except ValueError:
+            raise InputError(
+                f"schedule.{kind} = '{cron}' is not a cron expression, or the time zone is unknown. Write, say, '0 2 * * *'."
+            ) from None
+        made.append(deployment)
+    return made
+
+
+def serve_forever(served: list[Any]) -> None:
+    serve(*served, print_starting_message=False, limit=3)

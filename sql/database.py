@@ -1,0 +1,191 @@
+"""Any SQLAlchemy database, as a source. Subclasses add what a database needs to be fast, or to take output."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from operator import itemgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import sqlalchemy as sa
+from sqlalchemy import exc
+
+from ..core.errors import InputError, RecmillError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+BATCH_ROWS = 250_000
+LOCK_WAIT_SECONDS = 6 * 3600
+
+
+class TransientError(RecmillError):
+    """The database failed in a way that may pass."""
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Something to select from."""
+
+    sql: str
+    table: str | None = None
+    schema: str | None = None
+
+
+class Database:
+    LABEL: ClassVar[str] = "This database"
+    TAKES_OUTPUT: ClassVar[bool] = False
+    WRITE_ROWS: ClassVar[int] = 50_000  # in one transaction
+    ID_TYPES: ClassVar[Mapping[str, str]] = {}  # for ids whose own type is unknown, or another database's
+
+    def __init__(self, url: sa.URL, folder: Path) -> None:
+        self.url, self.folder = url, folder
+        self._publisher: sa.Connection | None = None
+
+    def create_engine(self) -> sa.Engine:
+        return sa.create_engine(self.url, poolclass=sa.NullPool, hide_parameters=True)
+
+    @cached_property
+    def engine(self) -> sa.Engine:
+        try:
+            return self.create_engine()
+        except (ImportError, exc.NoSuchModuleError) as error:
+            raise InputError(
+                f"{self.url.drivername} has no driver ({error}). Install its extra, or check the URL."
+            ) from None
+
+    def quote(self, name: str) -> str:
+        return self.engine.dialect.identifier_preparer.quote_identifier(name).replace("%%", "%")
+
+    def table_names(self, schema: str | None = None) -> list[str]:
+        inspector = sa.inspect(self.engine)
+        return [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
+
+    def relation(self, table: str) -> Relation:
+        schema, _, name = table.partition(".")
+        if not name or table in self.table_names():
+            return Relation(self.quote(table), table)
+        return Relation(f"{self.quote(schema)}.{self.quote(name)}", name, schema)
+
+    def time_literal(self, local: datetime) -> str:
+        return f"'{local:%Y-%m-%d %H:%M:%S}'"
+
+    def is_transient(self, error: BaseException) -> bool:
+        return isinstance(error, exc.DBAPIError) and error.connection_invalidated
+
+    def is_failure(self, error: BaseException) -> bool:
+        """Whether the error came from the database or its driver."""
+        return isinstance(error, exc.DBAPIError | self.engine.dialect.loaded_dbapi.Error)
+
+    # Reading.
+
+    @contextmanager
+    def snapshot(self, zone: str) -> Iterator[Any]:
+        """A connection on which every read sees one moment."""
+        with self.engine.connect() as connection:
+            levels = connection.dialect.get_isolation_level_values(connection.connection.dbapi_connection)  # pyright: ignore[reportArgumentType]
+            for level in [level for level in ("SNAPSHOT", "REPEATABLE READ", "SERIALIZABLE") if level in levels][:1]:
+                connection.execution_options(isolation_level=level)
+            yield connection
+
+    def describe(self, snapshot: Any, relation: Relation) -> dict[str, str | None]:
+        """Each column's declared type, where that is known."""
+        with execute(snapshot, f"SELECT * FROM {relation.sql} src WHERE 1 = 0") as result:
+            return dict.fromkeys(result.keys())
+
+    def batches(
+        self, snapshot: Any, relation: Relation, columns: Sequence[str], limit: int | None = None
+    ) -> Iterator["pa.RecordBatch"]:
+        with execute(snapshot, self.select(relation, columns, limit), stream_results=True) as result:
+            while rows := result.fetchmany(limit or BATCH_ROWS):
+                yield as_batch(rows, columns)
+
+    def select(self, relation: Relation, columns: Sequence[str], limit: int | None) -> str:
+        names = ", ".join(f"src.{self.quote(name)}" for name in columns)
+        return f"SELECT {names} FROM {relation.sql} src" + (f" LIMIT {limit}" if limit else "")
+
+    # Writing.
+
+    @property
+    def is_absent(self) -> bool:
+        """Whether it is a file that does not exist yet."""
+        return False
+
+    def create(self) -> None:
+        """Make it, if it is absent."""
+
+    def can_write(self, schema: str | None) -> bool:
+        """Whether we may create and fill tables, found out without trying."""
+        return False
+
+    def id_type(self, declared: str) -> str:
+        """The type for our columns, given that of a source column in the same kind of database."""
+        return declared
+
+    def try_lock(self, name: str) -> AbstractContextManager[tuple[bool, sa.Connection | None]]:
+        """Whether it was free, and the connection that holds it. It ends with the process, however that ends."""
+        raise NotImplementedError
+
+    @contextmanager
+    def lock(self, name: str, fence: bool = False) -> Iterator[None]:
+        """With `fence`, writes go through the lock's own connection, so that none can outlive the lock."""
+        deadline, pause = time.monotonic() + LOCK_WAIT_SECONDS, 0.01
+        while time.monotonic() < deadline:
+            with self.try_lock(name) as (acquired, connection):
+                if acquired:
+                    self._publisher = connection if fence else self._publisher
+                    try:
+                        yield
+                    finally:
+                        self._publisher = None if fence else self._publisher
+                    return
+            time.sleep(pause := min(2 * pause, 2))
+        raise RecmillError(f"Another recmill process has held the lock '{name}' for hours. Stop it, and try again.")
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """One transaction."""
+        if self._publisher is not None:
+            with self._publisher.begin():
+                yield self._publisher
+        else:
+            with self.engine.connect() as connection, connection.execution_options(writes=True).begin():
+                yield connection
+
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: "pa.Table") -> None:
+        marks = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * rows.num_columns)
+        values = zip(*(_python_values(column) for column in rows.columns), strict=True)
+        cursor = connection.connection.cursor()
+        cursor.executemany(f"INSERT INTO {self.target(table, rows.column_names)} VALUES ({marks})", list(values))
+        cursor.close()
+
+    def target(self, table: sa.Table, columns: Sequence[str]) -> str:
+        name = ".".join(self.quote(part) for part in (table.schema, table.name) if part)
+        return f"{name} ({', '.join(map(self.quote, columns))})"
+
+    def delete(self, table: sa.Table, where: sa.ColumnElement[bool]) -> None:
+        with self.writing() as connection:
+            connection.execute(table.delete().where(where))
+
+    def after_load(self, table: sa.Table) -> None:
+        """Called after many rows were written."""
+
+
+def execute(connection: sa.Connection, sql: str, **options: Any) -> sa.CursorResult[Any]:
+    """Runs the text exactly as written: `%` and `:` in it are not placeholders."""
+    return connection.exec_driver_sql(sql, execution_options={"no_parameters": True, **options})
+
+
+def as_batch(rows: Sequence[Any], columns: Sequence[str]) -> "pa.RecordBatch":
+    import pyarrow as pa
+
+    from ..core.data.columns import from_values
+
+    return pa.record_batch([from_values(list(map(itemgetter(at), rows))) for at in range(len(columns))], list(columns))
+
+
+def _python_values(column: Any) -> list[Any]:
+    return column.to_pylist() if column.null_count else column.to_numpy().tolist()

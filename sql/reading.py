@@ -1,0 +1,191 @@
+"""Reading every source in one snapshot."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+
+from ..core.data.assemble import Catalogue, LinkTable, TagTable, assemble, validate
+from ..core.data.columns import Column, concatenated
+from ..core.data.dataset import Dataset, Side
+from ..core.data.events import Horizon, read_events
+from ..core.data.times import microseconds, moment
+from ..core.errors import InputError, suggestion
+from ..core.rules import Rules, build_rules
+from ..core.settings import Clock, Feature
+from .connect import translating
+from .database import Database, Relation
+from .id_types import IdType
+from .settings import Described, Interactions, Source, Sources
+
+# Quoted text and comments are matched first, so that a :as_of inside them is left alone.
+_AS_OF = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?<![:\w])(:as_of)\b""", re.DOTALL)
+
+
+class Reader:
+    def __init__(self, database: Database, snapshot: Any, local_as_of: datetime) -> None:
+        self._database, self._snapshot, self._as_of = database, snapshot, database.time_literal(local_as_of)
+
+    def relation(self, source: Source) -> Relation:
+        if source.table:
+            return self._database.relation(source.table)
+        query = _AS_OF.sub(lambda found: self._as_of if found[1] else found[0], str(source.query))
+        return Relation(f"(\n{query.strip().rstrip(';')}\n)")
+
+    def describe(self, where: str, source: Source) -> dict[str, str | None]:
+        try:
+            with translating(self._database, f"read {where}", "Correct it, or grant SELECT on it."):
+                return self._database.describe(self._snapshot, self.relation(source))
+        except InputError as error:
+            if source.table and "." not in source.table and source.table not in (known := self._database.table_names()):
+                raise InputError(
+                    f"{where}: there is no table '{source.table}'. {suggestion(source.table, known)}"
+                ) from None
+            raise error from None
+
+    def columns(self, where: str, source: Source, wanted: Sequence[str]) -> list[tuple[str, str | None]]:
+        """The real name and the declared type of each. Case and outer spaces matter only where they tell two apart."""
+        described, found, problems = self.describe(where, source), [], []
+        for name in wanted:
+            alike = (
+                [name]
+                if name in described
+                else [real for real in described if real.strip().lower() == name.strip().lower()]
+            )
+            if len(alike) == 1:
+                found.append((alike[0], described[alike[0]]))
+            else:
+                problems.append(f"{where}: there is no column '{name}'. {suggestion(name, described)}")
+        if problems:
+            raise InputError("\n".join(problems))
+        return found
+
+    def batches(
+        self, where: str, source: Source, wanted: Sequence[str], limit: int | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        real = [name for name, _ in self.columns(where, source, wanted)]
+        with translating(self._database, f"read {where}", "Correct it, or grant SELECT on it."):
+            for batch in self._database.batches(self._snapshot, self.relation(source), real, limit):
+                yield batch.rename_columns(list(wanted))
+
+    def read(self, where: str, source: Source, wanted: Sequence[str], limit: int | None = None) -> list[Column]:
+        batches = list(self.batches(where, source, wanted, limit))
+        return [concatenated([batch[at] for batch in batches]) for at in range(len(wanted))]
+
+
+@contextmanager
+def reading(database: Database, as_of: datetime, clock: Clock) -> Iterator[Reader]:
+    zone = clock.time_zone or "UTC"
+    with translating(database, "open the source database"), database.snapshot(zone) as snapshot:
+        yield Reader(database, snapshot, as_of.astimezone(ZoneInfo(zone)))
+
+
+def missing_columns(database: Database, sources: Sources, as_of: datetime) -> list[str]:
+    """Every table, query or column that cannot be read."""
+    problems = []
+    with reading(database, as_of, sources.event_clock) as reader:
+        for wanted in sources.wanted():
+            try:
+                reader.columns(*wanted)
+            except InputError as error:
+                problems.append(str(error))
+    return problems
+
+
+def unreadable_values(database: Database, sources: Sources, as_of: datetime) -> list[str]:
+    """Tries each column by itself, so that one fault does not hide the next."""
+    problems, events, horizon = [], sources.interactions, Horizon(microseconds(as_of))
+
+    def attempt(work: Callable[..., object], *arguments: Any) -> None:
+        try:
+            with reading(database, as_of, sources.event_clock) as reader:
+                work(reader, *arguments)
+        except InputError as error:
+            problems.append(str(error))
+
+    def log(reader: Reader, names: Interactions) -> None:
+        read_events(
+            reader.batches("[interactions]", names, names.columns()), names, sources.event_clock, horizon, Counter()
+        )
+
+    def catalogue(reader: Reader, role: str, side: Described) -> None:
+        validate(role, _catalogue(reader, f"{role}s", side), sources.clock, horizon)
+
+    attempt(log, events.but(value=None, feedback="implicit"))
+    attempt(log, events.but(time=None))
+    for role, side in (("user", sources.users), ("item", sources.items)):
+        bare = side.but(available=None, created=None, label=None, features={}, tag_tables=(), similarity=None)
+        parts = [
+            {"available": side.available},
+            {"created": side.created},
+            *({"features": {k: v}} for k, v in side.features.items()),
+        ]
+        for part in parts if side.is_given else ():
+            attempt(catalogue, role, bare.but(**part))
+    return problems
+
+
+@dataclass(frozen=True)
+class Ingested:
+    data: Dataset
+    rules: Rules
+    id_types: dict[str, IdType]  # of "user" and "item"
+
+
+def ingest(
+    database: Database, output: Database, sources: Sources, horizon: Horizon, like: Dataset | None = None
+) -> Ingested:
+    events = sources.interactions
+    with reading(database, moment(horizon.as_of), sources.event_clock) as reader:
+        users, items = _catalogue(reader, "users", sources.users), _catalogue(reader, "items", sources.items)
+        rules = {name: reader.read(f"rules.{name}", *rule) for name, rule in sources.rules.given().items()}
+        declared = {
+            role: reader.columns(f"[{role}s]", side, [str(side.id)])
+            if side.is_given
+            else reader.columns("[interactions]", events, [column])
+            for role, side, column in (("user", sources.users, events.user), ("item", sources.items, events.item))
+        }
+        data = assemble(
+            reader.batches("[interactions]", events, events.columns()),
+            events,
+            users,
+            items,
+            sources.clock,
+            horizon,
+            like,
+        )
+    types, sides, dropped = {}, [], dict(data.dropped)
+    for role, side in (("user", data.users), ("item", data.items)):
+        types[role] = IdType.of(declared[role][0][1], side.ids, database, output)
+        sides.append(_publishable(side, types[role], role, dropped))
+    data = data.with_sides(*sides)
+    vars(data)["dropped"] = dropped
+    return Ingested(
+        data, build_rules(data, rules, sources.rules.variety.at_most if sources.rules.variety else 0), types
+    )
+
+
+def _publishable(side: Side, id_type: IdType, role: str, dropped: dict[str, int]) -> Side:
+    fits = id_type.fits(side.ids)
+    if unfit := int((side.listed & ~fits).sum()):
+        dropped[f"{role} whose id does not fit {id_type.sql} (not published)"] = unfit
+    return replace(side, listed=side.listed & fits, eligible=side.eligible & fits)
+
+
+def _catalogue(reader: Reader, section: str, side: Described) -> Catalogue:
+    table = pa.table(reader.read(f"[{section}]", side, side.columns()), side.columns()) if side.is_given else None
+    tags, links = [], None
+    for source in side.tag_tables:
+        name, taken = source.name or source.table or source.tag, [*side.features, *(found.name for found in tags)]
+        feature = Feature(kind="tags", weight=source.weight, components=source.components)
+        columns = reader.read(f"{section}.tag_tables", source, [source.id, source.tag])
+        tags.append(TagTable(f"{name} {len(tags) + 1}" if name in taken else name, feature, *columns))
+    if source := side.similarity:
+        links = LinkTable(*reader.read(f"{section}.similarity", source, source.columns()), normalize=source.normalize)
+    return Catalogue(side, table, tuple(tags), links)

@@ -1,0 +1,119 @@
+"""SQLite. Only Python's own library opens the file, because a second one in the same process breaks WAL locking."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import sqlalchemy as sa
+from filelock import FileLock, Timeout
+from sqlalchemy import event
+
+from ..core.errors import InputError
+from .database import BATCH_ROWS, Database, Relation, as_batch
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_BUSY_SECONDS = 120
+
+
+class Sqlite(Database):
+    LABEL = "SQLite"
+    TAKES_OUTPUT = True
+    ID_TYPES: ClassVar[Mapping[str, str]] = {"integer": "INTEGER", "text": "TEXT", "uuid": "TEXT", "binary": "BLOB"}
+
+    @property
+    def path(self) -> Path:
+        if self.url.database in (None, "", ":memory:"):
+            raise InputError("An in-memory SQLite database keeps nothing. Name a file, as in sqlite:///shop.db.")
+        return (self.folder / Path(str(self.url.database)).expanduser()).resolve()
+
+    @property
+    def is_absent(self) -> bool:
+        return not self.path.exists()
+
+    def can_write(self, schema: str | None) -> bool:
+        return all(os.access(path, os.W_OK) for path in (self.path.parent, *([] if self.is_absent else [self.path])))
+
+    def create(self) -> None:
+        """A file of our own may use WAL, so that readers never wait. The user's files keep their journal mode."""
+        if self.is_absent and self.path.parent.is_dir():
+            with closing(sqlite3.connect(self.path, timeout=_BUSY_SECONDS)) as connection:
+                connection.execute("PRAGMA journal_mode = WAL")
+
+    def _connect(self) -> sqlite3.Connection:
+        if not self.path.is_file():
+            raise InputError(
+                f"There is no SQLite file at {self.path}. Correct the URL; its path starts from the config's folder."
+            )
+        return sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+
+    def create_engine(self) -> sa.Engine:
+        engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.NullPool, hide_parameters=True)
+
+        @event.listens_for(engine, "begin")
+        def begin(connection: sa.Connection) -> None:
+            # A transaction that starts as a reader fails at once, without waiting, if it later finds a writer.
+            connection.exec_driver_sql(
+                "BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN"
+            )
+
+        return engine
+
+    def is_transient(self, error: BaseException) -> bool:
+        code = getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF
+        return code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+
+    @contextmanager
+    def snapshot(self, zone: str) -> Iterator[sqlite3.Connection]:
+        with closing(self._connect()) as connection:
+            connection.execute("PRAGMA query_only = ON")
+            connection.execute("BEGIN")
+            yield connection
+
+    def describe(self, snapshot: Any, relation: Relation) -> dict[str, str | None]:
+        names = [column[0] for column in snapshot.execute(f"SELECT * FROM {relation.sql} src LIMIT 0").description]
+        declared = dict(snapshot.execute("SELECT name, type FROM pragma_table_info(?)", (relation.table,)))
+        return {name: declared.get(name) or None for name in names}
+
+    def batches(
+        self, snapshot: Any, relation: Relation, columns: Sequence[str], limit: int | None = None
+    ) -> Iterator["pa.RecordBatch"]:
+        cursor = snapshot.execute(self.select(relation, columns, limit))
+        while rows := cursor.fetchmany(BATCH_ROWS):
+            yield as_batch(rows, columns)
+
+    @contextmanager
+    def try_lock(self, name: str) -> Iterator[tuple[bool, None]]:
+        lock = FileLock(f"{self.path}-{name}.lock", timeout=0, thread_local=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            yield False, None
+            return
+        try:
+            yield True, None
+        finally:
+            lock.release()
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        start = time.monotonic()
+        with super().writing() as connection:
+            yield connection
+        # SQLite has no queue: others poll for the lock, and would never find it free between our transactions.
+        time.sleep(min(0.1, (time.monotonic() - start) / 5))
+
+    def delete(self, table: sa.Table, where: sa.ColumnElement[bool]) -> None:
+        rowid = sa.literal_column("rowid")
+        some = table.delete().where(
+            rowid.in_(sa.select(rowid).select_from(table).where(where).limit(4 * self.WRITE_ROWS).correlate(None))
+        )
+        while True:
+            with self.writing() as connection:
+                if connection.execute(some).rowcount < 4 * self.WRITE_ROWS:
+                    return

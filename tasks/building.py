@@ -1,0 +1,175 @@
+"""The stages from the database to finished lists."""
+
+import hashlib
+from dataclasses import replace
+from importlib.metadata import version
+
+from ..core import training
+from ..core.data.times import DAY, UNKNOWN, microseconds
+from ..core.edition import first_edition, next_edition
+from ..core.errors import InputError
+from ..core.evaluation import selection
+from ..core.evaluation.comparison import ROLES, Comparison, Pick
+from ..core.evaluation.splits import WARM
+from ..core.gate import input_checks
+from ..core.recommender import Recommender
+from .gating import enforce, live_facts
+from .job import Job
+from .stage import stage
+from .state_folder import Choice
+
+
+@stage
+def begin(job: Job) -> None:
+    job.resources.close()  # a retry starts over
+    job.ledger.open(create=True)
+    job.say(f"waiting for any other {job.kind} to end")
+    job.resources.enter_context(job.ledger.alone(job.kind))
+    job.run_id = job.ledger.begin(job.kind, job.as_of, job.config.key("rules"))
+
+
+@stage
+def ingest(job: Job) -> str:
+    early, job.early_read = job.early_read, None
+    job.ingested = early.result() if early else job.read()
+    return _took_in(job)
+
+
+@stage
+def fold_in(job: Job) -> str:
+    """Read the data of now, laid out as the live model knows it."""
+    live = job.ledger.require_live()
+    job.base = job.ledger.head(live.generation)
+    if (job.base.details or {}).get("shape") != job.config.key():
+        raise InputError("The config has changed since the live model was trained. Run `recmill run`, or restore it.")
+    stored, job.edition = job.folder.published(job.base)
+    job.as_of, job.trained_as_of, job.model_key = (
+        max(job.as_of, job.base.as_of),
+        job.base.trained_as_of,
+        job.base.model_key,
+    )
+    catch_up(job, stored)
+    return _took_in(job)
+
+
+def catch_up(job: Job, stored: Recommender) -> None:
+    job.ingested = job.read(like=job.edition.frame)
+    job.recommender = stored.on(job.data, job.ingested.rules)
+
+
+def _took_in(job: Job) -> str:
+    data, facts = job.data, job.details["facts"]
+    facts["events"] = len(data.events.user)
+    if data.events.time is not None and (newest := int(data.events.time.max())) != UNKNOWN:
+        facts["event_age_hours"] = (microseconds(job.as_of) - newest) * 24 / DAY
+    job.details["notes"] = list(data.notes)
+    if job.kind != "evaluate":
+        job.ledger.schema.require_id_types(
+            job.ledger.state(), {side: found.sql for side, found in job.ingested.id_types.items()}
+        )
+    if job.kind in ("run", "refresh"):
+        enforce(job, input_checks(job.config.gate, facts, live_facts(job)))
+    return f"{facts['events']:,} events, {int(data.users.listed.sum()):,} users, {int(data.items.listed.sum()):,} items"
+
+
+@stage
+def similarity(job: Job) -> str | None:
+    for grid in job.grids.values():
+        for candidate in grid:
+            candidate.model.prepare(job.data, job.workspace)
+    return "; ".join(found.describe() for found in job.workspace.similarities() if found.describe()) or None
+
+
+@stage
+def cholesky(job: Job) -> str | None:
+    """The symbolic analyses. Each fit then needs only the numeric factorization for its alpha."""
+    analyses = [found.analysis for found in job.workspace.similarities() if found.analysis]
+    job.details["cholesky"] = [
+        {"entries": found.entries, "symbolic_analysis_reused": found.reused} for found in analyses
+    ]
+    return (
+        "; ".join(f"{a.entries:,} entries, symbolic analysis {'reused' if a.reused else 'computed'}" for a in analyses)
+        or None
+    )
+
+
+@stage
+def evaluate(job: Job) -> str | None:
+    candidates = [Pick(name, candidate) for name, grid in job.grids.items() for candidate in grid]
+    if len(candidates) == 1 and not job.retune and job.kind != "evaluate":
+        job.comparison, outcome = Comparison(dict.fromkeys(ROLES, candidates[0])), None
+    else:
+        outcome = _choose(job)
+    job.details["notes"] += job.comparison.notes
+    job.details["compared"] = job.comparison.settings or {}
+    if (lift := job.comparison.lift) and lift.ci_low is not None:
+        job.details["facts"]["lift"] = {"value": lift.value, "low": lift.ci_low, "high": lift.ci_high}
+    job.ledger.record_metrics(job.run_id, map(vars, job.comparison.measurements))
+    return outcome
+
+
+def _choose(job: Job) -> str:
+    config, now = job.config, microseconds(job.as_of)
+    chooser = selection.Chooser(job.data, job.grids, config.evaluation, config.list_options, job.workspace, job.say)
+    if job.kind != "run":  # a backfill must not inherit what was chosen on later data
+        job.comparison = chooser.search(ablate_all=job.kind == "evaluate")
+        return f"chose {job.comparison.choice[WARM].name}"
+    key = _key(job, config.key())
+    if finished := job.folder.load("comparisons", key):
+        job.comparison, job.new_choice, outcome = finished.comparison, finished, "reused from an unfinished run"
+    elif not (outcome := _reuse_choice(job, chooser)):
+        job.comparison, outcome = chooser.search(), "searched"
+        job.new_choice = Choice(job.comparison, config.key(), now)
+        job.folder.save("comparisons", key, job.new_choice)
+    job.details["selection"] = outcome
+    return f"chose {job.comparison.choice[WARM].name} ({outcome})"
+
+
+def _reuse_choice(job: Job, chooser: selection.Chooser) -> str:
+    last: Choice | None = None if job.retune else job.folder.load("choices", "last")
+    life = job.config.evaluation.search_every_days * DAY
+    if last is None or last.config_key != job.config.key() or not 0 <= microseconds(job.as_of) - last.as_of < life:
+        return ""
+    if (checked := chooser.recheck(last.comparison)) is None:
+        job.details["notes"].append("The last choice no longer holds up on this data, so the search ran again.")
+        return ""
+    job.comparison = checked
+    return "kept from the last search"
+
+
+def _key(job: Job, *parts: str) -> str:
+    """Names a stage's result by all that it depends on."""
+    data_key = job.workspace.once(job.data, "key", lambda: training.data_key(job.data))
+    return hashlib.sha256(" ".join([version("recmill"), data_key, *parts]).encode()).hexdigest()[:32]
+
+
+@stage
+def train(job: Job) -> str:
+    choice, is_run, stored = job.comparison.choice, job.kind == "run", None
+    if is_run:
+        job.model_key = _key(job, job.config.key(), *(pick.candidate.key for pick in choice.values()))
+        stored = job.folder.load("models", job.model_key)
+    if stored:
+        recommender = stored.on(job.data, job.ingested.rules)
+    else:
+        warm_start = is_run and any(
+            getattr(m, "warm_start", False) for pick in choice.values() for m in pick.candidate.models
+        )
+        previous = job.folder.load("models", live.model_key) if warm_start and (live := job.ledger.live()) else None
+        recommender = training.train(job.data, choice, job.config.list_options, job.workspace, previous)
+        if is_run:
+            job.folder.save("models", job.model_key, training.without_events(recommender))
+    job.recommender = replace(recommender, rules=job.ingested.rules)
+    return choice[WARM].candidate.describe() + (", reused because nothing has changed" if stored else "")
+
+
+@stage
+def score(job: Job) -> str:
+    job.edition = first_edition(job.recommender, recommendations_only=job.kind == "backfill")
+    return f"{len(job.edition.lists['recommendations'].rows):,} users"
+
+
+@stage
+def rescore(job: Job) -> str:
+    job.edition, job.changes = next_edition(job.recommender, job.edition)
+    return f"{len(job.changes['recommendations'].lists.rows):,} users' lists changed"

@@ -1,0 +1,65 @@
+"""A dry run: everything that a run would complain of, and what it would make. It writes nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from ..core import profile
+from ..core.data.events import Horizon
+from ..core.data.times import microseconds
+from ..core.errors import InputError
+from ..core.evaluation.comparison import usable_settings
+from ..core.workspace import Workspace
+from ..sql.ledger import Forgotten
+from ..sql.reading import ingest, missing_columns, unreadable_values
+from .config import Config
+
+
+def check(config: Config) -> dict[str, Any]:
+    problems: list[str] = []
+    found: dict[str, Any] = {"name": config.name}
+
+    @contextmanager
+    def noting() -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            problems.append(str(error))
+
+    now, source, grids, read, state, forgotten = datetime.now(UTC), config.source(), {}, None, None, Forgotten()
+    for name in config.models:
+        with noting():
+            grids |= config.but(models={name: config.models[name]}).grids()
+    output = source
+    with noting():
+        ledger = config.ledger()
+        output = ledger.database
+        with ledger.guarded():
+            if ledger.exists():
+                state, forgotten = ledger.state(), ledger.forgotten()
+            found["can_write"] = output.can_write(config.output_schema)
+            if not found["can_write"]:
+                problems.append(
+                    "The output database does not let this user create and write tables. Grant that, or set `output_database`."
+                )
+    if not (missing := missing_columns(source, config.sources, now)) and output.TAKES_OUTPUT:
+        with noting():
+            read = ingest(source, output, config.sources, Horizon(microseconds(now), forgotten=forgotten))
+    if read is None:
+        problems += missing + unreadable_values(source, config.sources, now)
+    else:
+        with noting():
+            config.ledger().schema.require_id_types(
+                state, {side: id_type.sql for side, id_type in read.id_types.items()}
+            )
+        workspace = Workspace()
+        for name, grid in grids.items():
+            with noting():
+                usable_settings(name, grid, read.data, workspace)
+        for similarity in workspace.similarities():
+            with noting():
+                _ = similarity.analysis
+        models = [candidate.model for grid in grids.values() for candidate in grid]
+        found |= profile.profile(read.data, config.list_options, models)
+    return found | {"problems": [config.scrub(problem) for problem in dict.fromkeys(problems)]}

@@ -1,0 +1,168 @@
+"""recmill.toml. Loading it imports no numerical library."""
+
+import hashlib
+import json
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field, PrivateAttr, SecretStr, field_validator
+
+from ..core.errors import InputError
+from ..core.gate import Gate
+from ..core.settings import Clock, Evaluation, ListOptions, Settings
+from ..sql.connect import open_database, secrets
+from ..sql.database import Database
+from ..sql.ledger import Ledger
+from ..sql.settings import Described, Interactions, RuleSources, Sources
+
+if TYPE_CHECKING:
+    from ..core.evaluation.trials import Candidate
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+class Output(ListOptions):
+    keep: int = Field(default=3, ge=1)
+    """How many published trainings to keep for `rollback`. The live one always stays."""
+
+
+class Schedule(Settings):
+    run: str | None = None
+    """A cron expression for training, such as `0 2 * * *`."""
+    refresh: str | None = None
+    """A cron expression for refreshing, such as `0 * * * *`."""
+    evaluate: str | None = None
+    """A cron expression for comparing the models."""
+    time_zone: str | None = None
+    """The zone of the cron expressions. Unset: the config's `time_zone`."""
+    stale_after_hours: float = Field(default=48.0, gt=0)
+    """`recmill status` fails once the live run is older than this."""
+
+
+class Config(Clock):
+    name: str
+    """The prefix of every table written: lower-case letters, digits and single underscores, 30 at most."""
+    database: SecretStr
+    """The source's SQLAlchemy URL. A relative file path starts from the config's folder."""
+    output_database: SecretStr | None = None
+    """Where to publish. Unset: the source."""
+    output_schema: str | None = None
+    """An existing schema to publish in."""
+    state_dir: str = ".recmill"
+    """The folder for models and reusable stages."""
+    interactions: Interactions
+    items: Described = Described()
+    users: Described = Described()
+    models: dict[str, dict[str, Any]] = Field(default={})
+    output: Output = Output()
+    evaluation: Evaluation = Evaluation()
+    rules: RuleSources = RuleSources()
+    gate: Gate = Gate()
+    schedule: Schedule = Schedule()
+    _path: Path = PrivateAttr(Path("recmill.toml"))
+
+    @field_validator("name")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name) or len(name) > 30:
+            raise ValueError("use up to 30 lower-case letters, digits and single underscores, starting with a letter")
+        return name
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Config":
+        path = Path(path).resolve()
+        try:
+            content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {path}: {error.strerror}. Pass --config, or write one with `recmill init URL`."
+            ) from None
+        except ValueError as error:
+            raise InputError(f"{path} is not valid TOML in UTF-8: {error}. Correct it.") from None
+        config = cls.parse(_expanded(content))
+        config._path = path
+        return config
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+    @property
+    def state_path(self) -> Path:
+        return self._path.parent / Path(self.state_dir).expanduser() / self.name
+
+    @property
+    def sources(self) -> Sources:
+        return Sources(self.interactions, self.users, self.items, self.rules, self.clock(self))
+
+    @property
+    def list_options(self) -> ListOptions:
+        return ListOptions(**self.output.model_dump(exclude={"keep"}))
+
+    def with_protocol(self, protocol: str | None) -> "Config":
+        if protocol is None:
+            return self
+        return self.but(evaluation=Evaluation.parse(self.evaluation.model_dump() | {"protocol": protocol}))
+
+    def source(self) -> Database:
+        return open_database(self.database.get_secret_value(), self._path.parent)
+
+    def ledger(self) -> Ledger:
+        address = self.output_database
+        database = (
+            open_database(address.get_secret_value(), self._path.parent, "output_database")
+            if address
+            else self.source()
+        )
+        return Ledger(database, self.name, self.output_schema, may_create=address is not None)
+
+    def scrub(self, text: str) -> str:
+        hidden = [*secrets(self.source().url), *secrets(self.ledger().database.url)]
+        for secret in hidden + ([self.gate.webhook.get_secret_value()] if self.gate.webhook else []):
+            text = text.replace(secret, "***")
+        return text
+
+    def grids(self) -> dict[str, list["Candidate"]]:
+        """The settings to try for each key of [models]."""
+        from ..core.evaluation.trials import Candidate
+        from ..core.models.registry import expand
+
+        plan = self.evaluation
+        return {
+            name: [Candidate(model) for model in expand(section, f"models.{name}", plan.trials, plan.seed)]
+            for name, section in self.models.items()
+        }
+
+    def key(self, *sections: str) -> str:
+        """Changes with any setting that shapes the data, the models or the lists, or with one in `sections`."""
+        shaping = {
+            "time_zone",
+            "time_format",
+            "interactions",
+            "items",
+            "users",
+            "models",
+            "output",
+            "evaluation",
+            *sections,
+        }
+        content = self.model_dump(mode="json", include=shaping, exclude={"output": {"keep"}}, exclude_defaults=True)
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _expanded(value: Any, key: str = "") -> Any:
+    """With ${NAME} taken from the environment, except in SQL."""
+
+    def variable(found: re.Match[str]) -> str:
+        if found[1] not in os.environ:
+            raise InputError(f"`{key}` uses ${{{found[1]}}}, which is not set. Export it before running recmill.")
+        return os.environ[found[1]]
+
+    if isinstance(value, dict):
+        return {name: _expanded(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_expanded(item, key) for item in value]
+    return _VARIABLE.sub(variable, value) if isinstance(value, str) and key != "query" else value

@@ -1,0 +1,45 @@
+"""Times as they are typed on the command line or into Prefect."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from ..core.errors import InputError
+from .config import Config
+
+MAX_DATES = 2000
+_UNITS = {"h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=1)}
+
+
+def instant(text: str | None, config: Config) -> datetime:
+    """Now, if there is no text."""
+    return datetime.now(UTC) if text is None else _local(text, config).astimezone(UTC)
+
+
+def _local(text: str, config: Config) -> datetime:
+    try:
+        time = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise InputError(f"'{text}' is not a time. Write 2024-03-31 or 2024-03-31T02:00.") from None
+    return time if time.tzinfo else time.replace(tzinfo=ZoneInfo(config.sources.event_clock.time_zone or "UTC"))
+
+
+def as_of(text: str | None, config: Config) -> datetime:
+    time = instant(text, config)
+    if time > datetime.now(UTC) + timedelta(minutes=5):
+        raise InputError(
+            f"The as-of time {text} is in the future, and every run until then would be older. Leave it out."
+        )
+    return time
+
+
+def backfill_dates(first: str, last: str, every: str, config: Config) -> list[datetime]:
+    """Both ends included; steps follow the local calendar."""
+    if not (found := re.fullmatch(r"([1-9]\d{0,5})\s*([hdw])", every.strip().lower())):
+        raise InputError(f"'{every}' is not a step. Write a number with h, d or w, such as 7d.")
+    start, stop, step = _local(first, config), _local(last, config), int(found[1]) * _UNITS[found[2]]
+    if not 0 <= (steps := (stop - start) // step) < MAX_DATES:
+        raise InputError(
+            f"A backfill takes 1 to {MAX_DATES:,} dates, from the earlier to the later. Check --from, --to and --every."
+        )
+    return list(dict.fromkeys([*((start + step * n).astimezone(UTC) for n in range(steps + 1)), as_of(last, config)]))

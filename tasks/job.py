@@ -1,0 +1,149 @@
+"""One run in progress: the handle that stages pass along, so that Prefect never walks or stores the data."""
+
+import json
+import time
+import traceback
+import urllib.request
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from threading import Thread
+from typing import Any
+
+from ..core.data.dataset import Dataset
+from ..core.data.events import Horizon
+from ..core.data.times import microseconds
+from ..core.edition import Change, Edition
+from ..core.errors import RecmillError, RefusedError
+from ..core.evaluation.comparison import Comparison
+from ..core.recommender import Recommender
+from ..core.workspace import Workspace
+from ..sql.ledger import FAILED, REFUSED, Forgotten, Run
+from ..sql.reading import Ingested, ingest
+from .config import Config
+from .state_folder import Choice, StateFolder
+
+# Told of each stage's start, progress and end: (stage, text, seconds if it has ended).
+Listener = Callable[[str, str, float | None], None]
+listeners: list[Listener] = []
+_started_early: dict[tuple[Path, str, datetime], "Job"] = {}
+
+
+class Job:
+    ingested: Ingested
+    comparison: Comparison
+    recommender: Recommender
+    edition: Edition
+    changes: dict[str, Change]  # of a refresh
+    summary: dict[str, Any]
+    base: Run  # the run that a refresh builds on
+
+    def __init__(self, config: Config, kind: str, as_of: datetime) -> None:
+        self.config, self.kind, self.as_of, self.trained_as_of = config, kind, as_of, as_of
+        self.source, self.ledger, self.grids = config.source(), config.ledger(), config.grids()
+        self.folder = StateFolder(config.state_path)
+        self.workspace = Workspace(self.folder.analyses)
+        self.resources = ExitStack()
+        self.forgotten = Forgotten()
+        self.run_id = 0
+        self.force = self.retune = False
+        self.stage = self.model_key = ""
+        self.new_choice: Choice | None = None
+        self.early_read: Future[Ingested] | None = None
+        self.seconds: dict[str, float] = {}
+        self.details: dict[str, Any] = {"notes": [], "facts": {}, "gate": []}
+
+    @property
+    def data(self) -> Dataset:
+        return self.ingested.data
+
+    def say(self, text: str, seconds: float | None = None) -> None:
+        for listener in listeners:
+            listener(self.stage, text, seconds)
+
+    def read(self, like: Dataset | None = None) -> Ingested:
+        with self.ledger.guarded():
+            if self.ledger.exists():
+                self.forgotten = self.ledger.forgotten()
+        horizon = Horizon(microseconds(self.as_of), self.kind == "backfill", self.forgotten)
+        return ingest(self.source, self.ledger.database, self.config.sources, horizon, like)
+
+    def record(self) -> dict[str, Any]:
+        """The columns of the run's row that are known so far."""
+        counts = {key: self.details["facts"].get(key) for key in ("events", "users", "items", "recommendations")}
+        dropped = dict(self.data.dropped) if hasattr(self, "ingested") else None
+        return counts | {
+            "as_of": self.as_of,
+            "dropped": dropped,
+            "stage_seconds": self.seconds,
+            "details": self.details,
+        }
+
+    def harmless(self, error: Exception) -> Exception:
+        """The error, or if it would show a password, its text without."""
+        text = str(error) if isinstance(error, RecmillError) else "".join(traceback.format_exception(error))
+        if isinstance(error, OSError | MemoryError):
+            return RecmillError(
+                self.config.scrub(
+                    f"The machine failed in {self.stage}: {error or 'out of memory'}. Free space or fix rights, and run again."
+                )
+            )
+        if isinstance(error, RecmillError):
+            return type(error)(self.config.scrub(text))
+        return error if self.config.scrub(text) == text else RecmillError(self.config.scrub(text))
+
+
+def start_early(config: Config, kind: str, as_of: datetime) -> None:
+    """Begin reading now, while Prefect starts. The ingest stage takes the result."""
+    job = _started_early[config.path, kind, as_of] = Job(config, kind, as_of)
+    job.early_read = Future()
+
+    def read(result: Future[Ingested] = job.early_read) -> None:
+        try:
+            start, found = time.perf_counter(), job.read()
+            job.seconds["ingest"] = time.perf_counter() - start
+            result.set_result(found)
+        except BaseException as error:
+            result.set_exception(error)
+
+    Thread(target=read, daemon=True).start()
+
+
+@contextmanager
+def running(path: str | Path, kind: str, as_of: datetime, force: bool = False, retune: bool = False) -> Iterator[Job]:
+    """Whatever ends the run early goes into its record, and to the webhook."""
+    job = _started_early.pop((Path(path).resolve(), kind, as_of), None) or Job(Config.load(path), kind, as_of)
+    job.force, job.retune = force, retune
+    with job.resources:
+        try:
+            yield job
+        except BaseException as error:
+            status = REFUSED if isinstance(error, RefusedError) else FAILED
+            text = job.config.scrub(str(error) if isinstance(error, RecmillError) else repr(error))
+            with suppress(Exception):  # the database may be the very thing that failed
+                job.ledger.fail(job.run_id, status, text, **job.record())
+            _call_webhook(job, status, text)
+            raise
+
+
+def _call_webhook(job: Job, status: str, error: str) -> None:
+    if not (webhook := job.config.gate.webhook):
+        return
+    name = job.config.name
+    event = {
+        "name": name,
+        "run_id": job.run_id,
+        "kind": job.kind,
+        "status": status,
+        "error": error,
+        "as_of": job.as_of.isoformat(),
+    }
+    body = json.dumps(event | {"text": f"recmill {name}: {job.kind} {job.run_id} {status}. {error}"}).encode()
+    try:
+        urllib.request.urlopen(
+            urllib.request.Request(webhook.get_secret_value(), body, {"Content-Type": "application/json"}), timeout=10
+        ).close()
+    except (OSError, ValueError) as failure:
+        job.say(f"The webhook could not be called ({type(failure).__name__}).", 0.0)

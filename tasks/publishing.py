@@ -1,0 +1,161 @@
+"""The stages from finished lists to live views."""
+
+from typing import Any
+
+import numpy as np
+from prefect.artifacts import create_markdown_artifact
+
+from ..core import training
+from ..core.data.times import microseconds
+from ..core.edition import first_edition
+from ..core.evaluation.hindsight import acting_users, score_lists
+from ..core.evaluation.splits import WARM
+from ..core.gate import Check, output_checks
+from ..core.overview import overview
+from ..core.recommender import Lists
+from ..core.resources import blocks
+from ..core.tables import KEYS, as_table
+from ..sql import lists
+from ..sql.ledger import DONE, HELD, PUBLISHED, RUNNING, SUPERSEDED, Run
+from ..sql.schema import KEPT
+from .building import catch_up
+from .gating import enforce, live_facts
+from .job import Job
+from .stage import stage
+from .state_folder import without
+from .summaries import as_markdown, run_summary
+
+_ROWS_AT_ONCE = 500_000
+
+
+@stage
+def gate(job: Job) -> str:
+    _check_output(job)
+    return f"{sum(check['passed'] for check in job.details['gate'])} of {len(job.details['gate'])} checks passed"
+
+
+def _check_output(job: Job) -> None:
+    job.details["facts"] |= job.edition.facts()
+    enforce(
+        job, output_checks(job.config.gate, job.details["facts"], {} if job.kind == "backfill" else live_facts(job))
+    )
+
+
+@stage
+def publish(job: Job) -> str:
+    with job.ledger.publishing():
+        if job.ledger.run(run_id=job.run_id, storage=KEPT):  # a retry, after a commit whose answer was lost
+            return "already done"
+        state, live, forgotten = job.ledger.state(), job.ledger.live(), job.ledger.forgotten()
+        has_forgotten = forgotten.digests != job.forgotten.digests
+        if job.kind == "refresh":
+            if has_forgotten or live is None or live.generation != job.base.generation:
+                job.ledger.finish(job.run_id, SUPERSEDED, **job.record())
+                return "skipped: a training, rollback or forget came in between"
+            return _write(job, job.base.generation, PUBLISHED, job.base.model, job.base.settings)
+        status = DONE if job.kind == "backfill" else HELD if state.pinned else PUBLISHED
+        if status == PUBLISHED and live and _must_catch_up(job, live):
+            job.as_of = live.as_of
+        if has_forgotten or job.as_of != job.trained_as_of:
+            _score_again(job)
+        choice = job.comparison.choice
+        settings = {cohort: {"name": pick.name, **pick.candidate.settings()} for cohort, pick in choice.items()}
+        return _write(job, job.run_id, status, choice[WARM].name, settings)
+
+
+def _must_catch_up(job: Job, live: Run) -> bool:
+    """Whether a refresh has published newer events while this run was training."""
+    if job.trained_as_of < live.trained_as_of:
+        finding = f"this run is as of {job.as_of:%Y-%m-%d %H:%M:%S}, before the live training's {live.trained_as_of:%Y-%m-%d %H:%M:%S}"
+        enforce(job, [Check("order", False, finding)])
+        return False
+    return job.as_of < live.as_of
+
+
+def _score_again(job: Job) -> None:
+    job.say("folding in what changed during the run")
+    forgotten = job.ledger.forgotten()
+    stored, job.edition = without(training.without_events(job.recommender), forgotten), without(job.edition, forgotten)
+    if job.kind == "run":
+        job.folder.save("models", job.model_key, stored)
+    catch_up(job, stored)
+    job.edition = first_edition(job.recommender, recommendations_only=job.kind == "backfill")
+    job.details["facts"]["events"] = len(job.data.events.user)
+    _check_output(job)
+
+
+def _write(job: Job, generation: int, status: str, model: str, settings: Any) -> str:
+    writer = lists.ListWriter(job.ledger, job.run_id, generation, job.ingested.id_types)
+    for name in ["recommendations"] if job.kind == "backfill" else KEYS:
+        if job.kind == "refresh":
+            writer.retire(name, getattr(job.data, KEYS[name][1]).ids.take(job.changes[name].retired))
+        new: Lists = job.changes[name].lists if job.kind == "refresh" else job.edition.lists[name]
+        for part in blocks(len(new.rows), _ROWS_AT_ONCE // new.columns.shape[1]):
+            job.say(f"{name}, {writer.rows:,} rows written")
+            writer.add(name, as_table(name, new.take(part), job.data))
+    if job.kind != "refresh":
+        writer.loaded()
+    job.ledger.update(job.run_id, model_key=job.model_key)
+    job.folder.save("overviews", job.run_id, overview(job.data, job.edition.lists["recommendations"]))
+    if job.kind != "backfill":
+        job.folder.save("editions", job.folder.edition_key(job.ledger.run(run_id=job.run_id)), job.edition)
+    if job.new_choice:
+        job.folder.save("choices", "last", job.new_choice)
+    job.details["shape"] = job.config.key()
+    outcome = {"model": model, "settings": settings, "rows_written": writer.rows, "trained_as_of": job.trained_as_of}
+    job.ledger.finish(job.run_id, status, generation=generation, storage=KEPT, **outcome, **job.record())
+    return f"{writer.rows:,} rows" + (", not made live because an earlier run is pinned" if status == HELD else "")
+
+
+@stage
+def hindsight(job: Job) -> str | None:
+    """Score the previous training's lists against what its users have done since."""
+    earlier = [
+        run for run in job.ledger.runs(kind="run", status=PUBLISHED, storage=KEPT) if run.as_of < job.trained_as_of
+    ]
+    if not earlier or job.data.events.time is None:
+        return None
+    run, data, options = earlier[0], job.data, job.config.list_options
+    split = acting_users(data, microseconds(run.as_of), options.repeat_items, job.config.evaluation)
+    users = np.concatenate([np.empty(0, int), *(cases.rows for cases in split.cases.values())])
+    rows = lists.lists_of(
+        job.ledger, run, job.ingested.id_types["user"].convert(data.users.ids.take(users)).to_pylist()
+    )
+    visitors = [row.item_id for row in lists.popular_of(job.ledger, run)]
+    measurements = score_lists(
+        split,
+        [(row.user_id, row.position, row.item_id) for row in rows],
+        visitors,
+        run.model,
+        run.details["facts"]["top_n"],
+    )
+    job.ledger.record_metrics(run.run_id, map(vars, measurements))
+    return f"scored run {run.run_id} on {len(users):,} users who have acted since" if len(users) else None
+
+
+@stage
+def tidy(job: Job) -> None:
+    ledger = job.ledger
+    with ledger.publishing():
+        if job.kind == "backfill":
+            repeats = [
+                run for run in ledger.runs(kind="backfill", storage=KEPT, as_of=job.as_of) if run.run_id != job.run_id
+            ]
+            lists.remove(ledger, [run.run_id for run in repeats])
+        elif job.kind == "run":
+            lists.expire(ledger, job.config.output.keep)
+        kept = ledger.kept()
+        heads = {run.generation: run for run in reversed(kept)}
+        job.folder.tidy(kept, heads.values(), training=job.kind == "run")
+
+
+@stage
+def conclude(job: Job) -> None:
+    """Complete the run's record, and leave its summary with Prefect."""
+    if job.ledger.run(run_id=job.run_id, status=RUNNING):
+        picks = job.comparison.choice
+        job.ledger.finish(job.run_id, DONE, model=picks[WARM].name, **job.record())
+    else:
+        job.ledger.update(job.run_id, stage_seconds=job.seconds)
+    job.summary = run_summary(job.ledger, job.ledger.run(run_id=job.run_id))
+    create_markdown_artifact(as_markdown(job.summary), f"recmill-{job.config.name.replace('_', '-')}-{job.kind}")

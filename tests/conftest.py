@@ -1,0 +1,53 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from recmill.flows.local_server import prefect_server
+from tests.support import data, servers
+from tests.support.project import Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def prefect(tmp_path_factory):
+    """One real server for every flow that the tests run."""
+    os.environ.pop("PREFECT_API_URL", None)
+    os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
+    with prefect_server() as wait:
+        yield wait()
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with servers.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    with servers.MariaDB() as server:
+        yield server
+
+
+@pytest.fixture
+def project(tmp_path, prefect):
+    """On SQLite."""
+    return Project(tmp_path)
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "mysql"])
+def anywhere(request, tmp_path, prefect):
+    """A project on each database that takes output."""
+    return Project(
+        tmp_path, None if request.param == "sqlite" else request.getfixturevalue(request.param).new_database()
+    )
+
+
+@pytest.fixture
+def real_data():
+    if not data.FOLDER.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no data sets in {data.FOLDER}; set RECMILL_DATA")
+    return data
