@@ -57,8 +57,9 @@ class Half:
     def pull(self) -> Pull:
         return Pull()
 
-    def update_maps(self, other: Array) -> None:
-        """Refit `maps` to the present factors."""
+    def update_maps(self, other: Array) -> float:
+        """Refit `maps`; returns how far that lowered the interaction term."""
+        return 0.0
 
     def sweep(self, other: Array, steps: int, overshoot: float = 0.0) -> float:
         """Lower the objective in these factors; returns by how much.

@@ -163,6 +163,11 @@ class Alternating(Model):
             before = previous.data.items.find(data.items.ids, "item ids")
             known = np.flatnonzero((before >= 0) & previous.is_trained[before])
             items.factors[known, : previous.factors.shape[1]] = previous.centred_factors[before[known]]
+            for half, maps in ((users, previous.maps["user"]), (items, previous.maps["item"])):
+                for name, values in half.maps.items():
+                    if name in maps and maps[name].shape == values.shape:
+                        values[:] = maps[name] * (values != 0)
+            self.solve(users, items.factors)
         return users, items
 
     def train(self, users: Half, items: Half) -> int:
@@ -174,7 +179,7 @@ class Alternating(Model):
             fallen, last = 0.0, done == self.iterations or fallen <= enough
             for half, other in ((users, items), (items, users)):
                 fallen += half.sweep(other.factors, self.steps or EXACT, 0.5 if self.steps and not last else 0.0)
-                half.update_maps(other.factors)
+                fallen += half.update_maps(other.factors)
             if not np.isfinite(fallen):
                 raise DivergedError(f"The fit of {self.describe()} diverged. Scale the values down.")
         return done

@@ -64,8 +64,9 @@ class CollectiveHalf(Half):
         missing = sparse_hstack([side.features.missing[:, side.patchy] for side in self.sides.values()])
         return Pull(sum(right_sides[1:], right_sides[0]), sum(grams[1:], grams[0]), missing, missing_grams)
 
-    def update_maps(self, other: Array) -> None:
+    def update_maps(self, other: Array) -> float:
         self.maps.update({name: side.best_map(self.factors) for name, side in self.sides.items()})
+        return 0.0
 
 
 @storable

@@ -12,7 +12,9 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
 from pydantic import Field, model_validator
+from scipy.sparse.csgraph import connected_components
 
 from ..data.dataset import Dataset, Side
 from ..data.features import Features
@@ -93,12 +95,22 @@ class PureSVD(Model):
             sigma, right, _, user_right, left = _decompose(by_user, by_item, user_root, item_root, self.rank, self.seed)
         else:
             sigma, user_right, left, right, _ = _decompose(by_item, by_user, item_root, user_root, self.rank, self.seed)
-        # Items cut off from everything the factors describe hold only rounding error, which must not be ranked.
-        left[row_lengths(left * sigma) < 1e-6 * lengths * scales] = 0
-        right[row_lengths(right) < 1e-7] = 0
+        noise = _cut_off(by_user, (row_lengths(left * sigma) <= 1e-4 * lengths * scales) & (lengths > 0))
+        left[noise], right[noise & (row_lengths(right) < 1e-4)] = 0, 0
         item_loadings = product(csr(data.items.features.matrix.T), right)
         user_loadings = product(csr(data.users.features.matrix.T), user_right)
         return FittedSVD(self, data, left, right, sigma, scales, item_loadings, user_loadings)
+
+
+def _cut_off(interactions: Sparse, faint: Array) -> Array:
+    """The items of disconnected parts that the factors miss altogether. Their rows hold only the solver's error."""
+    if not faint.any():
+        return faint
+    users, items = interactions.shape
+    pointers = np.append(np.zeros(items, interactions.indptr.dtype), interactions.indptr)
+    graph = sp.csr_array((interactions.data, interactions.indices, pointers), shape=(users + items,) * 2)
+    part = connected_components(graph, directed=False)[1][:items]
+    return ~np.isin(part, part[~faint])
 
 
 class _Root:

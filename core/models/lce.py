@@ -13,7 +13,7 @@ from pydantic import Field
 
 from ..data.dataset import Dataset
 from ..data.features import Features
-from ..linalg.matrices import Array, csr, inner, product, scale_rows
+from ..linalg.matrices import Array, csr, entries_where, entry_rows, inner, product, scale_rows
 from ..similarity import Recipe, expanded
 from ..storage import storable
 from ..workspace import Workspace
@@ -50,8 +50,7 @@ class Lce(Model):
 
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedLce:
         known = data.item_counts > 0
-        features = csr(scale_rows(data.items.features.matrix, known))
-        features.eliminate_zeros()
+        features = entries_where(data.items.features.matrix, known[entry_rows(data.items.features.matrix)])
         graph = csr((len(known), len(known)))
         if self.beta and features.nnz:
             nearest = expanded(replace(data.items.features, matrix=features), Recipe("cosine", neighbours=10))

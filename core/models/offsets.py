@@ -31,14 +31,12 @@ class OffsetHalf(Half):
     def pull(self) -> Pull:
         return Pull(scale_rows(self._prior() * self.penalty.astype(np.float32), self.scales))
 
-    def update_maps(self, other: Array) -> None:
+    def update_maps(self, other: Array) -> float:
         mapping, active = self.maps["features"], self.entries.active
         if self.mixed.stop:
             offsets = scale_rows(rows_of(self.factors, active)[:, self.mixed], np.sqrt(self.scales[active]))
             mapping[:, self.mixed] = self._ridge.coefficients(offsets)
-        if self.tied.stop > self.tied.start:
-            mapping[:, self.tied] += self._tied_step(other)
-            self._prior()
+        return self._tied_step(other) if self.tied.stop > self.tied.start else 0.0
 
     def _prior(self) -> Array:
         """G C, which it also copies into the attribute-only columns."""
@@ -52,7 +50,7 @@ class OffsetHalf(Half):
         design = scale_rows(self.features[active], np.sqrt(self.scales[active]))
         return Ridge(design, self.map_penalty / self.penalty[0], 1e-5 if self.steps == EXACT else 1e-2)
 
-    def _tied_step(self, other: Array) -> Array:
+    def _tied_step(self, other: Array) -> float:
         across, current = csr(self.features.T), self.maps["features"][:, self.tied]
 
         def curvature(flat: Array) -> Array:
@@ -66,7 +64,10 @@ class OffsetHalf(Half):
         by_row = self.entries.matrix.astype(bool) @ energy + self.entries.implicit * energy.sum(axis=0)
         diagonal = ((across * across) @ by_row + self.map_penalty).astype(np.float32).reshape(-1, 1)
         steps = min(4 * self.steps, 200)
-        return conjugate_gradients(curvature, slope.reshape(-1, 1), diagonal, steps, 1e-5).reshape(current.shape)
+        change = conjugate_gradients(curvature, slope.reshape(-1, 1), diagonal, steps, 1e-5).reshape(current.shape)
+        current += change
+        self._prior()
+        return float(np.vdot(change, slope))
 
 
 @storable

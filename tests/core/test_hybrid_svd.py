@@ -72,12 +72,15 @@ def test_the_papers_cold_start_maps():
 
 
 def test_a_similar_item_outranks_an_unrelated_one_where_pure_svd_ties():
-    # Items 2 and 3 have the same users, but only item 2 shares a feature with item 0, which the last user has.
-    interactions = np.array([[1, 1, 0, 0], [0, 1, 1, 1], [1, 1, 1, 1], [0, 0, 1, 1], [1, 0, 0, 0]])
-    data = Dataset.from_matrices(interactions, np.array([[1, 0, 0], [0, 1, 0], [1, 0, 0], [0, 0, 1]]))
-    pure, hybrid = scores(PureSVD(rank=2).fit(data))[-1], scores(HybridSVD(rank=2, alpha=0.5).fit(data))[-1]
-    assert pure[2] == pytest.approx(pure[3], abs=1e-6)
-    assert hybrid[2] > hybrid[3] + 0.01
+    # After the paper's Table 1. The newcomer has items 0, 3 and 4, and item 4 is like item 2.
+    interactions, features = (
+        np.array([[1, 0, 1, 1, 0], [1, 1, 0, 1, 0], [1, 0, 0, 1, 0]]),
+        np.array([[0, 0, 1, 0, 1]]).T,
+    )
+    data, newcomer = (Dataset.from_matrices(rows, features) for rows in (interactions, np.array([[1, 0, 0, 1, 1]])))
+    pure, hybrid = (scores(model.fit(data).on(newcomer))[0] for model in (PureSVD(rank=2), HybridSVD(rank=2)))
+    assert pure[2] == pytest.approx(pure[1], abs=1e-6)
+    assert hybrid[2] > hybrid[1] + 0.1
 
 
 def test_a_lower_rank_is_a_truncation():

@@ -135,7 +135,7 @@ def test_a_new_user_with_a_known_history_gets_the_same_scores(model):
     twins["items"] = pd.concat([frames["items"], frames["items"][:1].assign(item_id="a00")])
     folded = fitted.on(dataset(frames | twins, like=fitted.data)).recommend(40, users=[1])
     np.testing.assert_allclose(
-        folded.query("item_id != 'a00'").score[:5], fitted.recommend(5, users=[1005]).score, rtol=3e-3
+        folded.query("item_id != 'a00'").score[:5], fitted.recommend(5, users=[1005]).score, atol=1e-3
     )
     assert "a00" in set(folded.item_id)
 

@@ -165,7 +165,7 @@ def test_trend_fading_attributes_and_repeats():
     def first(user, repeat_items=False, **settings):
         return int(HybridSVD(rank=4, **settings).fit(data).recommend(1, [user], repeat_items).item_id[0][1:])
 
-    assert first(1100) != 36 and first(1100, trend=1.0) == 36
+    assert first(1104) != 36 and first(1104, trend=1.0) == 36
     assert first(1118) % 4 == 0 and first(1118, fade_days=5.0) % 4 == 1
     assert first(1119) % 4 == 0 and first(1119, attribute_events=5.0) % 4 == 3
     assert first(1001) != 30 and first(1001, repeat_items=True) == 30

@@ -74,3 +74,55 @@ def generated(users: int = 70_000, items: int = 10_000, pairs: int = 5_000_000, 
     attributes = np.hstack([np.eye(10)[random.integers(10, size=users)] for _ in range(3)])
     matrix = sp.csr_array((values, (user, item)), shape=(users, items))
     return Dataset.from_matrices(matrix, genres, attributes, feedback="ratings" if ratings else "implicit")
+
+
+def tables(name: str) -> dict[str, pd.DataFrame]:
+    return {
+        stem: read(name, stem)
+        for path in (FOLDER / name).glob("*.csv.gz")
+        if (stem := path.name.removesuffix(".csv.gz"))
+    }
+
+
+def renamed_tables(name: str) -> dict[str, pd.DataFrame]:
+    return {new: read(name, old).set_axis(columns, axis=1) for old, (new, columns) in RENAMED[name].items()}
+
+
+_EVENTS = '[interactions]\ntable = "interactions"\nuser = "user_id"\nitem = "item_id"\n'
+_ITEMS, _USERS = '[items]\ntable = "items"\nid = "item_id"\n', '[users]\ntable = "users"\nid = "user_id"\n'
+_RATED, _GENRES = 'value = "rating"\nfeedback = "ratings"\n', 'genres = { kind = "tags", separator = "|" }'
+_TAGS = 'tag_tables = [{ table = "item_tags", id = "item_id", tag = "tag" }]\n'
+_BOOKS = 'features = { title = "text", author = "category", publisher = "category", year = "number" }\n'
+CONFIGS = {
+    "online-retail": f'{_EVENTS}time = "timestamp"\nvalue = "quantity"\n{_ITEMS}label = "description"\n'
+    f'features = {{ description = "text", median_price = "number" }}\n{_USERS}features = {{ country = "category" }}\n',
+    "ml-100k": f'{_EVENTS}{_RATED}time = "timestamp"\n{_ITEMS}label = "title"\nfeatures = {{ {_GENRES}, release_date = "number" }}\n'
+    f'{_USERS}features = {{ age = "number", gender = "category", occupation = "category" }}\n',
+    "ml-1m": f'{_EVENTS}{_RATED}{_ITEMS}label = "title"\n'
+    f'features = {{ {_GENRES}, year = "number", cast = "tags", director = "tags", writer = "tags", tmdb_genres = "tags" }}\n'
+    f'{_USERS}features = {{ age = "category", gender = "category", occupation = "category" }}\n',
+    "lastfm-2k": f'{_EVENTS}value = "plays"\n{_ITEMS}label = "name"\n{_TAGS}'
+    '[users]\nsimilarity = { table = "user_friends", left = "user_id", right = "friend_id" }\n',
+    "amazon-beauty": f"{_EVENTS}[items]\n{_TAGS}",
+    # Only some books are described, so the catalogue is every book that is either described or read.
+    "book-crossing": f'{_EVENTS}[items]\nid = "item_id"\n{_BOOKS}'
+    'query = "SELECT * FROM (SELECT item_id FROM interactions UNION SELECT item_id FROM items) ids LEFT JOIN items USING (item_id)"\n',
+}
+RENAMED = {
+    "online-retail": {
+        "interactions": ("Sales", ["Buyer No", "StockCode", "Qty", "UnitPrice", "InvoiceDate", "InvoiceNo"]),
+        "items": ("Goods", ["Code", "Text", "Cost"]),
+        "users": ("Accounts", ["No", "Land"]),
+    },
+    "ml-100k": {
+        "interactions": ("log", ["a", "b", "verdict", "secs"]),
+        "items": ("pictures", ["id", "heading", "premiere", "kinds"]),
+        "users": ("folk", ["id", "age", "sex", "trade", "zip"]),
+    },
+    "lastfm-2k": {
+        "interactions": ("scrobbles", ["listener", "band", "n"]),
+        "items": ("acts", ["id", "called"]),
+        "item_tags": ("act_keywords", ["act", "word", "votes"]),
+        "user_friends": ("follows", ["source", "target"]),
+    },
+}

@@ -1,0 +1,159 @@
+"""Real processes: readers, kills, outages, schedules and workers."""
+
+import json
+import os
+import subprocess
+import sys
+import urllib.request
+from datetime import datetime
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support import drills, servers
+from tests.support.project import FIXED, SHOP, Project
+from tests.support.servers import free_port, wait_for
+
+ROOT = Path(__file__).parents[2]
+
+
+def api(address, path, body=None):
+    request = urllib.request.Request(
+        f"{address}/api/{path}", json.dumps(body or {}).encode(), {"Content-Type": "application/json"}
+    )
+    with urllib.request.urlopen(request) as response:
+        return json.load(response)
+
+
+def no_server(tmp_path):
+    return {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"} | {
+        "PREFECT_HOME": str(tmp_path / "prefect")
+    }
+
+
+def published(project):
+    return "shop_runs" in project.tables() and project.sql("SELECT as_of FROM shop_runs WHERE status = 'published'")
+
+
+def assert_ends_with_its_children(process, stop):
+    children = psutil.Process(process.pid).children(recursive=True)
+    stop()
+    output = process.communicate(timeout=60)
+    wait_for(
+        lambda: not any(child.is_running() and child.status() != "zombie" for child in children), "children to end", 30
+    )
+    return output
+
+
+def test_a_reader_never_sees_an_empty_partial_or_mixed_list(anywhere):
+    drills.reader_during_publications(anywhere, 10)
+
+
+def test_sigkill_loses_nothing(anywhere):
+    assert drills.killed_runs(anywhere, 3) >= 1
+
+
+def test_the_server_stops_mid_write(prefect, tmp_path):
+    with servers.Postgres() as server:
+        drills.server_stopped_mid_write(Project(tmp_path, server.new_database()), server, long_outage=False)
+
+
+def test_two_first_runs_at_once(anywhere):
+    processes = [anywhere.shop().spawn("run", "--as-of", "2024-05-01"), anywhere.spawn("run", "--as-of", "2024-05-01")]
+    assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0]
+    first, second = anywhere.sql("SELECT started_at, finished_at FROM shop_runs ORDER BY run_id")
+    assert first[1] <= second[0] and len(anywhere.lists()) == 120
+
+
+def test_prefect_shows_the_stages_the_summary_and_a_refusal(project, prefect):
+    project.shop().call("run")
+    project.sql("DELETE FROM events WHERE user_id > 1005")
+    project.call("run", expect=3)
+    refused, done = api(prefect, "flow_runs/filter", {"sort": "START_TIME_DESC", "limit": 2})
+    assert (done["state_type"], refused["state_type"]) == ("COMPLETED", "FAILED") and "volume" in refused["state"][
+        "message"
+    ]
+    ours = {"flow_runs": {"id": {"any_": [done["id"]]}}}
+    stages = {"ingest", "similarity", "cholesky", "train", "evaluate", "score", "gate", "publish"}
+    wait_for(
+        lambda: (
+            stages
+            <= {
+                run["name"].split("-")[0]
+                for run in api(prefect, "task_runs/filter", ours)
+                if run["state_type"] == "COMPLETED"
+            }
+        ),
+        "tasks",
+    )
+    assert "run 1: published" in api(prefect, "artifacts/filter", ours)[0]["data"]
+
+
+def test_with_no_server_a_run_starts_its_own_quietly_and_leaves_none_behind(project, tmp_path):
+    result = project.shop().command("run", env=no_server(tmp_path))
+    assert [line.split()[0] for line in result.err.splitlines()] == [
+        "ingest",
+        "similarity",
+        "train",
+        "score",
+        "gate",
+        "publish",
+    ]
+    records = Project(tmp_path, f"sqlite:///{tmp_path}/prefect/prefect.db")
+    assert records.sql("SELECT state_type, COUNT(*) FROM task_run GROUP BY 1") == [("COMPLETED", 12)]
+    process = project.spawn("run", env=no_server(tmp_path))
+    wait_for(psutil.Process(process.pid).children, "the server's process")
+    assert_ends_with_its_children(process, process.kill)
+
+
+def test_a_cron_slot_fires_through_serve_and_sigterm_stops_it(project, tmp_path):
+    project.shop(f'{FIXED}[schedule]\nrun = "* * * * *"\ntime_zone = "Asia/Tokyo"')
+    process = project.spawn("serve", "--port", free_port(), env=no_server(tmp_path), stderr=subprocess.STDOUT)
+    try:
+        as_of = wait_for(lambda: process.poll() is not None or published(project), "a scheduled run", 240)
+        wait_for(lambda: len(psutil.Process(process.pid).children()) == 1, "the run's process to end")
+    finally:
+        output, _ = assert_ends_with_its_children(process, process.terminate)
+    assert process.returncode == 0 and "Traceback" not in output, output
+    slot = datetime.fromisoformat(as_of[0][0])
+    assert (slot.second, slot.microsecond) == (0, 0)
+
+
+def test_the_shipped_deployments_run_on_a_worker(project, prefect, tmp_path):
+    project.shop()
+    api(prefect, "work_pools/", {"name": "recmill", "type": "process", "base_job_template": _process_template()})
+    environment, command = (
+        os.environ | {"RECMILL_CONFIG": str(project.config), "DO_NOT_TRACK": "1"},
+        [sys.executable, "-m", "prefect"],
+    )
+    deploy = [*command, "--no-prompt", "deploy", "--all", "--prefect-file", str(ROOT / "deployments" / "prefect.yaml")]
+    subprocess.run(deploy, env=environment, cwd=tmp_path, check=True)
+    deployments = {found["name"]: found["id"] for found in api(prefect, "deployments/filter")}
+    assert set(deployments) == {"run", "refresh", "evaluate", "backfill"}
+    api(prefect, f"deployments/{deployments['run']}/create_flow_run")
+    worker = subprocess.Popen(
+        [*command, "worker", "start", "--pool", "recmill"],
+        env=environment,
+        cwd=tmp_path,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    try:
+        wait_for(lambda: worker.poll() is not None or published(project), "the worker's run")
+        wait_for(lambda: not psutil.Process(worker.pid).children(), "the run's process to end")
+    finally:
+        output, _ = assert_ends_with_its_children(worker, worker.terminate)
+    assert len(project.lists()) == 120 and "Traceback" not in output, output
+
+
+def _process_template():
+    from prefect.workers.process import ProcessWorker
+
+    return ProcessWorker.get_default_base_job_template()
+
+
+@pytest.mark.parametrize("cron", ["", 'run = "every night"'])
+def test_serve_needs_a_real_schedule(project, cron):
+    assert "0 2 * * *" in project.configure(f"{SHOP}[schedule]\n{cron}").command("serve", expect=2).err
