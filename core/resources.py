@@ -80,6 +80,16 @@ def parallel(work: Callable[[T], R], parts: Iterable[T]) -> list[R]:
     return list(_pool(thread_count(), os.getpid()).map(work, parts))
 
 
+def ahead(items: Iterable[T]) -> Iterator[T]:
+    """Makes each item in another thread while the one before it is in use."""
+    source: Iterator[Any] = iter(items)
+    with ThreadPoolExecutor(1) as maker:
+        coming = maker.submit(next, source, None)
+        while (item := coming.result()) is not None:
+            coming = maker.submit(next, source, None)
+            yield item
+
+
 def blocks(count: int, size: int) -> list[slice]:
     size = max(1, size)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -55,6 +55,9 @@ table = "customers"
 id = "id"
 features = {{ interest = "category", age = "number" }}
 
+[output]
+new_item_slots = 1
+
 [evaluation]
 search_every_days = 0  # compare the models in every run
 

@@ -102,6 +102,14 @@ def value_kind(column: Seen) -> str | None:
     )
 
 
+def is_count(column: Seen) -> bool:
+    """Whole, positive and long-tailed, whatever it is called."""
+    values = as_numbers(column)
+    if values is None or column.refers_to or hints(column.name, f"{_ID_LIKE}|price|cost|amount|no|number"):
+        return False
+    return bool(np.all((values >= 1) & (values == np.round(values))) and values.mean() > 1.5 * np.median(values))
+
+
 def feature_of(column: Seen, role: str) -> tuple[Any, str]:
     """The feature's entry in a config, or None and why it is left out."""
     name, texts, count = column.name, column.texts, len(column.distinct)

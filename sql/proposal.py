@@ -22,6 +22,7 @@ from .guessing import (
     feature_of,
     hints,
     is_clear_time,
+    is_count,
     is_flag,
     is_time,
     value_kind,
@@ -151,6 +152,11 @@ def _interactions(log: Surveyed, user: Seen, item: Seen) -> list[str]:
         ratings = as_numbers(value)
         if value_kind(value) == "ratings" and ratings is not None and (ratings == 0).mean() > 0.3 and ratings.max() > 1:
             lines.append(_line("unrated", 0, "so many zeros probably mean seen, not rated"))
+    elif value := next(filter(is_count, others), None):
+        lines += [
+            _line("value", value.name, "looks like a count; remove it if it is not"),
+            _line("feedback", "implicit"),
+        ]
     return lines
 
 

@@ -181,11 +181,10 @@ def _publishable(side: Side, id_type: IdType, role: str, dropped: dict[str, int]
 def _catalogue(reader: Reader, section: str, side: Described) -> Catalogue:
     table = pa.table(reader.read(f"[{section}]", side, side.columns()), side.columns()) if side.is_given else None
     tags, links = [], None
-    for source in side.tag_tables:
-        name, taken = source.name or source.table or source.tag, [*side.features, *(found.name for found in tags)]
+    for name, source in side.named_tags().items():
         feature = Feature(kind="tags", weight=source.weight, components=source.components)
         columns = reader.read(f"{section}.tag_tables", source, [source.id, source.tag])
-        tags.append(TagTable(f"{name} {len(tags) + 1}" if name in taken else name, feature, *columns))
+        tags.append(TagTable(name, feature, *columns))
     if source := side.similarity:
         links = LinkTable(*reader.read(f"{section}.similarity", source, source.columns()), normalize=source.normalize)
     return Catalogue(side, table, tuple(tags), links)

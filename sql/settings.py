@@ -71,6 +71,13 @@ class Described(CatalogueColumns, Source):
     def may_be_absent(self) -> bool:
         return not self.columns()
 
+    def named_tags(self) -> dict[str, Tags]:
+        named: dict[str, Tags] = {}
+        for tags in self.tag_tables:
+            name = tags.name or tags.table or tags.tag
+            named[f"{name} {len(named) + 1}" if name in named or name in self.features else name] = tags
+        return named
+
     @model_validator(mode="after")
     def _has_id(self) -> Self:
         if self.is_given and not self.id:

@@ -7,7 +7,6 @@ from importlib.metadata import version
 from ..core import training
 from ..core.data.times import DAY, UNKNOWN, microseconds
 from ..core.edition import first_edition, next_edition
-from ..core.errors import InputError
 from ..core.evaluation import selection
 from ..core.evaluation.comparison import ROLES, Comparison, Pick
 from ..core.evaluation.splits import WARM
@@ -40,8 +39,7 @@ def fold_in(job: Job) -> str:
     """Read the data of now, laid out as the live model knows it."""
     live = job.ledger.require_live()
     job.base = job.ledger.head(live.generation)
-    if (job.base.details or {}).get("shape") != job.config.key():
-        raise InputError("The config has changed since the live model was trained. Run `recmill run`, or restore it.")
+    job.config.require_meaning(job.base)
     stored, job.edition = job.folder.published(job.base)
     job.as_of, job.trained_as_of, job.model_key = (
         max(job.as_of, job.base.as_of),

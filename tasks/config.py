@@ -12,10 +12,10 @@ from pydantic import Field, PrivateAttr, SecretStr, field_validator
 
 from ..core.errors import InputError
 from ..core.gate import Gate
-from ..core.settings import Clock, Evaluation, ListOptions, Settings
+from ..core.settings import Clock, Evaluation, Feedback, ListOptions, Settings
 from ..sql.connect import open_database, secrets
 from ..sql.database import Database
-from ..sql.ledger import Ledger
+from ..sql.ledger import Ledger, Run
 from ..sql.settings import Described, Interactions, RuleSources, Sources
 
 if TYPE_CHECKING:
@@ -135,6 +135,28 @@ class Config(Clock):
             name: [Candidate(model) for model in expand(section, f"models.{name}", plan.trials, plan.seed)]
             for name, section in self.models.items()
         }
+
+    def meaning(self) -> dict[str, Any]:
+        """What a trained model takes the data to mean. Sources may move and features be added without changing it."""
+        meaning = {
+            "interactions": self.interactions.model_dump(
+                include={*Feedback.model_fields, "user", "item", "value", "weights"}
+            )
+        }
+        for role, side in (("users", self.users), ("items", self.items)):
+            meaning |= {f"{role}.features.{name}": feature.model_dump() for name, feature in side.features.items()}
+            meaning |= {
+                f"{role}.tag_tables.{name}": tags.model_dump(include={"weight", "components"})
+                for name, tags in side.named_tags().items()
+            }
+        return meaning
+
+    def require_meaning(self, run: Run) -> None:
+        now = self.meaning()
+        if changed := [key for key, before in run.details["meaning"].items() if now.get(key) != before]:
+            raise InputError(
+                f"{changed[0]} has changed in the config since the live model was trained. Run `recmill run`, or restore it."
+            )
 
     def key(self, *sections: str) -> str:
         """Changes with any setting that shapes the data, the models or the lists, or with one in `sections`."""

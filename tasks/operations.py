@@ -38,6 +38,7 @@ def explain(config: Config, user: str, item: str | None) -> dict[str, Any]:
     ledger = config.ledger()
     with ledger.guarded():
         live = ledger.require_live()
+        config.require_meaning(live)
         stored, edition = StateFolder(config.state_path).published(ledger.head(live.generation))
         horizon = Horizon(microseconds(live.as_of), forgotten=ledger.forgotten())
     read = ingest(config.source(), ledger.database, config.sources, horizon, edition.frame)

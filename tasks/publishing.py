@@ -101,7 +101,7 @@ def _write(job: Job, generation: int, status: str, model: str, settings: Any) ->
         job.folder.save("editions", job.folder.edition_key(job.ledger.run(run_id=job.run_id)), job.edition)
     if job.new_choice:
         job.folder.save("choices", "last", job.new_choice)
-    job.details["shape"] = job.config.key()
+    job.details["meaning"] = job.base.details["meaning"] if job.kind == "refresh" else job.config.meaning()
     outcome = {"model": model, "settings": settings, "rows_written": writer.rows, "trained_as_of": job.trained_as_of}
     job.ledger.finish(job.run_id, status, generation=generation, storage=KEPT, **outcome, **job.record())
     return f"{writer.rows:,} rows" + (", not made live because an earlier run is pinned" if status == HELD else "")
@@ -113,7 +113,7 @@ def hindsight(job: Job) -> str | None:
     earlier = [
         run for run in job.ledger.runs(kind="run", status=PUBLISHED, storage=KEPT) if run.as_of < job.trained_as_of
     ]
-    if not earlier or job.data.events.time is None:
+    if not earlier or job.data.events.time is None or job.data.events.time.max() < microseconds(earlier[0].as_of):
         return None
     run, data, options = earlier[0], job.data, job.config.list_options
     split = acting_users(data, microseconds(run.as_of), options.repeat_items, job.config.evaluation)

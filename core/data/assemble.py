@@ -70,7 +70,7 @@ def assemble(
     del log, user, item
     if forgotten := int((events.user < 0).sum()):
         events, reading.dropped["forgotten user"] = events.take(events.user >= 0), forgotten
-    events = events.take(events.order(len(user_side), len(item_side)))
+    events = events.in_order(len(user_side))
     feedback = Feedback(**names.model_dump(include=set(Feedback.model_fields)))
     if names.weights and not names.transform:
         feedback = feedback.but(transform="log")
@@ -123,7 +123,7 @@ def _side(
             available[rows] = flags(table[names.available], f"{section} '{names.available}'")
         outcome = "never recommended" if role == "item" else "kept"
         reading.dropped[f"{role} not in {section} ({outcome})"] += int(
-            ((since == NEVER)[members] & (members >= 0)).sum()
+            np.count_nonzero(np.append(since == NEVER, False)[members])
         )
         cells = [Cells(name, feature, table[name], rows) for name, feature in names.features.items()]
         if names.label:

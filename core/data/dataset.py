@@ -10,8 +10,9 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from ..errors import InputError
-from ..kernels.pairs import combine, sorted_by
+from ..kernels.pairs import combine, count_keys, find_pairs, group_by_user, latest
 from ..linalg.matrices import Array, Sparse, column_counts, csr, entries_where, entry_rows, row_counts, with_values
+from ..resources import blocks, parallel
 from ..settings import Feedback, FeedbackKind, Transform
 from ..storage import storable
 from .columns import Column, from_values, positions
@@ -25,7 +26,7 @@ storable(Feedback)
 @storable
 @dataclass(frozen=True, eq=False)
 class Events:
-    """Sorted by user, then item."""
+    """A dataset holds them `in_order`: by user, then item."""
 
     user: Array
     item: Array
@@ -36,9 +37,27 @@ class Events:
         time, value = (None if column is None else column[rows] for column in (self.time, self.value))
         return Events(self.user[rows], self.item[rows], time, value)
 
-    def order(self, users: int, items: int) -> Array:
-        order = np.arange(len(self.user), dtype=np.int32)
-        return sorted_by(self.user, sorted_by(self.item, order, items), users)
+    def in_order(self, users: int) -> "Events":
+        starts, packed = group_by_user(self.user, self.item, users)
+        user = np.repeat(np.arange(users, dtype=np.int32), np.diff(starts))
+        item, time, value = (
+            None if column is None else np.empty_like(column) for column in (self.item, self.time, self.value)
+        )
+        assert item is not None
+
+        def finish(group: slice) -> None:
+            # A few users' events fit the cache, and with the user in the spare high bits one sort orders them all.
+            rows = slice(starts[group.start], starts[group.stop])
+            keys = packed[rows] | (user[rows] - group.start).astype(np.int64) << shift
+            keys.sort()
+            item[rows], source = (keys & (2**shift - 1)) >> 32, keys & (2**32 - 1)
+            for out, column in ((time, self.time), (value, self.value)):
+                if out is not None and column is not None:
+                    out[rows] = column[source]
+
+        shift = 32 + int(self.item.max(initial=0)).bit_length()
+        parallel(finish, blocks(users, min(1024, 2 ** (63 - shift))))
+        return Events(user, item, time, value)
 
 
 @storable
@@ -153,27 +172,24 @@ class Dataset:
         return self.feedback.feedback == "ratings"
 
     @cached_property
+    def _pairs(self) -> tuple[Array, Array, Array]:
+        return find_pairs(self.events.user, self.events.item, len(self.users))
+
+    @property
     def pair_starts(self) -> Array:
         """Where each pair's events begin, and where the last pair's end."""
-        user, item = self.events.user, self.events.item
-        begins = np.ones(len(user) + 1, bool)
-        begins[1:-1] = (user[1:] != user[:-1]) | (item[1:] != item[:-1])
-        return np.flatnonzero(begins)
+        return self._pairs[0]
 
     @cached_property
     def seen(self) -> Sparse:
         """Every pair with an event, holding its total or its rating; NaN if it has neither."""
-        events, starts = self.events, self.pair_starts
+        events, (starts, indptr, items) = self.events, self._pairs
         if events.value is None:
-            values = np.diff(starts)
+            values = np.subtract(starts[1:], starts[:-1], out=np.empty(len(items), np.float32), casting="unsafe")
         else:
             times = np.empty(0, np.int64) if events.time is None else events.time
             values = combine(starts, events.value, times, self.is_ratings)
-        by_user = np.searchsorted(events.user, np.arange(len(self.users) + 1, dtype=np.int32))
-        return csr(
-            (values.astype(np.float32, copy=False), events.item[starts[:-1]], np.searchsorted(starts, by_user)),
-            self.shape,
-        )
+        return csr((values, items, indptr), self.shape)
 
     @cached_property
     def ratings(self) -> Sparse:
@@ -217,7 +233,7 @@ class Dataset:
         """The latest time of each entry of `liked`."""
         if self.events.time is None or not self.seen.nnz:
             return np.full(self.liked.nnz, UNKNOWN)
-        return np.maximum.reduceat(self.events.time, self.pair_starts[:-1])[self.is_liked]
+        return latest(self.pair_starts, self.events.time, self.is_liked)
 
     @cached_property
     def timeline(self) -> tuple[int, int] | None:
@@ -269,7 +285,7 @@ class Dataset:
         past = self.keeping(self.events.time < time)
 
         def existing(side: Side, members: Array) -> Side:
-            exists = (side.since < time) | (np.bincount(members, minlength=len(side)) > 0)
+            exists = (side.since < time) | (count_keys(members, len(side)) > 0)
             return replace(side, eligible=side.eligible & exists)
 
         return replace(past, users=existing(past.users, past.events.user), items=existing(past.items, past.events.item))

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ..errors import InputError
 from ..linalg.matrices import Array
+from ..resources import ahead
 from ..settings import Clock, EventColumns
 from .columns import Column, fold, folded, numbers, plain, positions, present
 from .ids import clean_ids, same_type
@@ -63,7 +64,7 @@ def read_events(
     users, items = EventIds(f"Column '{names.user}'"), EventIds(f"Column '{names.item}'")
     times, values, rows, around_now = [], [], 0, np.zeros(2, int)
     now = microseconds(datetime.now(UTC))
-    for batch in batches:
+    for batch in ahead(batches):
         if (rows := rows + len(batch)) > MAX_EVENTS:
             raise InputError(f"There are more than {MAX_EVENTS:,} events. Limit or aggregate them in a query.")
         user, item = clean_ids(batch[names.user], users.what), clean_ids(batch[names.item], items.what)
@@ -95,7 +96,7 @@ def read_events(
             ids.dictionaries.append(encoded.dictionary)
             ids.codes.append(encoded.indices.to_numpy())
         if time is not None:
-            times.append(time[keep])
+            times.append(time if keep.all() else time[keep])
             dropped["no time (kept as old history)"] += int((times[-1] == UNKNOWN).sum())
         if value is not None:
             values.append(value[keep].astype(np.float32))

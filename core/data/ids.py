@@ -27,7 +27,8 @@ def clean_ids(column: Column, what: str) -> Column:
         except pa.ArrowInvalid:
             pass
     text = as_text(column, what)
-    return pc.if_else(pc.equal(pc.utf8_trim_whitespace(text), ""), None, text)
+    blank = pc.or_(pc.equal(pc.binary_length(text), 0), pc.utf8_is_space(text))
+    return pc.if_else(blank, None, text) if pc.any(blank).as_py() else text
 
 
 def same_type(columns: Sequence[Column], what: str) -> list[Column]:

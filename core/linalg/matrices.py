@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
+from ..kernels.pairs import count_keys
 from ..kernels.products import paired_dots, sparse_times_dense
 from ..kernels.simd import CHUNK
 from ..resources import balanced, parallel, shares
@@ -80,6 +81,9 @@ def row_counts(matrix: Sparse) -> Array:
 
 
 def column_counts(matrix: Sparse, weights: Array | None = None) -> Array:
+    """How many entries each column has, or the sum of their `weights`."""
+    if weights is None:
+        return count_keys(matrix.indices.astype(np.int32, copy=False), matrix.shape[1])
     return np.bincount(matrix.indices, weights, matrix.shape[1])
 
 

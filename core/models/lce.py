@@ -13,7 +13,7 @@ from pydantic import Field
 
 from ..data.dataset import Dataset
 from ..data.features import Features
-from ..linalg.matrices import Array, csr, entries_where, entry_rows, inner, product, scale_rows
+from ..linalg.matrices import Array, csr, entries_where, entry_rows, inner, product
 from ..similarity import Recipe, expanded
 from ..storage import storable
 from ..workspace import Workspace

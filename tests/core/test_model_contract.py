@@ -157,7 +157,7 @@ def test_files_from_a_newer_version_or_with_pickles_are_refused(tmp_path, monkey
 
 def test_more_cells_than_an_int32_can_count():
     users = np.arange(70_000).repeat(2)
-    items = np.where(np.arange(140_000) % 2, 39_999 - users % 5, users % 39_000)
+    items = np.where(np.arange(140_000) % 2, 39_999 - users % 5, users % 50)
     found = PureSVD(rank=4).fit(Dataset.from_matrices(sp.coo_array((np.ones(140_000), (users, items))))).recommend(3)
     assert len(found) == 210_000 and found.merge(pd.DataFrame({"user_id": users, "item_id": items})).empty
 

@@ -169,7 +169,10 @@ def test_a_refresh_gives_the_lists_that_folding_in_everyone_would(project, monke
 def test_a_refresh_needs_the_live_model_and_a_run_rebuilds_it(project):
     assert "recmill run" in project.shop().call("refresh", expect=2).err
     project.call("run")
-    assert "config has changed" in project.configure(SHOP + GRID).call("refresh", expect=2).err
+    assert (
+        "genre has changed"
+        in project.configure(SHOP.replace('genre = "category"', 'genre = "text"')).call("refresh", expect=2).err
+    )
     (model,) = project.configure(SHOP + FIXED).state.glob("models/*")
     shutil.copy(next(project.state.glob("editions/*")), model)
     assert "differs" in project.call("refresh", expect=2).err

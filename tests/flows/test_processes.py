@@ -50,6 +50,7 @@ def test_a_reader_never_sees_an_empty_partial_or_mixed_list(anywhere):
     drills.reader_during_publications(anywhere, 10)
 
 
+@pytest.mark.parametrize("anywhere", ["sqlite", "postgresql"], indirect=True)
 def test_sigkill_loses_nothing(anywhere):
     assert drills.killed_runs(anywhere, 3) >= 1
 
