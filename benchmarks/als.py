@@ -154,8 +154,10 @@ def first_use() -> None:
         show("A process that fits and recommends", [{"compiling s": timed(run, 1)[0], "cached s": timed(run, 1)[0]}])
 
 
-if __name__ == "__main__":
-    parts = {"small": partial(speed, "ML-1M"), "large": partial(speed, "5M events")}
-    parts |= {"offsets": offsets, "accuracy": accuracy, "first_use": first_use}
-    for part in sys.argv[1:] or parts:
-        parts[part]()
+PARTS = {
+    "als-small": partial(speed, "ML-1M"),
+    "als-large": partial(speed, "5M events"),
+    "offsets": offsets,
+    "rmse": accuracy,
+    "first-use": first_use,
+}

@@ -1,6 +1,5 @@
 """HybridSVD against the paper's recipe, PureSVD against SciPy, and the ranker against implicit."""
 
-import sys
 from functools import partial
 
 import numpy as np
@@ -101,6 +100,4 @@ def pure() -> None:
     show("PureSVD on 5M events, all in float32; `gap` is the largest relative difference in singular values", rows)
 
 
-if __name__ == "__main__":
-    for part in sys.argv[1:] or ("hybrid", "search", "pure"):
-        {"hybrid": hybrid, "search": search, "pure": pure}[part]()
+PARTS = {"hybrid-svd": hybrid, "svd-search": search, "pure-svd": pure}

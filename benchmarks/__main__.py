@@ -1,0 +1,17 @@
+"""./run bench [PART...]: the named benchmarks, or all of them."""
+
+import sys
+import warnings
+
+from . import als, operation, papers, pipeline, quality, svd
+
+PARTS = {
+    name: part for module in (svd, als, papers, quality, pipeline, operation) for name, part in module.PARTS.items()
+}
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", module="implicit|cmfrec")
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        sys.exit(f"Unknown: {', '.join(unknown)}. The parts are: {', '.join(PARTS)}")
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()
