@@ -119,7 +119,7 @@ def _cmfrec_errors(split: Split, penalty: float, weight: float) -> dict[str, np.
 
 
 def accuracy() -> None:
-    """Twelve settings for each model; each cohort's are chosen on two thirds of the test users and reported on the rest."""
+    """Twelve settings a model, chosen for each cohort on two thirds of the test users and reported on the rest."""
     trials = Trials(rated_movielens(), Evaluation(protocol="ratings", folds=1), ListOptions(), Workspace())
     trials.reserve()
     penalties, weights = (10.0, 15.0, 20.0), (0.3, 1.0, 3.0, 10.0)

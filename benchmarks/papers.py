@@ -1,4 +1,4 @@
-"""Both papers' ML-1M tables, ours beside the published figures. Settings are the papers' own wherever they give them."""
+"""Both papers' ML-1M tables, ours beside the published figures. Settings are the papers' own where they give them."""
 
 from pathlib import Path
 from typing import Any
@@ -24,12 +24,24 @@ FROLOV: dict[str, tuple[Any, ...]] = {
     "sim": ("sim", 0.0044, {}, 0.0233, {}),
     "sgd": ("sgd", 0.0882, {"rank": 1000}, None, {}),
     "fm": ("fm", 0.0826, {"rank": 750}, 0.0155, {"rank": 5}),
-    "lce": ("lce", 0.0848, {"rank": 150, "alpha": 0.1, "beta": 0.1, "regularization": 30}, 0.0174, {"rank": 1, "alpha": 0.9, "beta": 0}),
+    "lce": (
+        "lce",
+        0.0848,
+        {"rank": 150, "alpha": 0.1, "beta": 0.1, "regularization": 30},
+        0.0174,
+        {"rank": 1, "alpha": 0.9, "beta": 0},
+    ),
     "PureSVD": ("pure_svd", 0.0933, {"rank": 30}, 0.0230, {"rank": 100}),
     "HybridSVD": ("hybrid_svd", 0.0979, {"rank": 50, "alpha": 0.9}, 0.0264, {"rank": 5, "alpha": 0.7}),
     "scaled PureSVD": ("pure_svd", 0.1045, {"rank": 75, "scaling": 0.4}, 0.0254, {"rank": 30, "scaling": 0.6}),
-    "scaled HybridSVD": ("hybrid_svd", 0.1050, {"rank": 100, "alpha": 0.7, "scaling": 0.4}, 0.0280, {"rank": 5, "alpha": 0.7, "scaling": 0.6}),
-}  # fmt: skip
+    "scaled HybridSVD": (
+        "hybrid_svd",
+        0.1050,
+        {"rank": 100, "alpha": 0.7, "scaling": 0.4},
+        0.0280,
+        {"rank": 5, "alpha": 0.7, "scaling": 0.6},
+    ),
+}
 
 
 def _estimate(trials: Trials, candidate: Candidate, cohort: str, metric: str, k: int | None) -> metrics.Estimate:

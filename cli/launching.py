@@ -55,7 +55,8 @@ def launch(kind: str, config: Config, **parameters: Any) -> Any:
             if "Failed to reach API" not in str(error):
                 raise
             raise RecmillError(
-                f"Prefect's server at {address.rpartition('@')[2]} cannot be reached. Start it, or unset PREFECT_API_URL."
+                f"Prefect's server at {address.rpartition('@')[2]} cannot be reached. "
+                "Start it, or unset PREFECT_API_URL."
             ) from None
         finally:
             flushing.flush()

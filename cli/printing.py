@@ -75,7 +75,8 @@ def run(summary: Found, config: "Config") -> None:
     say(f"\n{summary['kind'].capitalize()} {summary['run_id']} is {summary['status']}.")
     if summary["status"] == "published":
         say(
-            f"{config.name}_recommendations holds {summary['recommendations']:,} rows for {summary['users']:,} users, by '{summary['model']}'."
+            f"{config.name}_recommendations holds {summary['recommendations']:,} rows for "
+            f"{summary['users']:,} users, by '{summary['model']}'."
         )
     elif summary["status"] == "held":
         say("An earlier run is pinned and stays live. `recmill rollback --release` unpins it.")
@@ -108,7 +109,8 @@ def backfill(found: Found) -> None:
             ([r["run_id"], r["as_of"][:16], r["model"], r["recommendations"]] for r in found["runs"]),
         )
     say(
-        f"{len(found['runs'])} dates computed, and {found['skipped']} skipped as already done. What is live is unchanged."
+        f"{len(found['runs'])} dates computed, and {found['skipped']} skipped as already done. "
+        "What is live is unchanged."
     )
     _remarks(None, found["notes"])
 
@@ -147,7 +149,8 @@ def status(found: Found) -> None:
 def rollback(found: Found) -> None:
     if found["pinned"]:
         say(
-            f"Run {found['live_run']} is live and pinned. Refreshes go on; new trainings wait until `recmill rollback --release`."
+            f"Run {found['live_run']} is live and pinned. Refreshes go on; "
+            "new trainings wait until `recmill rollback --release`."
         )
     else:
         say(f"Unpinned. Run {found['live_run']} stays live until the next run.")
@@ -197,7 +200,8 @@ def explanation(found: Found) -> None:
 
 def forgetting(found: Found) -> None:
     say(
-        f"{found['rows_removed']:,} list rows removed. Stored models and reports no longer hold this user, and later runs leave them out."
+        f"{found['rows_removed']:,} list rows removed. Stored models and reports no longer hold this "
+        "user, and later runs leave them out."
     )
     if not found["rows_removed"]:
         say("No list held this id. Ids match exactly, case included.")

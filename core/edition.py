@@ -158,8 +158,8 @@ def row_prints(rows: int, matrices: Iterable[Matrix | None]) -> Array:
 def _user_prints(recommender: Recommender) -> Array:
     data, rules, models = recommender.data, recommender.rules, recommender.models
     histories = [model.data.liked for model in models]
-    if any(model.settings.fade_days for model in models):
-        histories.append(with_values(data.liked, (data.liked_at // 10**6 % (2**24 - 3)).astype(np.float32)))
+    for faded in (model.data for model in models if model.settings.fade_days):
+        histories.append(with_values(faded.liked, (faded.liked_at // 10**6 % (2**24 - 3)).astype(np.float32)))
     counts = data.frequencies if recommender.options.repeat_items else None
     allowed = None if rules.segments is None else rules.segments + 2
     features = data.users.features

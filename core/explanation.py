@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from . import reasons
 from .data.features import idf
 from .linalg.matrices import Array, contains, dense, scale_columns, unit_rows
 from .ranking import Scores
@@ -44,14 +45,11 @@ def explain(recommender: Recommender, user_id: str, item_id: str | None = None) 
 
 def _grounds(recommender: Recommender, users: Array, item: int, personal: bool) -> dict[str, Any]:
     data, model = recommender.data, recommender.warm
-    history, sources, features = model.history(users), model.event_factors(), data.items.features
+    history, features = reasons.liked_history(model, data.liked, users), data.items.features
     out: dict[str, Any] = {"item": data.items.name(item), "because": [], "shared_features": []}
     if not personal or not history.nnz:
         return out
-    if sources is not None:
-        effects = history.data * (
-            sources[history.indices] @ model.item_factors[item] if model.IS_LATENT else sources[history.indices, item]
-        )
+    if (effects := reasons.effects(model, history, item)) is not None:
         best = [at for at in np.argsort(-effects, kind="stable")[:_SHOWN] if effects[at] > 0]
         share = effects / effects.clip(0).sum() if best else effects
         out["because"] = [{"item": data.items.name(history.indices[at]), "share": float(share[at])} for at in best]

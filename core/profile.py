@@ -70,4 +70,7 @@ def _near_duplicates(side: Side, role: str) -> str | None:
     if not len(repeats := np.flatnonzero(first != np.arange(len(first)))):
         return None
     pair = side.ids.take([first[repeats[0]], repeats[0]]).to_pylist()
-    return f"{len(repeats):,} {role} differ from another only in case or spaces, such as {pair[0]!r} and {pair[1]!r}. They stay distinct."
+    return (
+        f"{len(repeats):,} {role} differ from another only in case or spaces, such as {pair[0]!r} and "
+        f"{pair[1]!r}. They stay distinct."
+    )

@@ -120,8 +120,8 @@ def top_n(scores: Scores, n: int, limits: Limits, taken: Array | None = None) ->
     if not len(out.columns) or not limits.allowed.any():
         return out
     boost = np.ones(scores.shape[1], np.float32) if scores.boost is None else scores.boost.astype(np.float32)
-    all_dense = not any(sp.issparse(side) for term in scores.terms for side in term)
-    prepare = _fused if all_dense else _blocked
+    is_sparse = [sp.issparse(side) for term in scores.terms for side in term]
+    prepare = _sparse if is_sparse == [True, True] else _blocked if any(is_sparse) else _fused
     rank, size = prepare(scores.terms, np.flatnonzero(limits.allowed).astype(np.int32), boost)
     indptr, indices, _ = parts(excluded)
 
@@ -172,6 +172,17 @@ def _blocked(
 
     room = min(_BLOCK_BYTES, memory_budget() // (8 * thread_count())) // (4 * len(boost))
     return rank, min(room // 16 * 16 or room, 256)
+
+
+def _sparse(terms: Sequence[tuple[Sparse, Sparse]], candidates: Array, boost: Array) -> tuple[Callable[..., None], int]:
+    """Likewise for one product of two sparse matrices.
+
+    Pairs with nothing in common have no score, and are not listed.
+    """
+    ((left, right),) = terms
+    across, allowed = csr(right.T), np.isin(np.arange(len(boost)), candidates)
+    size = min(4 * _BLOCK_BYTES // (8 * len(boost)), 1024)
+    return lambda rows, *rest: kernels.best_of_entries(parts(left[rows] @ across), allowed, boost, *rest), size
 
 
 def first_of(tiers: Sequence[Scores], n: int, limits: Limits, reserved: Ranked | None = None) -> tuple[Ranked, Array]:

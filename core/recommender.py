@@ -8,11 +8,14 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
+from .cold_start import MAX_CELLS
 from .data.dataset import Dataset
+from .likeness import likeness
 from .linalg.matrices import Array, Sparse, csr, entries_where, rows_of, scale_rows, union
 from .models.fitted import Fitted
 from .models.popular import FittedPopular
 from .ranking import Limits, Ranked, Scores, first_of, top_n
+from .reasons import liked_history, strongest_reasons
 from .resources import blocks
 from .rules import Rules
 from .settings import ListOptions
@@ -124,7 +127,7 @@ class Recommender:
                 reserved.columns[unknown], reserved.scores[unknown] = -1, -np.inf
             out.put(places, *first_of(own, n, limits, reserved))
         if reasons:
-            found = self.warm.reasons(users, out.columns)
+            found = strongest_reasons(self.warm, liked_history(self.warm, self.data.liked, users), out.columns)
             out.because[:] = np.where((out.sources == HISTORY) & self.data.items.listed[found], found, -1)
         if isinstance(self.warm, FittedPopular) and not self.partner and not self.options.repeat_items:
             out.sources[out.sources == HISTORY] = POPULAR
@@ -143,7 +146,7 @@ class Recommender:
     def similar_items(self, items: Array, n: int | None = None) -> Lists:
         out = Lists.empty(items, n or self.options.similar_items or self.options.top_n)
         share = self.popularity / max(self.popularity.max(), 1e-30) * 1e-3  # scores below any real likeness
-        tiers = [*self.warm.similarity_scores(items), Scores.same_for_all(len(items), share)]
+        tiers = [*likeness(self.warm, items), Scores.same_for_all(len(items), share)]
         itself = sp.eye_array(len(share), format="csr", dtype=np.float32)[items]
         out.put(np.arange(len(items)), *first_of(tiers, out.columns.shape[1], Limits(self.data.items.eligible, itself)))
         return out
@@ -156,7 +159,7 @@ class Recommender:
         has_users = self.data.item_counts[items] > 0
         for group, allowed in self.rules.by_audience(items):
             for cohort, model in ((group[has_users[group]], self.warm), (group[~has_users[group]], self.cold_items)):
-                for part in blocks(len(cohort), max(2**25 // len(self.data.items), 16)):
+                for part in blocks(len(cohort), max(MAX_CELLS // len(self.data.items), 16)):
                     places = cohort[part]
                     tiers = [
                         model.audience_scores(items[places]),
@@ -191,7 +194,7 @@ class Recommender:
         best = top_n(replace(scores, boost=None), 1, everything).scores[:, 0]
         scale = np.divide(1, best, where=best > 0, out=np.ones_like(best))
         scaled = replace(scores, terms=tuple((scale_rows(left, scale), right) for left, right in scores.terms))
-        own = self.warm.faded(self.data.frequencies, users)
+        own = self.warm.faded(self.warm.data.frequencies, users)
         identity = csr(sp.eye_array(scores.shape[1]))
         return scaled.plus(Scores.of(own, identity), self.warm.settings.repeats)
 

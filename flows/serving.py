@@ -27,7 +27,8 @@ def deployments(config: Config) -> list[Any]:
             )
         except ValueError:
             raise InputError(
-                f"schedule.{kind} = '{cron}' is not a cron expression, or the time zone is unknown. Write, say, '0 2 * * *'."
+                f"schedule.{kind} = '{cron}' is not a cron expression, or the time zone is unknown. "
+                "Write, say, '0 2 * * *'."
             ) from None
         made.append(deployment)
     return made

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 BATCH_ROWS = 250_000
 LOCK_WAIT_SECONDS = 6 * 3600
+_SNAPSHOT_LEVELS = ("SNAPSHOT", "REPEATABLE READ", "SERIALIZABLE")
 
 
 class TransientError(RecmillError):
@@ -86,9 +87,10 @@ class Database:
     def snapshot(self, zone: str) -> Iterator[Any]:
         """A connection on which every read sees one moment."""
         with self.engine.connect() as connection:
-            levels = connection.dialect.get_isolation_level_values(connection.connection.dbapi_connection)  # pyright: ignore[reportArgumentType]
-            for level in [level for level in ("SNAPSHOT", "REPEATABLE READ", "SERIALIZABLE") if level in levels][:1]:
-                connection.execution_options(isolation_level=level)
+            with suppress(NotImplementedError):
+                offered = connection.dialect.get_isolation_level_values(connection.connection.driver_connection)  # pyright: ignore[reportArgumentType]
+                for level in [level for level in _SNAPSHOT_LEVELS if level in offered][:1]:
+                    connection.execution_options(isolation_level=level)
             yield connection
 
     def describe(self, snapshot: Any, relation: Relation) -> dict[str, str | None]:

@@ -25,9 +25,11 @@ _STYLES = ["classic", "compact", "deluxe", "light", "pro", "junior"]
 _PRODUCTS, _NEW_PRODUCTS, _CUSTOMERS, _NEW_CUSTOMERS, _DAYS = 480, 16, 2500, 100, 540
 
 _TABLES = """
-CREATE TABLE products (sku TEXT PRIMARY KEY, title TEXT, department TEXT, brand TEXT, price REAL, in_stock BOOLEAN, listed_at TIMESTAMP);
+CREATE TABLE products (sku TEXT PRIMARY KEY, title TEXT, department TEXT, brand TEXT,
+    price REAL, in_stock BOOLEAN, listed_at TIMESTAMP);
 CREATE TABLE customers (id INTEGER PRIMARY KEY, interest TEXT, age INTEGER);
-CREATE TABLE orders (customer_id INTEGER REFERENCES customers, sku TEXT REFERENCES products, quantity INTEGER, ordered_at TIMESTAMP);
+CREATE TABLE orders (customer_id INTEGER REFERENCES customers, sku TEXT REFERENCES products,
+    quantity INTEGER, ordered_at TIMESTAMP);
 CREATE TABLE related (sku TEXT REFERENCES products, other_sku TEXT REFERENCES products, weight REAL);
 """
 

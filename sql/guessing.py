@@ -14,15 +14,27 @@ from ..core.errors import InputError
 from ..core.settings import Clock
 from .survey import Seen
 
-USER = "user|customer|cust|client|member|account|listener|viewer|buyer|visitor|person|people|profile|subscriber|reader|shopper|player|student|fan|patron|guest|who|uid"
-ITEM = "item|product|prod|sku|stock|movie|film|article|track|artist|band|song|album|book|isbn|video|game|course|asin|content|post|listing|catalog|catalogue|good|what|iid"
+USER = (
+    "user|customer|cust|client|member|account|listener|viewer|buyer|visitor|person|people|profile|subscriber|"
+    "reader|shopper|player|student|fan|patron|guest|who|uid"
+)
+ITEM = (
+    "item|product|prod|sku|stock|movie|film|article|track|artist|band|song|album|book|isbn|video|game|course|"
+    "asin|content|post|listing|catalog|catalogue|good|what|iid"
+)
 TIME = "time|timestamp|date|datetime|at|on|ts|when|day|epoch"
 TAG = "tag|label|genre|category|keyword|topic"
 PERSONAL = "age|gender|sex|occupation|job|country|city|email|birth|zip"
 GOODS = "title|price|brand|genre|description|category|author|release"
 _ID_LIKE = "id|uuid|guid|key|code|sku|isbn|ean|upc|asin|url|uri|link|slug|image|img|path|updated|modified|deleted"
-_SECRET = "e ?mail|mail|phone|mobile|tel|telephone|fax|password|passwd|pwd|pass|hash|salt|token|secret|api|ssn|iban|card|pin|ip|passport|session|otp|cvv"
-_FREE_FORM = "name|firstname|lastname|surname|username|fullname|login|address|street|zip|zipcode|postcode|postal|birth|birthday|birthdate|dob|note|comment|bio|lat|latitude|lon|lng|longitude"
+_SECRET = (
+    "e ?mail|mail|phone|mobile|tel|telephone|fax|password|passwd|pwd|pass|hash|salt|token|secret|api|ssn|"
+    "iban|card|pin|ip|passport|session|otp|cvv"
+)
+_FREE_FORM = (
+    "name|firstname|lastname|surname|username|fullname|login|address|street|zip|zipcode|postcode|postal|"
+    "birth|birthday|birthdate|dob|note|comment|bio|lat|latitude|lon|lng|longitude"
+)
 _SENSITIVE_VALUE = re.compile(
     r"\S+@\S+\.\w+$|https?://|\$\w{1,8}\$|[0-9a-f-]{32,}$|\+\d[\d ()-]{7,}$|\(?\d{3}\)?[ -]\d{3}[ -]\d{4}$",
     re.IGNORECASE,

@@ -101,7 +101,9 @@ class Ledger:
         """The runs whose lists are stored, newest first, without their large columns."""
         runs = self._runs.c
         return self.read(
-            sa.select(runs.run_id, runs.generation, runs.model_key).filter_by(storage=KEPT).order_by(runs.run_id.desc())
+            sa.select(runs.run_id, runs.generation, runs.model_key, runs.started_at)
+            .filter_by(storage=KEPT)
+            .order_by(runs.run_id.desc())
         )
 
     def live(self) -> Run | None:
@@ -158,7 +160,8 @@ class Ledger:
                 ]
                 if not earlier:
                     raise InputError(
-                        "No earlier training is kept, so there is nothing to return to. `recmill status` lists the runs."
+                        "No earlier training is kept, so there is nothing to return to. "
+                        "`recmill status` lists the runs."
                     )
                 target = self.head(earlier[0].run_id)
             elif (target := self.run(run_id=run_id, storage=KEPT)) is None or target.kind == "backfill":

@@ -51,7 +51,8 @@ def propose(database: Database, name: str, address: str, schema: str | None) -> 
     if not readings:
         found = ", ".join(table.name for table in tables[:20]) or "none with rows"
         raise InputError(
-            f"No table looks like events, with a user and an item in each row (tables: {found}). Write the config by hand."
+            f"No table looks like events, with a user and an item in each row (tables: {found}). "
+            "Write the config by hand."
         )
     log, user, item = max(readings, key=lambda reading: _plausibility(*reading))
     lines = ["# Written by `recmill init` from a sample of the data. Read it over, then run `recmill check`."]

@@ -19,11 +19,18 @@ MIGRATIONS: list[Callable[[sa.Connection, "Schema"], None]] = []
 
 # Each list table's columns in view order, with the side of those that hold ids. The first id is what a list is for.
 LISTS: dict[str, dict[str, str | None]] = {
-    "recommendations": {"user_id": "user", "position": None, "item_id": "item", "score": None, "source": None, "because_item_id": "item"},
+    "recommendations": {
+        "user_id": "user",
+        "position": None,
+        "item_id": "item",
+        "score": None,
+        "source": None,
+        "because_item_id": "item",
+    },
     "similar_items": {"item_id": "item", "position": None, "similar_item_id": "item", "score": None},
     "audiences": {"item_id": "item", "position": None, "user_id": "user", "score": None},
     "popular": {"position": None, "item_id": "item", "score": None},
-}  # fmt: skip
+}
 KEPT, PARTIAL = "kept", "partial"  # a run's rows are whole, or are being written or removed
 PRIVATE = ("generation", "storage", "model_key", "config_key")
 
@@ -167,7 +174,8 @@ class Schema:
     def _require_free(self, names: list[str]) -> None:
         if taken := sorted(self.existing().intersection(names)):
             raise InputError(
-                f"'{taken[0]}' already exists and is not recmill's, so it was left alone. Choose another `name` or `output_schema`."
+                f"'{taken[0]}' already exists and is not recmill's, so it was left alone. "
+                "Choose another `name` or `output_schema`."
             )
 
     def _run_views(self) -> dict[str, sa.Select[Any]]:

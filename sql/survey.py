@@ -77,7 +77,8 @@ def survey(database: Database, schema: str | None = None) -> list[Surveyed]:
     ]
     if len(names) > MAX_TABLES:
         raise InputError(
-            f"There are {len(names):,} tables, and init looks at up to {MAX_TABLES}. Pass --schema, or write the config by hand."
+            f"There are {len(names):,} tables, and init looks at up to {MAX_TABLES}. "
+            "Pass --schema, or write the config by hand."
         )
     tables = []
     for name in names:

@@ -41,7 +41,8 @@ def check(config: Config) -> dict[str, Any]:
             found["can_write"] = output.can_write(config.output_schema)
             if not found["can_write"]:
                 problems.append(
-                    "The output database does not let this user create and write tables. Grant that, or set `output_database`."
+                    "The output database does not let this user create and write tables. "
+                    "Grant that, or set `output_database`."
                 )
     if not (missing := missing_columns(source, config.sources, now)) and output.TAKES_OUTPUT:
         with noting():

@@ -155,7 +155,8 @@ class Config(Clock):
         now = self.meaning()
         if changed := [key for key, before in run.details["meaning"].items() if now.get(key) != before]:
             raise InputError(
-                f"{changed[0]} has changed in the config since the live model was trained. Run `recmill run`, or restore it."
+                f"{changed[0]} has changed in the config since the live model was trained. "
+                "Run `recmill run`, or restore it."
             )
 
     def key(self, *sections: str) -> str:

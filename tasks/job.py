@@ -87,7 +87,8 @@ class Job:
         if isinstance(error, OSError | MemoryError):
             return RecmillError(
                 self.config.scrub(
-                    f"The machine failed in {self.stage}: {error or 'out of memory'}. Free space or fix rights, and run again."
+                    f"The machine failed in {self.stage}: {error or 'out of memory'}. "
+                    "Free space or fix rights, and run again."
                 )
             )
         if isinstance(error, RecmillError):

@@ -66,7 +66,10 @@ def publish(job: Job) -> str:
 def _must_catch_up(job: Job, live: Run) -> bool:
     """Whether a refresh has published newer events while this run was training."""
     if job.trained_as_of < live.trained_as_of:
-        finding = f"this run is as of {job.as_of:%Y-%m-%d %H:%M:%S}, before the live training's {live.trained_as_of:%Y-%m-%d %H:%M:%S}"
+        finding = (
+            f"this run is as of {job.as_of:%Y-%m-%d %H:%M:%S}, before the live training's "
+            f"{live.trained_as_of:%Y-%m-%d %H:%M:%S}"
+        )
         enforce(job, [Check("order", False, finding)])
         return False
     return job.as_of < live.as_of
@@ -95,14 +98,19 @@ def _write(job: Job, generation: int, status: str, model: str, settings: Any) ->
             writer.add(name, as_table(name, new.take(part), job.data))
     if job.kind != "refresh":
         writer.loaded()
-    job.ledger.update(job.run_id, model_key=job.model_key)
     job.folder.save("overviews", job.run_id, overview(job.data, job.edition.lists["recommendations"]))
     if job.kind != "backfill":
         job.folder.save("editions", job.folder.edition_key(job.ledger.run(run_id=job.run_id)), job.edition)
     if job.new_choice:
         job.folder.save("choices", "last", job.new_choice)
     job.details["meaning"] = job.base.details["meaning"] if job.kind == "refresh" else job.config.meaning()
-    outcome = {"model": model, "settings": settings, "rows_written": writer.rows, "trained_as_of": job.trained_as_of}
+    outcome = {
+        "model": model,
+        "model_key": job.model_key,
+        "settings": settings,
+        "rows_written": writer.rows,
+        "trained_as_of": job.trained_as_of,
+    }
     job.ledger.finish(job.run_id, status, generation=generation, storage=KEPT, **outcome, **job.record())
     return f"{writer.rows:,} rows" + (", not made live because an earlier run is pinned" if status == HELD else "")
 

@@ -31,7 +31,8 @@ def prepare_demo(folder: Path) -> list[str]:
         )
     if not cholmod_installed():
         notes.append(
-            "The `cholmod` extra is not installed, so the model 'neighbours' and the related-products table are left out."
+            "The `cholmod` extra is not installed, so the model 'neighbours' and the related-products "
+            "table are left out."
         )
     return notes
 

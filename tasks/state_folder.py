@@ -55,7 +55,7 @@ class StateFolder:
 
     @staticmethod
     def edition_key(run: Run) -> str:
-        return f"{run.run_id}-{run.model_key}"
+        return f"{run.run_id}-{run.started_at:%Y%m%d%H%M%S%f}"  # run ids alone repeat in a restored or second database
 
     def published(self, head: Run) -> tuple[Recommender, Edition]:
         model, edition = self.load("models", head.model_key), self.load("editions", self.edition_key(head))
@@ -67,7 +67,10 @@ class StateFolder:
         return model, edition
 
     def tidy(self, kept: Iterable[Run], heads: Iterable[Run], training: bool) -> None:
-        """Remove what no kept run needs. Only a training may touch models, since one may be about to publish its own."""
+        """Remove what no kept run needs.
+
+        Only a training may touch models, since one may be about to publish its own.
+        """
         kept = list(kept)
         self._keep_only("editions", map(self.edition_key, heads))
         self._keep_only("overviews", (str(run.run_id) for run in kept))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -129,6 +129,7 @@ class Dataset:
     events: Events
     feedback: Feedback
     as_given: bool = False  # values are strengths already
+    graded: bool = False  # every rating counts as liking, to the degree of its place on the scale
     dropped: Mapping[str, int] = field(default_factory=dict)  # rows left out or only partly used, by reason
     notes: tuple[str, ...] = ()
 
@@ -204,7 +205,7 @@ class Dataset:
     def is_liked(self) -> Array:
         """For each entry of `seen`."""
         if self.is_ratings:
-            return self.seen.data >= np.float32(self.liked_from)
+            return ~np.isnan(self.seen.data) if self.graded else self.seen.data >= np.float32(self.liked_from)
         return self.seen.data != 0 if self.as_given else self.seen.data > 0
 
     @cached_property
@@ -212,6 +213,9 @@ class Dataset:
         """The matrix R that ranking models learn from."""
         liked = entries_where(self.seen, self.is_liked)
         transform = self.feedback.transform or ("raw" if self.as_given else "binary")
+        if self.graded and liked.nnz:
+            low, high = liked.data.min(), liked.data.max()
+            return with_values(liked, 1 - 0.8 * (high - liked.data) / (high - low or 1))
         if self.is_ratings or transform == "binary" or not liked.nnz:
             return with_values(liked, np.ones(liked.nnz, np.float32))
         if self.as_given and transform == "raw":
@@ -297,7 +301,10 @@ class Dataset:
         return out
 
     def viewed(
-        self, transform: Transform | None, weights: Mapping[str, float], once: Callable[..., Any] | None = None
+        self,
+        transform: Transform | Literal["graded"] | None,
+        weights: Mapping[str, float],
+        once: Callable[..., Any] | None = None,
     ) -> "Dataset":
         """With one model's transform and feature weights. `once` shares the weighted features between calls."""
         require_known(weights, (*self.users.features.names, *self.items.features.names))
@@ -307,11 +314,15 @@ class Dataset:
             return replace(side, features=once(side.features, str(weights), make) if once else make())
 
         out = self.ready().with_sides(weighted(self.users), weighted(self.items)) if weights else self
-        if transform and transform != self.feedback.transform:
-            out = out.with_sides(out.users, out.items)
-            vars(out).update(feedback=self.feedback.but(transform=transform))
-            vars(out).pop("liked", None)
-        return out
+        if not transform or transform == self.feedback.transform or (transform == "graded") != self.is_ratings:
+            return out
+        changed = (
+            replace(out, graded=True)
+            if transform == "graded"
+            else replace(out, feedback=out.feedback.but(transform=transform))
+        )
+        vars(changed).update(_pairs=self._pairs, seen=self.seen)
+        return changed
 
 
 def as_sparse(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Sparse:

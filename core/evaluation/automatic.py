@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..cold_start import MAX_CELLS
 from ..data.dataset import Dataset, Side
 from ..data.times import DAY
 from ..errors import InputError
@@ -38,9 +39,7 @@ def warm_trials(
         data = data.of_users(np.flatnonzero(chosen))
     plan = plan.but(protocol=None) if plan.protocol in _COLD_PROTOCOLS else plan
     plan = plan.but(sample=min(plan.sample, max(2000, 4 * 10**8 // len(data.items))))
-    trials = Trials(data, plan, options, workspace, 0.1, progress)
-    if not plan.protocol and trials.protocol == "temporal" and trials.size(WARM) < _FEWEST[WARM]:
-        trials = Trials(data, plan.but(protocol="holdout"), options, workspace, 0.1, progress)
+    trials = Trials(data, plan, options, workspace, 0.1, progress, _FEWEST[WARM])
     trials.reserve()
     return trials
 
@@ -89,7 +88,7 @@ class _Chooser:
     def warm(self) -> Found:
         search, finalists = Search(self.trials, WARM), self.finalists
         finalists["popular"] = self._popular(search)
-        for tune, allowance in ((self._svd, 14), (self._als, 9), (self._ease, 20)):
+        for tune, allowance in ((self._svd, 14), (self._als, 13), (self._ease, 20)):
             search.allowance = max(search.allowance, 0) / 2 + allowance
             for best in tune(search):
                 finalists[best.model.kind] = best
@@ -128,7 +127,7 @@ class _Chooser:
                 name: self.finalists[name].model for name in ("hybrid_svd", "cmf", "offsets") if name in self.finalists
             }
             for name, model in starts.items():
-                small = users.features.matrix.shape[1] * len(self.data.items) < 2**25 and users.links is None
+                small = users.features.matrix.shape[1] * len(self.data.items) < MAX_CELLS and users.links is None
                 if (name != "ridge" or small) and (best := search.tried([Candidate(model)])):
                     best = search.challenge(best, [{"cold_start": "ridge", "ridge": 30.0}], errors=0)
                     finalists[name] = (
@@ -189,8 +188,8 @@ class _Chooser:
         data, start = self.data, Candidate(HybridSVD(rank=64, alpha=0.0, scaling=0.4))
         search.trials.run([start], [WARM], keep_fits=True)
         best = self._tune_time(search, start)
-        if not data.is_ratings and not data.feedback.transform and np.ptp(data.seen.data[data.is_liked]) > 0:
-            best = search.challenge(best, [{"transform": "log"}])
+        if not data.feedback.transform and np.ptp(data.ratings.data) > 0:
+            best = search.challenge(best, [{"transform": "graded" if data.is_ratings else "log"}])
         self.shared = best.model.model_dump(
             include={"trend", "trend_days", "fade_days", "transform"}, exclude_defaults=True
         )
@@ -243,15 +242,20 @@ class _Chooser:
         if not _has_features(self.data.items) and not _has_features(self.data.users):
             return [best]
         settings = best.model.model_dump(include=set(Offsets.model_fields) - {"kind"})
-        offsets = search.tried([Candidate(Offsets(**settings).but(cold_start="paper"))])
-        search.protected += offsets.models if offsets else []
+        offsets = search.tried(
+            [Candidate(Offsets(**settings).but(cold_start="paper", map_regularization=settings["regularization"]))]
+        )
+        if offsets:
+            offsets = search.climb(offsets, {"map_regularization": _PENALTIES})
+            search.protected += offsets.models
         best = search.challenge(best, [{"item_weight": weight, "user_weight": 1.0} for weight in (1.0, 5.0)])
         return [best, *([offsets] if offsets else [])]
 
     def _ease(self, search: Search) -> list[Candidate]:
         data = self.data
+        typical = 2 * data.item_counts[data.item_counts > 0].mean()
         start = Ease(
-            regularization=30.0,
+            regularization=min(_PENALTIES, key=lambda penalty: abs(np.log(penalty / typical))),
             dropout=0.5,
             user_scaling=0.5,
             feature_weight=3.0 * _has_features(data.items),
@@ -262,8 +266,8 @@ class _Chooser:
         if not (best := search.tried([Candidate(start)])):
             return []
         axes = {
-            "scaling": (-0.1, 0.0, 0.1, 0.2, 0.3),
             "regularization": _PENALTIES,
+            "scaling": (-0.1, 0.0, 0.1, 0.2, 0.3),
             "dropout": (0.0, 0.15, 0.5, 1.5, 5.0),
         }
         axes |= {"feature_weight": (0.0, 1.0, 3.0, 10.0, 30.0, 100.0)} if _has_features(data.items) else {}
@@ -284,7 +288,10 @@ class _Chooser:
         if self.options.repeat_items:
             best = search.climb(best, {"repeats": (0.0, 0.03, 0.1, 0.3, 1.0, 1000.0)})
         best = self._tune_time(search, best)
-        if _has_features(self.data.users) and self.data.users.features.matrix.shape[1] * len(self.data.items) < 2**25:
+        if (
+            _has_features(self.data.users)
+            and self.data.users.features.matrix.shape[1] * len(self.data.items) < MAX_CELLS
+        ):
             best = search.challenge(best, [{"attribute_events": events, "ridge": 10.0} for events in (1.0, 4.0)])
         return best
 

@@ -93,7 +93,7 @@ def usable_settings(name: str, grid: Sequence[Candidate], data: Dataset, workspa
 def report(
     trials: Trials, cohort: str, bests: Mapping[str, Candidate], winner: str, ablated: Sequence[str]
 ) -> list[Measurement]:
-    """Every metric for each name, with paired differences from the winner and, for `ablated`, from having no features."""
+    """Every metric, with paired differences from the winner and, for `ablated`, from having no features."""
     data, is_ranking = trials.data, trials.protocol != "ratings"
     bests = {**bests} | ({"popular": BASELINE} if is_ranking and "popular" not in bests else {})
     bare = {

@@ -80,7 +80,7 @@ class Estimate:
 
 
 def estimate(values: Array, units: Array, per: Array | None = None) -> Estimate:
-    """sum(values) / sum(per), by default the mean. Cases of one unit, such as one user at several cuts, count as one."""
+    """sum(values) / sum(per), by default the mean. Cases of one unit, such as a user at several cuts, count as one."""
     _, unit = np.unique(units, return_inverse=True)
     sums, sizes = np.bincount(unit, values), np.bincount(unit, per)
     if not sizes.sum():

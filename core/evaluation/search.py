@@ -24,7 +24,7 @@ def fit_work(model: Model, data: Dataset) -> float:
     if isinstance(model, Alternating):
         return (model.iterations + 2) * model.depth * (pairs + (users + items + cells / 4) * model.depth / 2) * 1.6e-10
     if isinstance(model, Ease):
-        return items**3 * 7e-12 + items**2 * 8e-9 + float((data.user_counts.astype(float) ** 2).sum()) * 3e-10
+        return items**3 * 5e-12 + items**2 * 1.5e-8 + float((data.user_counts.astype(float) ** 2).sum()) * 3e-10
     return pairs * 1e-8
 
 

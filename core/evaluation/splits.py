@@ -35,7 +35,10 @@ def protocol_for(data: Dataset, plan: Evaluation) -> Protocol:
 
 
 def splits(data: Dataset, plan: Evaluation, repeats: bool = False, hidden_share: float = 0) -> list[Split]:
-    """The folds that have anything to test. With `hidden_share`, holdout hides that much of every user's history at once."""
+    """The folds that have anything to test.
+
+    With `hidden_share`, holdout hides that much of every user's history at once.
+    """
     protocol, random, made, tested = protocol_for(data, plan), np.random.default_rng(plan.seed), [], 0
     folds = {
         "temporal": lambda: _temporal(data, plan, repeats),

@@ -64,7 +64,7 @@ class Outcome:
 
 
 class Trials:
-    """Once `reserve` is called, a third of the test users (or items) serve only the report, and the rest only choices."""
+    """After `reserve`, a third of the test users (or items) serve only the report, and the rest only choices."""
 
     def __init__(
         self,
@@ -74,11 +74,16 @@ class Trials:
         workspace: Workspace,
         hidden_share: float = 0,
         progress: Callable[[str], None] = lambda _: None,
+        fewest_in_time: int = 1,
     ) -> None:
+        """With fewer warm cases than `fewest_in_time`, the default protocol becomes holdout."""
         self.data, self.plan, self.workspace, self._progress = data, plan, workspace, progress
         self._options = options.but(new_item_slots=min(options.new_item_slots, *plan.k))
         self.protocol = protocol_for(data, plan)
         self.splits = splits(data, plan, options.repeat_items, hidden_share)
+        if not plan.protocol and self.protocol == "temporal" and self.size(WARM) < fewest_in_time:
+            self.protocol, self.plan = "holdout", plan.but(protocol="holdout")
+            self.splits = splits(data, self.plan, options.repeat_items, hidden_share)
         self.reserved, self.fit_count = False, 0
         self._fits: dict[tuple[int, str], Fitted] = {}
         self._outcomes: dict[tuple[str, str], list[Outcome]] = {}

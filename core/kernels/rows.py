@@ -29,7 +29,8 @@ def row_solver(width: int) -> Any:
         """Improve factors[rows] in place; returns how far the objective fell.
 
         `grams` stacks the shared Gram, if any, and one for each feature that `gaps` may name. The rows of `lanes` are
-        the penalty, 1 where x may change, the shared Gram's diagonal, and a typical b^2. `residuals`, if given, gets what is left.
+        the penalty, 1 where x may change, the shared Gram's diagonal, and a typical b^2.
+        `residuals`, if given, gets what is left.
         """
         spilled, fallen = np.empty((1, width), np.float32), 0.0
         for row in rows:

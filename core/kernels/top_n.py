@@ -61,6 +61,24 @@ def best_of_block(
 
 
 @kernel
+def best_of_entries(
+    block: tuple[Array, Array, Array], allowed: Array, boost: Array,
+    groups: Array, cap: int, indptr: Array, excluded: Array, columns: Array, scores: Array,
+) -> None:  # fmt: skip
+    """Rank only the entries of a sparse block."""
+    starts, members, values = block
+    for row in range(len(columns)):
+        barred = excluded[indptr[row] : indptr[row + 1]]
+        for at in range(starts[row], starts[row + 1]):
+            column = members[at]
+            score = _boosted(values[at], boost[column])
+            if allowed[column] and score >= scores[row, -1]:
+                place = np.searchsorted(barred, column)
+                if place == len(barred) or barred[place] != column:
+                    offer(columns, scores, row, column, score, _rival(columns, row, column, groups, cap))
+
+
+@kernel
 def best_of_product(
     left: Array, panels: Array, candidates: Array, slots: Array, boost: Array, reach: Array,
     groups: Array, cap: int, indptr: Array, excluded: Array, columns: Array, scores: Array,

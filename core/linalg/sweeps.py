@@ -64,7 +64,7 @@ class Half:
     def sweep(self, other: Array, steps: int, overshoot: float = 0.0) -> float:
         """Lower the objective in these factors; returns by how much.
 
-        Each row goes `overshoot` further than its solve. Below 1 that still lowers the objective, and ALS gets there sooner.
+        Each row goes `overshoot` further than its solve. Below 1 that still lowers the objective, and speeds up ALS.
         """
         pull, entries = self.pull(), self.entries
         fallen = self._solve(entries.active, other, self._with_background(pull, other), steps, overshoot)

@@ -35,7 +35,6 @@ from ..linalg.matrices import (
     rows_of,
 )
 from ..linalg.sweeps import EXACT, Entries, Half
-from ..resources import serial_blas
 from ..settings import FeedbackKind
 from ..storage import storable
 from ..workspace import Workspace
@@ -270,8 +269,7 @@ class FittedFactors(Fitted):
             return pair_products(self.user_factors, self.item_factors, users, items)
         left, right = self.user_factors.copy(), resized(self.factors, len(self.data.items)).copy()
         cold = np.flatnonzero(~self.is_trained)
-        with serial_blas():
-            mapped = self.cold_items(cold) if len(cold) else None
+        mapped = self.cold_items(cold)
         right[cold] = 0 if mapped is None else dense(mapped)
         right[row_lengths(right) == 0, -1] = self.problem.mean
         left[:, -1] = right[:, -2] = 1

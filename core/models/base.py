@@ -36,8 +36,8 @@ class Model(Settings):
     )
 
     kind: str
-    transform: Transform | None = None
-    """Overrides `transform` in [interactions] for this model."""
+    transform: Transform | Literal["graded"] | None = None
+    """Overrides `transform` in [interactions]. With ratings, `graded` learns from low ones too, at less weight."""
     feature_weights: dict[str, float] = Field(default={})
     """Multiplies the named features for this model; 0 leaves one out."""
     cold_start: Literal["ridge", "paper"] = "ridge"

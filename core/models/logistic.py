@@ -7,17 +7,19 @@ the terms between two features of one item.
 from typing import ClassVar, Literal
 
 import numpy as np
-import scipy.sparse as sp
 from pydantic import Field
 
 from ..data.dataset import Dataset
-from ..kernels.logistic import epoch
-from ..linalg.matrices import contains, csr, entry_rows, parts, sparse_hstack
+from ..kernels.logistic import descend
+from ..linalg.matrices import contains, csr, entry_rows, product, row_lengths
 from ..storage import storable
 from ..workspace import Workspace
 from .base import MAX_RANK, Model
 from .baselines import FittedTable
 from .fitted import Fitted
+
+# The features' vectors move once for each batch of likes, gently because many items share each.
+_BATCHES, _FEATURE_PACE, _FEATURE_PENALTY = 4, 0.1, 1.0
 
 
 @storable
@@ -31,9 +33,9 @@ class Sgd(Model):
     """In `fm`, a new item is the sum of its features' vectors."""
     rank: int = Field(default=64, ge=1, le=MAX_RANK)
     """The number of factors."""
-    regularization: float = Field(default=0.02, ge=0)
+    regularization: float = Field(default=0.015, ge=0)
     """The penalty in each update."""
-    learning_rate: float = Field(default=0.05, gt=0)
+    learning_rate: float = Field(default=0.5, gt=0)
     """AdaGrad's step size."""
     negatives: int = Field(default=4, ge=1, le=100)
     """Unseen items sampled for each like; the highest scoring is its negative."""
@@ -42,22 +44,40 @@ class Sgd(Model):
 
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedTable:
         liked, known, random = data.liked, data.item_counts > 0, np.random.default_rng(self.seed)
+        width, rate, penalty = 1 + self.rank, np.float32(self.learning_rate), np.float32(self.regularization)
+        users, items = (random.standard_normal((count, width), np.float32) / (10 * width**0.5) for count in data.shape)
+        users[:, 0], likers = 1, entry_rows(liked)
+        sums = [np.ones(count, np.float32) for count in data.shape]
         features = data.items.features.matrix if self.USES_FEATURES else csr((len(known), 0))
-        scale = np.float32(1 / max(np.sqrt(features.sum() / len(known)), 1))
-        design = sparse_hstack([sp.eye_array(len(known)), features * scale])
-        users, pieces = (
-            0.01 * random.standard_normal((n, 1 + self.rank), np.float32) for n in (data.shape[0], design.shape[1])
-        )
-        users[:, 0], pieces[len(known) :] = 1, 0
-        sums, rows = [np.full_like(factors, 1e-2) for factors in (users, pieces)], entry_rows(liked)
+        across, mapping = csr(features.T), np.zeros((features.shape[1], width), np.float32)
+        from_features, slopes = (np.zeros((len(known) * bool(features.nnz), width), np.float32) for _ in range(2))
+        map_sums = np.ones((len(mapping), 1), np.float32)
         for _ in range(self.iterations if liked.nnz else 0):
-            order = random.permutation(liked.nnz)
-            drawn = random.choice(np.flatnonzero(known), (liked.nnz, self.negatives))
-            drawn[contains(liked, np.repeat(rows, self.negatives), drawn.ravel()).reshape(drawn.shape)] = -1
-            events = rows[order], liked.indices[order], drawn[order]
-            epoch(*events, *parts(design), users, pieces, *sums, self.learning_rate, self.regularization)
-        mapping = pieces[len(known) :] * scale if self.USES_FEATURES else None
-        return FittedTable(self, data, (design @ pieces) * known[:, None], users, mapping)
+            for batch in np.array_split(random.permutation(liked.nnz), _BATCHES):
+                drawn = random.choice(np.flatnonzero(known), (len(batch), self.negatives))
+                drawn[
+                    contains(liked, np.repeat(likers[batch], self.negatives), drawn.ravel()).reshape(drawn.shape)
+                ] = -1
+                descend(
+                    likers[batch],
+                    liked.indices[batch],
+                    drawn,
+                    users,
+                    items,
+                    *sums,
+                    from_features,
+                    slopes,
+                    rate,
+                    penalty,
+                )
+                if features.nnz:
+                    slope = product(across, slopes) - _FEATURE_PENALTY * mapping
+                    map_sums += row_lengths(slope)[:, None] ** 2
+                    mapping += _FEATURE_PACE * rate * slope / np.sqrt(map_sums)
+                    moved = np.ascontiguousarray(product(features, mapping))
+                    items += moved - from_features
+                    from_features, slopes[:] = moved, 0
+        return FittedTable(self, data, items * known[:, None], users, mapping if features.nnz else None)
 
 
 @storable

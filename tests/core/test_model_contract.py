@@ -18,6 +18,7 @@ MODELS = {
     "hybrid_svd": {"rank": 4, "beta": 0.3},
     "hybrid_svd paper": {"rank": 4, "cold_start": "paper"},
     "hybrid_svd timed": {"rank": 4, "trend": 0.3, "fade_days": 30.0, "attribute_events": 1.0},
+    "ease graded": {"regularization": 20.0, "transform": "graded", "fade_days": 50.0},
     "pure_svd": {"rank": 4},
     "cmf": LIKED,
     "cmf ridge": LIKED | {"cold_start": "ridge"},

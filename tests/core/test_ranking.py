@@ -40,6 +40,8 @@ def test_top_n_equals_sorting_everything(seed, rows, columns, n, cap, sparse_lef
         values, expected = np.where(values > 0, values * boost, values), []
         for column in np.argsort(-values, kind="stable"):
             has_room = not cap or groups[column] < 0 or (groups[expected] == groups[column]).sum() < cap
+            if sparse_left and sparse_right and not values[column]:
+                continue
             if allowed[column] and not excluded[row, column] and has_room and len(expected) < n:
                 expected.append(column)
         assert found.columns[row].tolist() == expected + [-1] * (n - len(expected))
@@ -169,6 +171,14 @@ def test_trend_fading_attributes_and_repeats():
     assert first(1118) % 4 == 0 and first(1118, fade_days=5.0) % 4 == 1
     assert first(1119) % 4 == 0 and first(1119, attribute_events=5.0) % 4 == 3
     assert first(1001) != 30 and first(1001, repeat_items=True) == 30
+
+
+def test_graded_ratings_are_learned_from_but_never_given_as_a_reason():
+    data = Dataset.from_matrices(np.array([[5, 1, 0], [0, 3, 5], [4, 0, 2]]), feedback="ratings")
+    fitted = Ease(transform="graded", regularization=1.0).fit(data)
+    np.testing.assert_allclose(fitted.data.liked.toarray(), [[1, 0.2, 0], [0, 0.6, 1], [0.8, 0, 0.4]], atol=1e-6)
+    found = Recommender.of(data, ListOptions(top_n=1), fitted).recommendations(np.arange(3), reasons=True)
+    assert found.because[:2].ravel().tolist() == [0, 2] and found.because[2, 0] != 2
 
 
 def test_ease_is_a_ridge_regression_of_each_item_on_the_others():

@@ -210,7 +210,8 @@ def test_backfills_see_only_their_past_and_leave_the_live_lists_alone(anywhere):
 
     def history():
         return anywhere.sql(
-            "SELECT as_of, user_id, position, item_id FROM shop_recommendation_history WHERE run_id > 1 ORDER BY 1, 2, 3"
+            "SELECT as_of, user_id, position, item_id FROM shop_recommendation_history WHERE run_id > 1 "
+            "ORDER BY 1, 2, 3"
         )
 
     assert "today's" in anywhere.call("backfill", *dates[:3], "2024-02-08").out
@@ -243,7 +244,8 @@ def test_an_older_run_needs_force_and_a_newer_one_scores_it(project):
     assert "before the live training" in project.call("run", "--as-of", "2024-03-10", expect=3).err
     shown = project.lists()
     later = project.sql(
-        "SELECT user_id, item_id FROM events WHERE at >= '2024-03-20' AND user_id IN (SELECT user_id FROM events WHERE at < '2024-03-20')"
+        "SELECT user_id, item_id FROM events WHERE at >= '2024-03-20' AND user_id IN (SELECT user_id "
+        "FROM events WHERE at < '2024-03-20')"
     )
     hit_rate = len({user for user, item in later if item in shown[user]}) / len({user for user, _ in later})
     project.call("run")
@@ -349,9 +351,17 @@ def test_the_choice_is_reused_until_there_is_a_reason_not_to(project):
         return project.call("run", "--as-of", as_of, "--json", *more).json["details"]["selection"]
 
     project.shop(GRID, users=600)
-    assert [selection("2024-05-01"), selection("2024-05-02"), selection("2024-05-03", "--retune"), selection("2024-06-05")] == [
-        "searched", "kept from the last search", "searched", "searched",
-    ]  # fmt: skip
+    assert [
+        selection("2024-05-01"),
+        selection("2024-05-02"),
+        selection("2024-05-03", "--retune"),
+        selection("2024-06-05"),
+    ] == [
+        "searched",
+        "kept from the last search",
+        "searched",
+        "searched",
+    ]
     project.configure(SHOP + GRID + "alpha = 0.3")
     assert selection("2024-06-06") == "searched"
 

@@ -19,7 +19,10 @@ VIEWS = {
     "audiences": "item_id, position, user_id, score, run_id",
     "popular": "position, item_id, score, run_id",
     "recommendation_history": "user_id, position, item_id, score, source, because_item_id, run_id, as_of",
-    "runs": "run_id, kind, as_of, status, is_live, model, started_at, finished_at, error, events, dropped, stage_seconds, settings",
+    "runs": (
+        "run_id, kind, as_of, status, is_live, model, started_at, finished_at, error, events, dropped, "
+        "stage_seconds, settings"
+    ),
     "metrics": "run_id, model, protocol, cohort, metric, k, value, ci_low, ci_high",
 }
 PLAIN = '[interactions]\ntable = "events"\nuser = "user_id"\nitem = "item_id"\n'
@@ -238,13 +241,24 @@ def test_csv_files_as_spreadsheets_save_them(project, saving):
 def test_postgresql_types_schemas_and_least_rights(prefect, postgresql, tmp_path):
     owner = Project(tmp_path, postgresql.new_database())
     owner.sql(
-        'CREATE SCHEMA "Sales"', "CREATE SCHEMA recs", "CREATE TYPE mood AS ENUM ('calm', 'loud')",
-        f"CREATE ROLE limited LOGIN PASSWORD '{PASSWORD}'", "CREATE ROLE app",
-        "CREATE TABLE \"Sales\".e AS SELECT n % 9 AS u, n % 7 AS i, (1.5 * n)::numeric AS v, timestamptz '2024-01-01' + n * interval '1 day' AS t FROM generate_series(1, 30) n",
-        "CREATE TABLE \"Sales\".i AS SELECT n AS i, ARRAY[n, 1]::real[] AS e, ARRAY['a' || n % 2] AS tags, (ARRAY['calm', 'loud'])[1 + n % 2]::mood AS m, jsonb_build_array(n, 2) AS j, date '2023-01-01' + n AS d, n > 0 AS ok FROM generate_series(0, 7) n",
-        'GRANT USAGE ON SCHEMA "Sales" TO limited', 'GRANT SELECT ON ALL TABLES IN SCHEMA "Sales" TO limited', "GRANT USAGE ON SCHEMA recs TO limited, app",
-    )  # fmt: skip
-    body = '[interactions]\ntable = "Sales.e"\nuser = "u"\nitem = "i"\nvalue = "v"\ntime = "t"\n[items]\ntable = "Sales.i"\nid = "i"\navailable = "ok"\ncreated = "d"\n'
+        'CREATE SCHEMA "Sales"',
+        "CREATE SCHEMA recs",
+        "CREATE TYPE mood AS ENUM ('calm', 'loud')",
+        f"CREATE ROLE limited LOGIN PASSWORD '{PASSWORD}'",
+        "CREATE ROLE app",
+        'CREATE TABLE "Sales".e AS SELECT n % 9 AS u, n % 7 AS i, (1.5 * n)::numeric AS v, timestamptz '
+        "'2024-01-01' + n * interval '1 day' AS t FROM generate_series(1, 30) n",
+        "CREATE TABLE \"Sales\".i AS SELECT n AS i, ARRAY[n, 1]::real[] AS e, ARRAY['a' || n % 2] AS "
+        "tags, (ARRAY['calm', 'loud'])[1 + n % 2]::mood AS m, jsonb_build_array(n, 2) AS j, date "
+        "'2023-01-01' + n AS d, n > 0 AS ok FROM generate_series(0, 7) n",
+        'GRANT USAGE ON SCHEMA "Sales" TO limited',
+        'GRANT SELECT ON ALL TABLES IN SCHEMA "Sales" TO limited',
+        "GRANT USAGE ON SCHEMA recs TO limited, app",
+    )
+    body = (
+        '[interactions]\ntable = "Sales.e"\nuser = "u"\nitem = "i"\nvalue = "v"\ntime = "t"\n[items]\ntable '
+        '= "Sales.i"\nid = "i"\navailable = "ok"\ncreated = "d"\n'
+    )
     body += 'features = { e = "vector", j = "vector", tags = "tags", m = "category", d = "number" }\n'
     limited = Project(tmp_path, owner.url.replace("owner", "limited")).configure(body + FIXED, 'output_schema = "recs"')
     assert (
@@ -302,7 +316,8 @@ score_users = { query = "SELECT user_id FROM users WHERE user_id <> 1002" }
 boosts = { query = "SELECT 'i37' AS item_id, 1000 AS boost" }
 variety = { table = "items", group = "genre", at_most = 3 }
 user_segments = { table = "users", segment = "taste" }
-segment_items = { query = "SELECT DISTINCT taste AS segment, item_id FROM users, items WHERE taste <> 't0' OR genre <> 'g0'" }
+[rules.segment_items]
+query = "SELECT DISTINCT taste AS segment, item_id FROM users, items WHERE taste <> 't0' OR genre <> 'g0'"
 """
     anywhere.configure(SHOP + FIXED + rules).call("refresh")
     after = anywhere.lists()

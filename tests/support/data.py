@@ -96,17 +96,20 @@ _BOOKS = 'features = { title = "text", author = "category", publisher = "categor
 CONFIGS = {
     "online-retail": f'{_EVENTS}time = "timestamp"\nvalue = "quantity"\n{_ITEMS}label = "description"\n'
     f'features = {{ description = "text", median_price = "number" }}\n{_USERS}features = {{ country = "category" }}\n',
-    "ml-100k": f'{_EVENTS}{_RATED}time = "timestamp"\n{_ITEMS}label = "title"\nfeatures = {{ {_GENRES}, release_date = "number" }}\n'
+    "ml-100k": f'{_EVENTS}{_RATED}time = "timestamp"\n{_ITEMS}label = "title"\nfeatures = {{ {_GENRES}, release_date '
+    f'= "number" }}\n'
     f'{_USERS}features = {{ age = "number", gender = "category", occupation = "category" }}\n',
     "ml-1m": f'{_EVENTS}{_RATED}{_ITEMS}label = "title"\n'
-    f'features = {{ {_GENRES}, year = "number", cast = "tags", director = "tags", writer = "tags", tmdb_genres = "tags" }}\n'
+    f'features = {{ {_GENRES}, year = "number", cast = "tags", director = "tags", writer = "tags", '
+    f'tmdb_genres = "tags" }}\n'
     f'{_USERS}features = {{ age = "category", gender = "category", occupation = "category" }}\n',
     "lastfm-2k": f'{_EVENTS}value = "plays"\n{_ITEMS}label = "name"\n{_TAGS}'
     '[users]\nsimilarity = { table = "user_friends", left = "user_id", right = "friend_id" }\n',
     "amazon-beauty": f"{_EVENTS}[items]\n{_TAGS}",
     # Only some books are described, so the catalogue is every book that is either described or read.
     "book-crossing": f'{_EVENTS}[items]\nid = "item_id"\n{_BOOKS}'
-    'query = "SELECT * FROM (SELECT item_id FROM interactions UNION SELECT item_id FROM items) ids LEFT JOIN items USING (item_id)"\n',
+    'query = "SELECT * FROM (SELECT item_id FROM interactions UNION SELECT item_id FROM items) ids LEFT '
+    'JOIN items USING (item_id)"\n',
 }
 RENAMED = {
     "online-retail": {

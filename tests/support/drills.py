@@ -78,7 +78,10 @@ def _started(project, kind, after):
 
 
 def killed_runs(project, count, seed=0):
-    """SIGKILL at seeded moments, half of them while rows are being written. Returns how many died before their switch."""
+    """SIGKILL at seeded moments, half of them while rows are being written.
+
+    Returns how many died before their switch.
+    """
     big_shop(project)
     moments, early = random.Random(seed), 0
     span = sum(project.call("run", "--json").json["stage_seconds"].values())
