@@ -36,7 +36,7 @@ class Check:
 
 def _against(name: str, what: str, now: float, before: float, least: float, spelling: str) -> Check:
     finding = (
-        f"{what} {now:{spelling}} against the live run's {before:{spelling}}; the least allowed is {least:.0%} of that"
+        f"{what}: {now:{spelling}} now, {before:{spelling}} in the live run; at least {least:.0%} of that is needed"
     )
     return Check(name, now >= least * before, finding)
 
@@ -44,7 +44,7 @@ def _against(name: str, what: str, now: float, before: float, least: float, spel
 def input_checks(gate: Gate, facts: Mapping[str, Any], live: Mapping[str, Any]) -> list[Check]:
     checks = []
     if live.get("events", 0) >= _FEWEST_EVENTS:
-        checks.append(_against("volume", "the events number", facts["events"], live["events"], gate.min_volume, ",.0f"))
+        checks.append(_against("volume", "events", facts["events"], live["events"], gate.min_volume, ",.0f"))
     if limit := gate.max_event_age_hours:
         age = facts.get("event_age_hours")
         finding = (
@@ -71,15 +71,11 @@ def output_checks(gate: Gate, facts: Mapping[str, Any], live: Mapping[str, Any])
     ]
     if live.get("users", 0) >= _FEWEST_USERS and live["top_n"] == facts["top_n"]:
         filled, before = (run["recommendations"] / max(run["users"] * run["top_n"], 1) for run in (facts, live))
+        checks.append(_against("completeness", "list places filled", filled, before, gate.min_completeness, ".0%"))
         checks.append(
-            _against("completeness", "the share of list places filled is", filled, before, gate.min_completeness, ".0%")
-        )
-        checks.append(
-            _against(
-                "coverage", "the distinct items number", facts["distinct"], live["distinct"], gate.min_coverage, ",.0f"
-            )
+            _against("coverage", "distinct items", facts["distinct"], live["distinct"], gate.min_coverage, ",.0f")
         )
     if facts.get("lift") and live.get("lift"):
-        what = "the lift over popularity is at most"
+        what = "lift over popularity, at best now and at worst then"
         checks.append(_against("lift", what, facts["lift"]["high"], live["lift"]["low"], gate.min_lift, ".2f"))
     return checks

@@ -30,7 +30,7 @@ def profile(data: Dataset, options: ListOptions, models: Sequence[Model]) -> dic
     similar = options.top_n if options.similar_items is None else options.similar_items
     rows = {
         "recommendations": int(users * min(options.top_n, items)),
-        "similar_items": int(data.items.listed.sum() * min(similar, items)),
+        "similar_items": int((data.items.listed.sum() if options.substitutes else items) * min(similar, items)),
         "audiences": int(audiences * min(options.audience or options.top_n, users)),
     }
     largest = max(model.memory(data) for model in models or [HybridSVD(rank=256)])

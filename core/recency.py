@@ -25,9 +25,10 @@ def recent_counts(data: Dataset, days: float | None) -> Array:
 
 
 def trend(data: Dataset, days: float | None) -> Array:
-    """(recent + 0.1) / (all + 5), relative to the average item; then one more value, for an item with no events."""
-    recent, total = np.append(recent_counts(data, days), 0), np.append(data.item_counts, 0)
-    return ((recent + 0.1) / (total + 5) * total.sum() / max(recent.sum(), 1e-9)).astype(np.float32)
+    """(recent + 0.1) / (all + 5), relative to the average item. An item with no events counts as average."""
+    recent, total = recent_counts(data, days), data.item_counts
+    relative = (recent + 0.1) / (total + 5) * total.sum() / max(recent.sum(), 1e-9)
+    return np.where(total > 0, relative, 1).astype(np.float32)
 
 
 def faded(history: Sparse, times: Array, days: float, end: int | None = None) -> Sparse:

@@ -175,8 +175,10 @@ class Recommender:
 
     @property
     def similar_item_rows(self) -> Array:
-        """Unavailable items too: their pages are where a substitute helps most."""
-        return np.flatnonzero(self.data.items.listed & (self.options.similar_items != 0))
+        items = self.data.items
+        return np.flatnonzero(
+            (items.listed if self.options.substitutes else items.eligible) & (self.options.similar_items != 0)
+        )
 
     def _excluded(self, users: Array) -> Sparse:
         seen = rows_of(self.data.seen, users)

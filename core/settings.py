@@ -142,6 +142,8 @@ class ListOptions(Settings):
     """Places in each personal list reserved for items that have features but no events yet."""
     similar_items: int | None = Field(default=None, ge=0, le=1000)
     """The length of each item's list of similar items; 0 for none. Unset: `top_n`."""
+    substitutes: bool = False
+    """Whether unavailable items get similar items too, to offer in their place."""
     audiences: Literal["new", "all", "none"] = "new"
     """Which items get an audience: those with no events, all, or none."""
     audience: int | None = Field(default=None, ge=1, le=1000)

@@ -22,7 +22,7 @@ def _row(name: str, field: FieldInfo) -> str:
         "required"
         if field.is_required()
         else ""
-        if field.default in (None, {}, ())
+        if field.default in (None, {}, ()) or not field.description
         else f"`{json.dumps(field.default)}`"
     )
     signs = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}

@@ -64,7 +64,7 @@ new_item_slots = 1
 search_every_days = 0  # compare the models in every run
 
 # Remove the [models] sections, and recmill chooses by itself.
-[models.features]
+[models.hybrid]
 kind = "hybrid_svd"
 factorization = "features"
 rank = [8, 16, 32]

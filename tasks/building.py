@@ -12,7 +12,7 @@ from ..core.evaluation.comparison import ROLES, Comparison, Pick
 from ..core.evaluation.splits import WARM
 from ..core.gate import input_checks
 from ..core.recommender import Recommender
-from .gating import enforce, live_facts
+from .gating import enforce, is_in_order, live_facts
 from .job import Job
 from .stage import stage
 from .state_folder import Choice
@@ -25,6 +25,8 @@ def begin(job: Job) -> None:
     job.say(f"waiting for any other {job.kind} to end")
     job.resources.enter_context(job.ledger.alone(job.kind))
     job.run_id = job.ledger.begin(job.kind, job.as_of, job.config.key("rules"))
+    if job.kind == "run" and not job.force and (live := job.ledger.live()):
+        is_in_order(job, live)  # refuse now, not after training
 
 
 @stage

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..core.errors import RefusedError
 from ..core.gate import Check
+from ..sql.ledger import Run
 from .job import Job
 
 
@@ -27,3 +28,12 @@ def enforce(job: Job, checks: list[Check]) -> None:
         )
         raise RefusedError(f"The gate refused to publish, and the live lists are unchanged.{reasons}\n{remedy}")
     job.details["notes"] += [f"Forced past the gate: {check.finding}." for check in failed]
+
+
+def is_in_order(job: Job, live: Run) -> bool:
+    """A training older than the live one is refused, unless forced."""
+    if job.trained_as_of >= live.trained_as_of:
+        return True
+    own, theirs = (f"{time:%Y-%m-%d %H:%M:%S}" for time in (job.trained_as_of, live.trained_as_of))
+    enforce(job, [Check("order", False, f"this run is as of {own}, before the live training's {theirs}")])
+    return False

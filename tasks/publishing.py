@@ -10,16 +10,16 @@ from ..core.data.times import microseconds
 from ..core.edition import first_edition
 from ..core.evaluation.hindsight import acting_users, score_lists
 from ..core.evaluation.splits import WARM
-from ..core.gate import Check, output_checks
+from ..core.gate import output_checks
 from ..core.overview import overview
 from ..core.recommender import Lists
 from ..core.resources import blocks
 from ..core.tables import KEYS, as_table
 from ..sql import lists
-from ..sql.ledger import DONE, HELD, PUBLISHED, RUNNING, SUPERSEDED, Run
+from ..sql.ledger import DONE, HELD, PUBLISHED, RUNNING, SUPERSEDED
 from ..sql.schema import KEPT
 from .building import catch_up
-from .gating import enforce, live_facts
+from .gating import enforce, is_in_order, live_facts
 from .job import Job
 from .stage import stage
 from .state_folder import without
@@ -54,25 +54,13 @@ def publish(job: Job) -> str:
                 return "skipped: a training, rollback or forget came in between"
             return _write(job, job.base.generation, PUBLISHED, job.base.model, job.base.settings)
         status = DONE if job.kind == "backfill" else HELD if state.pinned else PUBLISHED
-        if status == PUBLISHED and live and _must_catch_up(job, live):
-            job.as_of = live.as_of
+        if status == PUBLISHED and live and is_in_order(job, live):
+            job.as_of = max(job.as_of, live.as_of)  # a refresh may have published newer events meanwhile
         if has_forgotten or job.as_of != job.trained_as_of:
             _score_again(job)
         choice = job.comparison.choice
         settings = {cohort: {"name": pick.name, **pick.candidate.settings()} for cohort, pick in choice.items()}
         return _write(job, job.run_id, status, choice[WARM].name, settings)
-
-
-def _must_catch_up(job: Job, live: Run) -> bool:
-    """Whether a refresh has published newer events while this run was training."""
-    if job.trained_as_of < live.trained_as_of:
-        finding = (
-            f"this run is as of {job.as_of:%Y-%m-%d %H:%M:%S}, before the live training's "
-            f"{live.trained_as_of:%Y-%m-%d %H:%M:%S}"
-        )
-        enforce(job, [Check("order", False, finding)])
-        return False
-    return job.as_of < live.as_of
 
 
 def _score_again(job: Job) -> None:

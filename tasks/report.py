@@ -70,8 +70,8 @@ def _chart(draw: Callable[[Axes, Any], None], content: Any, height: float = 2.8)
 
 def _comparison(axes: Axes, rows: list[Summary]) -> None:
     reach = [
-        [row["value"] - (row["ci_low"] or row["value"]) for row in rows],
-        [(row["ci_high"] or row["value"]) - row["value"] for row in rows],
+        [row["value"] - row["ci_low"] for row in rows],
+        [row["ci_high"] - row["value"] for row in rows],
     ]
     colours = [_CHOSEN if row["chosen"] else _OTHER for row in rows]
     axes.barh(range(len(rows)), [row["value"] for row in rows], xerr=reach, color=colours, capsize=3)

@@ -90,7 +90,7 @@ def status(config: Config, limit: int = 10) -> Summary:
 
 
 def comparison_rows(summary: Summary, metric: str) -> dict[str, list[Summary]]:
-    """For each cohort, the models from best to worst, with the paired comparisons put into words."""
+    """For each cohort, the models from best to worst, with the paired comparisons in words. One case is no cohort."""
     tested = [row for row in summary["metrics"] if row["protocol"] != "live"]
     goal = "rmse" if any(row["metric"] == "rmse" for row in tested) else metric
     sign, cohorts = -1 if goal == "rmse" else 1, {}
@@ -108,12 +108,13 @@ def comparison_rows(summary: Summary, metric: str) -> dict[str, list[Summary]]:
 
     k = next((row["k"] for row in tested if row["metric"] in ("lift", f"{goal}_vs_best")), None)
     for row in sorted(
-        (row for row in tested if row["metric"] == goal and k in (None, row["k"])), key=lambda row: -sign * row["value"]
+        (row for row in tested if row["metric"] == goal and k in (None, row["k"]) and row["ci_low"] is not None),
+        key=lambda row: -sign * row["value"],
     ):
         against, features = find(row, f"{goal}_vs_best"), find(row, f"{goal}_vs_no_features")
         words = {
             "label": goal.upper() + (f"@{row['k']}" if row["k"] else ""),
-            "interval": "" if row["ci_low"] is None else f"{row['ci_low']:.4f} to {row['ci_high']:.4f}",
+            "interval": f"{row['ci_low']:.4f} to {row['ci_high']:.4f}",
             "chosen": against is None,
             "against_best": verdict(against, "better", "worse", "no clear difference") or "chosen",
             "features": verdict(

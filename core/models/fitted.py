@@ -142,8 +142,9 @@ class Fitted:
         if not self.settings.trend:
             return None
         trend = self.keep("trend", ("trend_days",), lambda: recency.trend(self.data, self.settings.trend_days))
-        padding = len(self.data.items) + 1 - len(trend)  # the last value is that of an item with no events
-        return np.pad(trend, (0, padding), mode="edge")[:-1] ** np.float32(self.settings.trend)
+        return np.pad(trend, (0, len(self.data.items) - len(trend)), constant_values=1) ** np.float32(
+            self.settings.trend
+        )
 
     def faded(self, liked: Sparse, users: Array) -> Sparse:
         """The users' rows of a matrix with the pattern of `data.liked`, older entries weighing less."""

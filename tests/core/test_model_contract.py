@@ -76,7 +76,7 @@ def test_lists_are_full_unseen_available_and_in_order(model):
     assert np.isfinite(found.score).all()
     assert (found.groupby(["user_id", "source"]).score.diff().dropna() <= 0).all()
     similar = fitted.similar_items(5)
-    assert len(similar) == 200 and (similar.item_id != similar.similar_item_id).all()
+    assert len(similar) == 185 and (similar.item_id != similar.similar_item_id).all()
     assert not {*found.item_id, *similar.similar_item_id} & {"i00", "i01", "i02"}
     assert fitted.audiences(3).item_id.tolist() == ["i38"] * 3 + ["i39"] * 3
 

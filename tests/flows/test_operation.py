@@ -130,7 +130,7 @@ def test_a_refresh_takes_in_every_kind_of_change_and_writes_little(anywhere):
         '[models.m]\nkind = "offsets"\nrank = 4\nregularization = 2\n[output]\nnew_item_slots = 1',
         '[models.m]\nkind = "ease"\n[output]\nrepeat_items = true',
         '[models.m]\nkind = "popular"',
-        FIXED + '[rules]\nvariety = { table = "items", group = "genre", at_most = 4 }',
+        FIXED + '[output]\nsubstitutes = true\n[rules]\nvariety = { table = "items", group = "genre", at_most = 4 }',
     ],
     ids=["svd", "cmf", "offsets", "ease", "popular", "rules"],
 )

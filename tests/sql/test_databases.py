@@ -50,7 +50,7 @@ def test_every_view(anywhere):
         <= seen
     )
     assert anywhere.sql("SELECT DISTINCT source FROM shop_recommendations WHERE user_id = 1119") == [("user_features",)]
-    assert set(anywhere.lists("audiences")) == {"i38", "i39"} and len(anywhere.lists("similar_items")) == 40
+    assert set(anywhere.lists("audiences")) == {"i38", "i39"} and len(anywhere.lists("similar_items")) == 39
     assert anywhere.sql("SELECT status, model FROM shop_runs WHERE is_live") == [("published", "svd")]
 
 
