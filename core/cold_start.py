@@ -24,7 +24,7 @@ from .linalg.matrices import (
 from .linalg.ridge import Ridge
 from .ranking import Scores
 from .recency import faded
-from .resources import blocks, require_memory, serial_blas
+from .resources import blocks, serial_blas
 
 if TYPE_CHECKING:
     from .models.fitted import Fitted
@@ -76,18 +76,17 @@ class RidgeStart:
         return model.keep("item map", _SETTINGS, make)
 
     def user_map(self) -> Array | None:
-        """Features to factors, or for a model with no compact factors, straight to items."""
+        """Features to factors, or with no compact factors, straight to items if that map is not too large."""
         model, design = self._model, self.user_design
+        fits = model.IS_LATENT or design.shape[1] * model.factors.shape[0] <= MAX_CELLS
 
         def make() -> Array:
             known, ridge = self._ridge(design, self._data.user_counts > 0)
             if model.IS_LATENT:
                 return ridge.coefficients(model.history_factors(known))
-            cells = design.shape[1] * len(self._data.items)
-            require_memory(12.0 * cells, "A map from user features to items", "Use a factor model or fewer features")
             return ridge.coefficients(pattern(self._data.liked[known]))
 
-        return model.keep("user map", (*_SETTINGS, "fade_days"), make) if design.nnz else None
+        return model.keep("user map", (*_SETTINGS, "fade_days"), make) if design.nnz and fits else None
 
     def item_factors(self, items: Array) -> Array:
         queries = self.item_design[items]

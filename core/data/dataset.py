@@ -85,6 +85,14 @@ class Side:
         everyone = np.ones(count, bool)
         return cls(pa.array(np.arange(count)), features, everyone, everyone, np.full(count, UNKNOWN), links)
 
+    @property
+    def has_features(self) -> bool:
+        return bool(self.features.matrix.nnz)
+
+    @property
+    def is_described(self) -> bool:
+        return self.has_features or self.links is not None
+
     def take(self, rows: Array) -> "Side":
         links, labels = (
             None if self.links is None else self.links[rows][:, rows],
@@ -263,7 +271,7 @@ class Dataset:
 
     @property
     def has_side_information(self) -> bool:
-        return any(side.features.matrix.nnz or side.links is not None for side in (self.users, self.items))
+        return self.users.is_described or self.items.is_described
 
     def of_users(self, users: Array) -> "Dataset":
         """Only these users, in rising order, and their events."""

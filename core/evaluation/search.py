@@ -1,16 +1,20 @@
 """Hill climbing over settings within a budget of estimated work, so that the same data gives the same choice."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..data.dataset import Dataset
+from ..data.times import DAY
 from ..models.alternating import Alternating
 from ..models.base import Model
 from ..models.ease import Ease
 from ..models.hybrid_svd import PureSVD
+from .comparison import BASELINE
 from .splits import COLD_ITEM
 from .trials import Candidate, Trials
+
+PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0)
 
 
 def fit_work(model: Model, data: Dataset) -> float:
@@ -42,12 +46,37 @@ def audience_work(data: Dataset, items: int) -> float:
     )
 
 
+@dataclass(frozen=True)
+class Finalists:
+    bests: dict[str, Candidate]  # of each family, simplest first
+    winner: str
+    trials: Trials | None = None  # None if they were not compared
+
+
 class Search:
     """For one cohort."""
 
     def __init__(self, trials: Trials, cohort: str) -> None:
         self.trials, self.cohort, self.allowance = trials, cohort, 0.0
         self.protected: list[Model] = []  # whose fits are still wanted
+
+    @property
+    def pace(self) -> float:
+        """In days; 0 if the splits are not in time."""
+        timeline = self.trials.data.timeline
+        return float(f"{timeline[1] / DAY:.2g}") if timeline and self.trials.protocol == "temporal" else 0.0
+
+    def popular(self) -> Candidate:
+        """All-time or recent popularity. Trying them is free."""
+        recent = [Candidate(BASELINE.model.but(recent_days=self.pace * span)) for span in (0.25, 1, 4) if self.pace]
+        self.trials.run([BASELINE, *recent], [self.cohort])
+        best = self.trials.best([BASELINE, *recent], self.cohort)
+        return best if self.beats(best, BASELINE) else BASELINE
+
+    def simplest_best(self, bests: Mapping[str, Candidate]) -> str:
+        """The first that the best does not clearly beat."""
+        best = self.trials.best(list(bests.values()), self.cohort)
+        return next(name for name, candidate in bests.items() if not self.beats(best, candidate))
 
     def work(self, candidates: Sequence[Candidate]) -> float:
         trials, fits, total = self.trials, {}, 0.0
@@ -69,7 +98,7 @@ class Search:
         usable = [
             c for c in candidates if not any(model.objection(trials.data, trials.workspace) for model in c.models)
         ]
-        if not usable or (work := self.work(usable)) > max(self.allowance, 0):
+        if not usable or (work := self.work(usable)) > self.allowance:
             return None
         self.allowance -= work
         trials.run(usable, [self.cohort], keep_fits=True)

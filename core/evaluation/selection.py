@@ -1,6 +1,6 @@
 """Choosing the models for a run: by a search, or by checking that the last choice still holds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..data.dataset import Dataset
@@ -12,7 +12,7 @@ from ..workspace import Workspace
 from . import automatic
 from .comparison import Comparison, compare, report
 from .splits import WARM
-from .trials import Candidate, Trials
+from .trials import Candidate, Progress, Trials
 
 _QUALITY_DROP = 0.8  # of the lift at the last search
 _RATING_GRIDS = {
@@ -31,7 +31,7 @@ class Chooser:
     plan: Evaluation
     options: ListOptions
     workspace: Workspace
-    progress: Callable[[str], None] = lambda _: None
+    progress: Progress = lambda _: None
 
     @property
     def _grids(self) -> Mapping[str, Sequence[Candidate]]:

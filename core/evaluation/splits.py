@@ -52,13 +52,8 @@ def splits(data: Dataset, plan: Evaluation, repeats: bool = False, hidden_share:
         cases = {cohort: found for cohort, found in cases.items() if len(found.rows)}
         if cases and split.train.liked.nnz:
             made.append(replace(split, cases=cases))
-            tested += (
-                len(cases[WARM].rows)
-                if WARM in cases
-                else 0
-                if protocol == "temporal"
-                else sum(len(c.rows) for c in cases.values())
-            )
+            counted = [WARM] if protocol == "temporal" else cases
+            tested += sum(len(cases[cohort].rows) for cohort in counted if cohort in cases)
         if not plan.folds and (tested >= _ENOUGH or len(made) * len(data.events.user) > 4e6):
             break
     return made
@@ -106,26 +101,24 @@ def cut_at(data: Dataset, cut: int, stop: int, repeats: bool) -> Split:
 def _holdout(
     data: Dataset, plan: Evaluation, repeats: bool, share: float, random: np.random.Generator
 ) -> Iterator[Split]:
-    seen, owners, fold_of = data.seen, entry_rows(data.seen), _folds(np.ones(len(data.users), bool), random)
-    testable = data.is_liked & data.items.eligible[seen.indices] & (data.user_counts >= 2)[owners]
+    fold_of, active = _folds(np.ones(len(data.users), bool), random), np.count_nonzero(data.user_counts)
+    # What gets hidden is a whole pair; or with repeats one event, so that the item may stay in the history.
+    users, items, liked, keeping = entry_rows(data.seen), data.seen.indices, data.is_liked, data.keeping_pairs
+    if repeats:
+        users, items, keeping = data.events.user, data.events.item, data.keeping
+        liked = np.repeat(liked, np.diff(data.pair_starts))
+    testable = liked & data.items.eligible[items] & (data.user_counts >= 2)[users]
     for fold in range(FOLDS):
-        tested = (
-            random.random(len(fold_of)) < plan.sample / np.count_nonzero(data.user_counts) if share else fold_of == fold
-        )
-        pairs = np.flatnonzero(testable & tested[owners])
-        # With repeats one event is hidden, so the item may stay in the history; otherwise a whole pair is.
-        units = np.flatnonzero(np.repeat(testable & tested[owners], np.diff(data.pair_starts))) if repeats else pairs
-        users = data.events.user[units] if repeats else owners[units]
-        order = np.argsort(users + random.random(len(users)))
-        place = np.arange(len(users)) - np.searchsorted(users, users)
-        hidden = units[order][place < np.maximum(share * data.user_counts[users], 1).astype(int)]
-        kept = np.ones(len(data.events.user) if repeats else seen.nnz, bool)
+        tested = random.random(len(fold_of)) < plan.sample / active if share else fold_of == fold
+        units = np.flatnonzero(testable & tested[users])
+        owners = users[units]
+        place = np.arange(len(units)) - np.searchsorted(owners, owners)
+        shuffled = units[np.argsort(owners + random.random(len(units)))]
+        hidden = shuffled[place < np.maximum(share * data.user_counts[owners], 1).astype(int)]
+        kept = np.ones(len(users), bool)
         kept[hidden] = False
-        cells = (
-            (data.events.user[hidden], data.events.item[hidden]) if repeats else (owners[hidden], seen.indices[hidden])
-        )
-        train = data.keeping(kept) if repeats else data.keeping_pairs(kept)
-        yield Split(train, {WARM: _cases(csr((np.ones(len(hidden)), cells), data.shape))}, one_truth=True)
+        truth = csr((np.ones(len(hidden)), (users[hidden], items[hidden])), data.shape)
+        yield Split(keeping(kept), {WARM: _cases(truth)}, one_truth=True)
 
 
 def _folds(members: Array, random: np.random.Generator) -> Array:

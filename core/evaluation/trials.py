@@ -22,6 +22,7 @@ from . import metrics
 from .metrics import RANKING_METRICS, RATING_K, Estimate, estimate
 from .splits import BOTH_COLD, COLD_ITEM, COLD_USER, WARM, Cases, Split, protocol_for, splits
 
+Progress = Callable[[str], None]
 Key = tuple[str, int | None]  # a metric and its k
 
 
@@ -73,7 +74,7 @@ class Trials:
         options: ListOptions,
         workspace: Workspace,
         hidden_share: float = 0,
-        progress: Callable[[str], None] = lambda _: None,
+        progress: Progress = lambda _: None,
         fewest_in_time: int = 1,
     ) -> None:
         """With fewer warm cases than `fewest_in_time`, the default protocol becomes holdout."""
