@@ -45,7 +45,7 @@ class Clock(Settings):
     time_zone: str | None = None
     """The zone of times that name none, such as `Europe/Paris`. UTC if unset."""
     time_format: str | None = None
-    """A `strptime` format for times held as text that is not ISO 8601, such as `%d/%m/%Y`."""
+    """For unclear times: a `strptime` format such as `%d/%m/%Y`; `epoch`; or day counts, `spreadsheet` or `julian`."""
 
     @field_validator("time_zone")
     @classmethod

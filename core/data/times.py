@@ -15,6 +15,7 @@ UNKNOWN = np.iinfo(np.int64).min  # a missing time: older than everything
 NEVER = np.iinfo(np.int64).max
 DAY = 86_400 * 10**6
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DAY_COUNTS = {"spreadsheet": 25_569.0, "julian": 2_440_587.5}  # each one's number for 1970-01-01
 _ZONED = r"\d:\d\d(:\d\d(\.\d+)?)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)$"
 _YEAR_FIRST = r"^\d{4}[-/.]\d\d?[-/.]\d\d?(\D|$)"
 _MONTH_NAMED = r"^(\d\d?[-/ ][a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?),?[-/ ]\d{4}(\D|$)"
@@ -32,11 +33,11 @@ def instants(column: Column, clock: Clock, what: str) -> np.ndarray:
     column = plain(column)
     if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
         return _in_utc(column, clock)
-    if not is_text(column) and not clock.time_format:
-        return _from_numbers(numbers(column, what), clock)
+    if clock.time_format in (*_DAY_COUNTS, "epoch") or not (is_text(column) or clock.time_format):
+        return _from_numbers(numbers(column, what), clock, what)
     text = filled(column, what)
     if not clock.time_format and looks_numeric(text):
-        return _from_numbers(numbers(text, what), clock)
+        return _from_numbers(numbers(text, what), clock, what)
     for zone in () if clock.time_format else (None, "UTC"):
         try:
             return _in_utc(text.cast(pa.timestamp("us", zone)), clock)
@@ -55,10 +56,18 @@ def _in_utc(column: Column, clock: Clock) -> np.ndarray:
     return column.cast(pa.int64()).fill_null(UNKNOWN).to_numpy()
 
 
-def _from_numbers(values: np.ndarray, clock: Clock) -> np.ndarray:
+def _from_numbers(values: np.ndarray, clock: Clock, what: str) -> np.ndarray:
     """Epoch seconds, milliseconds, microseconds or nanoseconds, told apart by size; or dates such as 20240131."""
-    size = np.abs(values)
-    if np.all(np.isnan(values) | ((values > 19000100) & (values < 21001232))):
+    size, known = np.abs(values), values[~np.isnan(values)]
+    for name, epoch in _DAY_COUNTS.items():
+        if clock.time_format == name:
+            days = pa.array(np.rint((values - epoch).clip(-1e6, 1e6) * 86_400), from_pandas=True)
+            return _in_utc(days.cast(pa.int64()).cast(pa.timestamp("s")), clock)
+        if not clock.time_format and len(known) and np.all((known > epoch + 7300) & (known < epoch + 36_500)):
+            raise InputError(
+                f"{what} holds {known[0]:g}, which may count days or seconds. Set time_format = '{name}' or 'epoch'."
+            )
+    if not clock.time_format and np.all((known > 19000100) & (known < 21001232)):
         dates = pd.to_datetime(pd.array(np.floor(values), "Int64").astype("string"), format="%Y%m%d", errors="coerce")
         if dates.isna().sum() == np.isnan(values).sum():
             return _in_utc(pa.array(dates), clock)
@@ -88,7 +97,7 @@ def _from_text(text: Column, clock: Clock, what: str) -> np.ndarray:
             if (rows := (out == UNKNOWN) & clear & (zoned == has_zone)).any():
                 out[rows] = parsed(rows, has_zone, layout)
     if (rows := (out == UNKNOWN) & matches(r"^\d{8,}(\.\d+)?$")).any():
-        out[rows] = _from_numbers(numbers(text.filter(rows), what), clock)
+        out[rows] = _from_numbers(numbers(text.filter(rows), what), clock, what)
     if len(odd := text.filter((out == UNKNOWN) & ~matches("^0000-00-00"))):
         raise InputError(
             f"{what} holds {odd[0].as_py()!r}, which is not a time with one clear reading. Set `time_format` "

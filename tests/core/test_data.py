@@ -163,6 +163,16 @@ def test_unclear_times_ask_for_a_format(value):
         instants(pa.array(["2024-01-01", value]), Clock(), "at")
 
 
+@pytest.mark.parametrize(
+    ("value", "name"), [(45385.5, "spreadsheet"), ("45385.5", "spreadsheet"), (2460404.0, "julian")]
+)
+def test_day_counts_are_not_taken_for_seconds(value, name):
+    with pytest.raises(InputError, match=f"time_format = '{name}'"):
+        instants(pa.array([value]), Clock(), "at")
+    assert instants(pa.array([value, None]), Clock(time_format=name), "at").tolist() == [microseconds(NOON), UNKNOWN]
+    assert instants(pa.array([value]), Clock(time_format="epoch"), "at")[0] == float(value) * 1e6
+
+
 def test_local_times_just_ahead_of_now_ask_for_the_zone():
     now = datetime.now(UTC)
     log = events(range(200), 1, at=[(now + timedelta(hours=9 - hour / 4)).replace(tzinfo=None) for hour in range(200)])
