@@ -249,7 +249,6 @@ PARTS = {
     "repeats": partial(retail, repeats=True),
     "movielens": partial(holdout, "ml-1m"),
     "others": partial(holdout, "ml-100k", "lastfm-2k", "amazon-beauty", "book-crossing 5-core"),
-    "books": partial(holdout, "book-crossing"),
     "cold-items": partial(cold, "item_id", "ml-1m", "book-crossing 5-core", "amazon-beauty"),
     "cold-users": partial(cold, "user_id", "ml-1m"),
 }

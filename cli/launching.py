@@ -47,7 +47,8 @@ def launch(kind: str, config: Config, **parameters: Any) -> Any:
         gc.enable()
         job.listeners[:] = [listen]
         if kind in ("run", "evaluate"):
-            job.start_early(config, kind, dates.as_of(parameters["as_of"], config))
+            listen("ingest", "", None)
+            job.read_ahead(config, kind, dates.as_of(parameters["as_of"], config))
         address = server_is_up()
         try:
             return pipelines.FLOWS[kind](config=str(config.path), **parameters)

@@ -6,11 +6,12 @@ from prefect import flow
 from prefect.runtime import deployment, flow_run
 
 from ..tasks import dates
+from ..tasks.aftermath import conclude, hindsight, tidy
 from ..tasks.building import begin, cholesky, evaluate, fold_in, ingest, rescore, score, similarity, train
 from ..tasks.config import Config
 from ..tasks.job import running
 from ..tasks.operations import pending_dates
-from ..tasks.publishing import conclude, gate, hindsight, publish, tidy
+from ..tasks.publishing import gate, publish
 from ..tasks.summaries import Summary
 
 

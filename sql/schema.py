@@ -68,6 +68,14 @@ def valid_at(table: sa.Table, run: Any) -> sa.ColumnElement[bool]:
     return (table.c.valid_from <= run) & (table.c.valid_until.is_(None) | (table.c.valid_until > run))
 
 
+def _require_free(existing: set[str], names: list[str]) -> None:
+    if taken := sorted(existing.intersection(names)):
+        raise InputError(
+            f"'{taken[0]}' already exists and is not recmill's, so it was left alone. "
+            "Choose another `name` or `output_schema`."
+        )
+
+
 class Schema:
     def __init__(self, database: Database, name: str, schema: str | None) -> None:
         self.database, self.name, self.schema = database, name, schema
@@ -113,15 +121,15 @@ class Schema:
 
     def stored_version(self) -> int | None:
         """None before our first use; 0 if that was cut short."""
+        # Ours come into being after the state table, so look for that last: another process may be making them now.
+        before = self.existing()
         if self.state.name not in self.existing():
-            self._require_free(
-                [self.runs.name, self.metrics.name, self.forgotten.name, *self._run_views(), *self._list_names()]
-            )
+            others = [self.runs.name, self.metrics.name, self.forgotten.name, *self._run_views(), *self._list_names()]
+            _require_free(before, others)
             return None
-        if "recmill_version" not in (
-            c["name"] for c in sa.inspect(self.database.engine).get_columns(self.state.name, self.schema)
-        ):
-            self._require_free([self.state.name])
+        columns = sa.inspect(self.database.engine).get_columns(self.state.name, self.schema)
+        if not any(column["name"] == "recmill_version" for column in columns):
+            _require_free({self.state.name}, [self.state.name])
         with self.database.engine.connect() as connection:
             version = connection.scalar(sa.select(self.state.c.recmill_version)) or 0
         if version > current_version():
@@ -159,7 +167,7 @@ class Schema:
         """These wait for the first publication, when the ids' types are known. Hold the publishing lock."""
         self.require_id_types(stored, id_types)
         if not stored.user_type:
-            self._require_free(self._list_names())
+            _require_free(self.existing(), self._list_names())
         if (existing := self.existing()).issuperset(self._list_names()):
             return
         with self.database.writing() as connection:
@@ -170,13 +178,6 @@ class Schema:
 
     def _list_names(self) -> list[str]:
         return [*self._list_views(), *(f"{self.name}__{name}" for name in LISTS)]
-
-    def _require_free(self, names: list[str]) -> None:
-        if taken := sorted(self.existing().intersection(names)):
-            raise InputError(
-                f"'{taken[0]}' already exists and is not recmill's, so it was left alone. "
-                "Choose another `name` or `output_schema`."
-            )
 
     def _run_views(self) -> dict[str, sa.Select[Any]]:
         public = [column for column in self.runs.c if column.name not in PRIVATE]

@@ -4,12 +4,12 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import sqlalchemy as sa
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 from sqlalchemy import event
 
 from ..core.errors import InputError
@@ -72,8 +72,17 @@ class Sqlite(Database):
     def snapshot(self, zone: str) -> Iterator[sqlite3.Connection]:
         with closing(self._connect()) as connection:
             connection.execute("PRAGMA query_only = ON")
-            connection.execute("BEGIN")
-            yield connection
+            in_the_way = connection.execute("PRAGMA journal_mode").fetchone() != ("wal",)
+            with self._turn() if in_the_way and os.access(self._turn().lock_file, os.W_OK) else nullcontext():
+                connection.execute("BEGIN")
+                yield connection
+                connection.execute("COMMIT")
+
+    def _turn(self) -> BaseFileLock:
+        """Without WAL, a commit that waits for a long read locks out the application's readers too. So recmill's own
+        reads and writes take turns.
+        """
+        return FileLock(f"{self.path}-recmill.lock")
 
     def describe(self, snapshot: Any, relation: Relation) -> dict[str, str | None]:
         names = [column[0] for column in snapshot.execute(f"SELECT * FROM {relation.sql} src LIMIT 0").description]
@@ -102,8 +111,8 @@ class Sqlite(Database):
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        start = time.monotonic()
-        with super().writing() as connection:
+        with self._turn(), super().writing() as connection:
+            start = time.monotonic()
             yield connection
         # SQLite has no queue: others poll for the lock, and would never find it free between our transactions.
         time.sleep(min(0.1, (time.monotonic() - start) / 5))

@@ -9,7 +9,6 @@ from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 from ..core.data.dataset import Dataset
@@ -28,7 +27,7 @@ from .state_folder import Choice, StateFolder
 # Told of each stage's start, progress and end: (stage, text, seconds if it has ended).
 Listener = Callable[[str, str, float | None], None]
 listeners: list[Listener] = []
-_started_early: dict[tuple[Path, str, datetime], "Job"] = {}
+_read_ahead: dict[tuple[Path, str, datetime], "Job"] = {}
 
 
 class Job:
@@ -96,26 +95,21 @@ class Job:
         return error if self.config.scrub(text) == text else RecmillError(self.config.scrub(text))
 
 
-def start_early(config: Config, kind: str, as_of: datetime) -> None:
-    """Begin reading now, while Prefect starts. The ingest stage takes the result."""
-    job = _started_early[config.path, kind, as_of] = Job(config, kind, as_of)
-    job.early_read = Future()
-
-    def read(result: Future[Ingested] = job.early_read) -> None:
-        try:
-            start, found = time.perf_counter(), job.read()
-            job.seconds["ingest"] = time.perf_counter() - start
-            result.set_result(found)
-        except BaseException as error:
-            result.set_exception(error)
-
-    Thread(target=read, daemon=True).start()
+def read_ahead(config: Config, kind: str, as_of: datetime) -> None:
+    """Read now, while Prefect's server starts in its own process. The ingest stage takes the rows, or the failure."""
+    job = _read_ahead[config.path, kind, as_of] = Job(config, kind, as_of)
+    job.early_read, start = Future(), time.perf_counter()
+    try:
+        job.early_read.set_result(job.read())
+    except Exception as error:
+        job.early_read.set_exception(error)
+    job.seconds["ingest"] = time.perf_counter() - start
 
 
 @contextmanager
 def running(path: str | Path, kind: str, as_of: datetime, force: bool = False, retune: bool = False) -> Iterator[Job]:
     """Whatever ends the run early goes into its record, and to the webhook."""
-    job = _started_early.pop((Path(path).resolve(), kind, as_of), None) or Job(Config.load(path), kind, as_of)
+    job = _read_ahead.pop((Path(path).resolve(), kind, as_of), None) or Job(Config.load(path), kind, as_of)
     job.force, job.retune = force, retune
     with job.resources:
         try:

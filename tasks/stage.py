@@ -24,7 +24,7 @@ def stage(work: Callable[[Job], str | None]) -> Callable[[Job], None]:
 
     @wraps(work)
     def timed(job: Job) -> None:
-        job.stage, start, done_early = name, time.perf_counter(), job.seconds.get(name, 0)
+        job.stage, start, earlier = name, time.perf_counter(), job.seconds.get(name, 0)
         job.say("")
         try:
             with job.ledger.guarded():
@@ -34,7 +34,7 @@ def stage(work: Callable[[Job], str | None]) -> Callable[[Job], None]:
                 raise
             raise harmless from None
         finally:
-            job.seconds[name] = round(max(time.perf_counter() - start + done_early, job.seconds.get(name, 0)), 3)
+            job.seconds[name] = round(earlier + time.perf_counter() - start, 3)
         if outcome:
             job.say(outcome, job.seconds[name])
             get_run_logger().info(outcome)

@@ -79,12 +79,10 @@ class StateFolder:
             self._keep_only("comparisons", ())
             for path in sorted(self.analyses.glob("*.npz"), key=lambda path: -path.stat().st_mtime)[_ANALYSES_KEPT:]:
                 path.unlink()
+        idle = ("editions", "overviews", "models", "comparisons") if training else ("editions", "overviews")
         for path in self.path.glob("*/*.partial"):
             with suppress(FileNotFoundError):
-                if (
-                    path.parent.name in ("editions", "overviews", *(("models", "comparisons") if training else ()))
-                    or path.stat().st_mtime < time.time() - _ABANDONED_SECONDS
-                ):
+                if path.parent.name in idle or path.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                     path.unlink()
 
     def _keep_only(self, kind: str, keys: Iterable[str]) -> None:

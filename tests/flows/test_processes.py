@@ -2,15 +2,18 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import urllib.request
+from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
 import psutil
 import pytest
 
+from recmill.tasks.config import Config
 from tests.support import drills, servers
 from tests.support.project import FIXED, SHOP, Project
 from tests.support.servers import free_port, wait_for
@@ -58,6 +61,18 @@ def test_sigkill_loses_nothing(anywhere):
 def test_the_server_stops_mid_write(prefect, tmp_path):
     with servers.Postgres() as server:
         drills.server_stopped_mid_write(Project(tmp_path, server.new_database()), server, long_outage=False)
+
+
+def test_a_write_waits_for_our_own_long_read_without_locking_the_application_out(project):
+    project.shop().call("run")
+    with Config.load(project.config).source().snapshot("UTC") as reading:
+        reading.execute("SELECT * FROM events").fetchone()
+        writer = project.spawn("rollback", "--release")
+        with pytest.raises(subprocess.TimeoutExpired):
+            writer.wait(4)
+        with closing(sqlite3.connect(project.folder / "shop.db", timeout=0)) as application:
+            assert application.execute("SELECT COUNT(*) FROM shop_popular").fetchone() == (10,)
+    assert "Unpinned" in writer.communicate()[0]
 
 
 def test_two_first_runs_at_once(anywhere):
