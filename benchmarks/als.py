@@ -14,8 +14,10 @@ from implicit.cpu.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
 from recmill.core import CMF, Dataset, Offsets, Workspace
+from recmill.core.evaluation.candidates import Candidate
+from recmill.core.evaluation.outcomes import units_of
 from recmill.core.evaluation.splits import Split
-from recmill.core.evaluation.trials import Candidate, Trials
+from recmill.core.evaluation.trials import Trials
 from recmill.core.linalg.matrices import entry_rows, pair_products
 from recmill.core.resources import thread_count
 from recmill.core.settings import Evaluation, ListOptions
@@ -139,7 +141,7 @@ def accuracy() -> None:
                 trials.sample(trials.best(grid, cohort), cohort, trials.goal, report=True).values.mean()
             )
         cases = trials.splits[0].cases[cohort]
-        reported = trials.is_reported(trials.units(cases, of_items=False)[entry_rows(cases.truth)])
+        reported = trials.is_reported(units_of(trials.data.users, cases)[entry_rows(cases.truth)])
         best = min(peers, key=lambda errors: errors[cohort][~reported].mean())
         rows[-1][cohort] = np.sqrt(best[cohort][reported].mean())
     show("RMSE on the four ML-1M test sets, rank 40", rows)

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from recmill.core import CMF, Offsets, Workspace
 from recmill.core.evaluation import metrics
-from recmill.core.evaluation.trials import Candidate, Trials
+from recmill.core.evaluation.candidates import Candidate
+from recmill.core.evaluation.trials import Trials
 from recmill.core.linalg.matrices import column_counts, row_counts
 from recmill.core.models.registry import parse_model
 from recmill.core.settings import Evaluation, ListOptions

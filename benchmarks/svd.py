@@ -10,7 +10,8 @@ from sksparse.cholmod import analyze
 from threadpoolctl import threadpool_limits
 
 from recmill.core import Dataset, HybridSVD, PureSVD, Workspace
-from recmill.core.evaluation.trials import Candidate, Trials
+from recmill.core.evaluation.candidates import Candidate
+from recmill.core.evaluation.trials import Trials
 from recmill.core.settings import Evaluation, ListOptions
 from tests.support.data import generated, paper_movielens
 

@@ -41,13 +41,9 @@ class RidgeStart:
 
     @cached_property
     def item_design(self) -> Sparse:
-        return self._design("items", self._data.items)
+        return self.design("items", self._data.items)
 
-    @cached_property
-    def user_design(self) -> Sparse:
-        return self._design("users", self._data.users)
-
-    def _design(self, role: str, side: Side) -> Sparse:
+    def design(self, role: str, side: Side) -> Sparse:
         """X: unit-length features and supplied links, then an intercept for the rows that have either."""
         matrix, keep = side.features.matrix, self._model.keep
         rarity = keep(f"{role} idf", (), lambda: idf(matrix))
@@ -77,14 +73,19 @@ class RidgeStart:
 
     def user_map(self) -> Array | None:
         """Features to factors, or with no compact factors, straight to items if that map is not too large."""
-        model, design = self._model, self.user_design
+        model, design = self._model, self._model.user_design
         fits = model.IS_LATENT or design.shape[1] * model.factors.shape[0] <= MAX_CELLS
 
         def make() -> Array:
             known, ridge = self._ridge(design, self._data.user_counts > 0)
             if model.IS_LATENT:
                 return ridge.coefficients(model.history_factors(known))
-            return ridge.coefficients(pattern(self._data.liked[known]))
+            if not ridge.by_feature:  # so few users that their events fit anywhere
+                return ridge.coefficients(pattern(self._data.of_users(known).liked))
+            moments = self._data.parts.total(
+                lambda part, own: product(csr(own.T), pattern(part.liked)), own=design.__getitem__
+            )
+            return ridge.solve(moments)
 
         return model.keep("user map", (*_SETTINGS, "fade_days"), make) if design.nnz and fits else None
 
@@ -99,7 +100,7 @@ class RidgeStart:
     def user_scores(self, users: Array) -> Scores | None:
         if (mapping := self.user_map()) is None:
             return None
-        design = self.user_design[users]
+        design = self._model.user_design[users]
         if self._model.IS_LATENT:
             return Scores.of(product(design, mapping), self._model.item_factors)
         return Scores.of(dense(design) if design.shape[1] <= 128 else design, resized(mapping.T, len(self._data.items)))

@@ -8,14 +8,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from .data.dataset import Dataset
+from .data.split import by_part
 from .kernels.fingerprints import add_dense, add_sparse
 from .linalg.matrices import Array, Matrix, parts, with_values
+from .linalg.row_blocks import stacked
+from .lists import Lists, concatenated
 from .models.popular import FittedPopular
-from .recommender import HISTORY, ITEM_FEATURES, Lists, Recommender, concatenated
-from .resources import blocks
+from .recommender import HISTORY, ITEM_FEATURES, Recommender
 from .storage import storable
-
-_USERS_AT_ONCE = 250_000
 
 
 @storable
@@ -47,7 +47,10 @@ class Change:
 
 
 def first_edition(recommender: Recommender, recommendations_only: bool = False) -> Edition:
-    lists = {"recommendations": _recommendations(recommender, recommender.users), "popular": recommender.popular()}
+    lists = {
+        "recommendations": recommender.recommendations(recommender.users, reasons=True),
+        "popular": recommender.popular(),
+    }
     if not recommendations_only:
         lists["similar_items"] = recommender.similar_items(recommender.similar_item_rows)
         lists["audiences"] = recommender.audiences(recommender.audience_items)
@@ -91,8 +94,8 @@ def next_edition(recommender: Recommender, old: Edition) -> tuple[Edition, dict[
         "popular": np.zeros(1, int),
     }
     fresh = {
-        "recommendations": _recommendations(
-            recommender, stale("recommendations", rows["recommendations"], users, entrants.recommendations)
+        "recommendations": recommender.recommendations(
+            stale("recommendations", rows["recommendations"], users, entrants.recommendations), reasons=True
         ),
         "similar_items": recommender.similar_items(
             stale("similar_items", rows["similar_items"], items, entrants.similar_items)
@@ -105,11 +108,6 @@ def next_edition(recommender: Recommender, old: Edition) -> tuple[Edition, dict[
     return Edition(lists, data.without_events(), user_prints, item_prints), {
         name: change for name, (_, change) in merged.items()
     }
-
-
-def _recommendations(recommender: Recommender, users: Array) -> Lists:
-    pieces = [recommender.recommendations(users[part], reasons=True) for part in blocks(len(users), _USERS_AT_ONCE)]
-    return concatenated([Lists.empty(users[:0], recommender.options.top_n), *pieces])
 
 
 def _enters(entrant: Lists, lists: Lists) -> Array:
@@ -142,9 +140,9 @@ def _differing(prints: Array, old: Array) -> Array:
     return np.append(prints[: len(old)] != old, np.ones(len(prints) - len(old), bool))
 
 
-def row_prints(rows: int, matrices: Iterable[Matrix | None]) -> Array:
-    """Absent matrices count as zeros."""
-    prints = np.zeros(rows, np.uint64)
+def row_prints(rows: int, matrices: Iterable[Matrix | None], begun: Array | None = None) -> Array:
+    """Absent matrices count as zeros. It goes on from the prints `begun` on earlier ones."""
+    prints = np.zeros(rows, np.uint64) if begun is None else begun
     for matrix in matrices:
         if sp.issparse(matrix):
             indptr, indices, values = parts(matrix)
@@ -156,17 +154,21 @@ def row_prints(rows: int, matrices: Iterable[Matrix | None]) -> Array:
 
 
 def _user_prints(recommender: Recommender) -> Array:
-    data, rules, models = recommender.data, recommender.rules, recommender.models
+    users, rules = recommender.data.users, recommender.rules
+    allowed = None if rules.segments is None else rules.segments + 2
+    begun = stacked(by_part(recommender, _history_prints, np.arange(len(users))))
+    return row_prints(
+        len(users), [users.features.matrix, users.features.missing, users.links, rules.excluded, allowed], begun
+    )
+
+
+def _history_prints(recommender: Recommender, everyone: Array) -> Array:
+    data, models = recommender.data, recommender.models
     histories = [model.data.liked for model in models]
     for faded in (model.data for model in models if model.settings.fade_days):
         histories.append(with_values(faded.liked, (faded.liked_at // 10**6 % (2**24 - 3)).astype(np.float32)))
     counts = data.frequencies if recommender.options.repeat_items else None
-    allowed = None if rules.segments is None else rules.segments + 2
-    features = data.users.features
-    return row_prints(
-        len(data.users),
-        [data.seen, *histories, counts, features.matrix, features.missing, data.users.links, rules.excluded, allowed],
-    )
+    return row_prints(len(everyone), [data.seen, *histories, counts])
 
 
 def _item_prints(recommender: Recommender) -> Array:

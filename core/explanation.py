@@ -6,6 +6,7 @@ import numpy as np
 
 from . import reasons
 from .data.features import idf
+from .data.split import by_part
 from .linalg.matrices import Array, contains, dense, scale_columns, unit_rows
 from .ranking import Scores
 from .recommender import HISTORY, ITEM_FEATURES, SOURCES, Recommender
@@ -14,8 +15,11 @@ _SHOWN = 3
 
 
 def explain(recommender: Recommender, user_id: str, item_id: str | None = None) -> dict[str, Any]:
+    return by_part(recommender, _explained, recommender.data.users.require([user_id], "user"), item_id)[0]
+
+
+def _explained(recommender: Recommender, users: Array, item_id: str | None) -> dict[str, Any]:
     data = recommender.data
-    users = data.users.require([user_id], "user")
     lists, history = recommender.recommendations(users), data.liked[users].indices
     features = data.users.features
     found: dict[str, Any] = {

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from .data.dataset import Dataset
-from .recommender import SOURCES, Lists
+from .lists import Lists
+from .recommender import SOURCES
 
 _POINTS, _HISTORY_SHOWN = 100, 8
 
@@ -49,8 +50,8 @@ def _sampled(data: Dataset, lists: Lists) -> list[int]:
 
 def _sample(data: Dataset, lists: Lists, place: int) -> dict[str, Any]:
     user, items = int(lists.rows[place]), data.items
-    entries = slice(*data.liked.indptr[user : user + 2])
-    latest = data.liked.indices[entries][np.argsort(data.liked_at[entries], kind="stable")[::-1]]
+    own = data.of_users(np.array([user]))
+    latest = own.liked.indices[np.argsort(own.liked_at, kind="stable")[::-1]]
     key = data.users.ids[user].as_py()
     return {
         "user": key.hex() if isinstance(key, bytes) else key,

@@ -8,7 +8,8 @@ import numpy as np
 from .data.columns import folded, is_text, positions
 from .data.dataset import Dataset, Side
 from .data.times import NEVER
-from .linalg.matrices import row_counts
+from .kernels.pairs import count_keys
+from .linalg.matrices import Array
 from .models.base import Model
 from .models.hybrid_svd import HybridSVD
 from .settings import ListOptions
@@ -17,10 +18,8 @@ _PROCESS_BYTES, _BYTES_PER_EVENT, _BYTES_PER_PLACE = 0.5 * 2**30, 75, 30
 
 
 def profile(data: Dataset, options: ListOptions, models: Sequence[Model]) -> dict[str, Any]:
-    sides = {
-        "users": (data.users, row_counts(data.seen) > 0, data.events.user),
-        "items": (data.items, data.item_has_events, data.events.item),
-    }
+    by_user, by_item, pairs = zip(*data.parts.each(_event_counts), strict=True)
+    sides = {"users": (data.users, np.concatenate(by_user)), "items": (data.items, sum(by_item))}
     users, items, new_items = (
         data.users.eligible.sum(),
         data.items.eligible.sum(),
@@ -34,30 +33,34 @@ def profile(data: Dataset, options: ListOptions, models: Sequence[Model]) -> dic
         "audiences": int(audiences * min(options.audience or options.top_n, users)),
     }
     largest = max(model.memory(data) for model in models or [HybridSVD(rank=256)])
-    memory = _PROCESS_BYTES + _BYTES_PER_EVENT * len(data.events.user) + _BYTES_PER_PLACE * sum(rows.values()) + largest
+    memory = _PROCESS_BYTES + _BYTES_PER_EVENT * data.event_count + _BYTES_PER_PLACE * sum(rows.values()) + largest
     return {
-        "events": len(data.events.user),
-        "pairs": data.seen.nnz,
-        "liked_pairs": data.liked.nnz,
+        "events": data.event_count,
+        "pairs": sum(pairs),
+        "liked_pairs": data.like_count,
         **{role: _side(*side) for role, side in sides.items()},
         "dropped": dict(data.dropped),
         "notes": [
             *data.notes,
-            *(note for role, (side, _, _) in sides.items() if (note := _near_duplicates(side, role))),
+            *(note for role, (side, _) in sides.items() if (note := _near_duplicates(side, role))),
         ],
         "output_rows": rows,
         "memory_gb": round(memory / 2**30, 1),
     }
 
 
-def _side(side: Side, has_events: np.ndarray, members: np.ndarray) -> dict[str, Any]:
-    catalogued = side.since != NEVER
+def _event_counts(part: Dataset) -> tuple[Array, Array, int]:
+    return count_keys(part.events.user, len(part.users)), count_keys(part.events.item, len(part.items)), part.seen.nnz
+
+
+def _side(side: Side, events: Array) -> dict[str, Any]:
+    catalogued, has_events = side.since != NEVER, events > 0
     return {
         "with_events": int((side.eligible & has_events).sum()),
         "features_only": int((side.eligible & ~has_events & side.features.described).sum()),
         "with_neither": int((side.eligible & ~has_events & ~side.features.described).sum()),
         "unavailable": int((side.listed & ~side.eligible).sum()),
-        "join_rate": float(catalogued[members].mean()) if catalogued.any() else None,
+        "join_rate": float(events[catalogued].sum() / events.sum()) if catalogued.any() else None,
         "features": {name: int((side.features.owner == at).sum()) for at, name in enumerate(side.features.names)},
     }
 

@@ -21,7 +21,8 @@ def recent_counts(data: Dataset, days: float | None) -> Array:
     """Each item's users, a user counting half for every half-life between their event and the end of the data."""
     if data.timeline is None:
         return data.item_counts
-    return column_counts(data.liked, _decay(float(data.timeline[0]) - data.liked_at, half_life(data, days)))
+    end, life = float(data.timeline[0]), half_life(data, days)
+    return data.parts.total(lambda part: column_counts(part.liked, _decay(end - part.liked_at, life)))
 
 
 def trend(data: Dataset, days: float | None) -> Array:

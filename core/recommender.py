@@ -1,20 +1,22 @@
 """From fitted models to lists. Publishing and evaluation both come through here, so they see the same lists."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from .cold_start import MAX_CELLS
 from .data.dataset import Dataset
+from .data.split import Frames, by_part
 from .likeness import likeness
 from .linalg.matrices import Array, Sparse, csr, entries_where, rows_of, scale_rows, union
+from .lists import Lists, best_of, concatenated
 from .models.fitted import Fitted
 from .models.popular import FittedPopular
-from .ranking import Limits, Ranked, Scores, first_of, top_n
+from .ranking import Limits, Scores, first_of, top_n
 from .reasons import liked_history, strongest_reasons
 from .resources import blocks
 from .rules import Rules
@@ -24,30 +26,8 @@ from .storage import storable
 SOURCES = ("history", "user_features", "popular", "item_features")
 HISTORY, USER_FEATURES, POPULAR, ITEM_FEATURES = range(4)
 _ROLES = ("warm", "partner", "cold_users", "cold_items")
+_USERS_AT_ONCE = 250_000
 storable(ListOptions)
-
-
-@storable
-@dataclass(frozen=True, eq=False)
-class Lists:
-    """One list for each of `rows`. A short list ends in column -1."""
-
-    rows: Array
-    columns: Array
-    scores: Array
-    sources: Array  # places in SOURCES
-    because: Array  # items, or -1
-
-    @classmethod
-    def empty(cls, rows: Array, n: int) -> "Lists":
-        ranked = Ranked.empty(len(rows), n)
-        return cls(rows, ranked.columns, ranked.scores, np.zeros((len(rows), n), np.int8), ranked.columns.copy())
-
-    def take(self, places: Array | slice) -> "Lists":
-        return Lists(*(array[places] for array in vars(self).values()))
-
-    def put(self, places: Array, ranked: Ranked, sources: Array) -> None:
-        self.columns[places], self.scores[places], self.sources[places] = ranked.columns, ranked.scores, sources
 
 
 @storable
@@ -80,12 +60,15 @@ class Recommender:
         sample = active[:: 1 + len(active) // 500]
 
         def typical(model: Fitted) -> float:
-            best = top_n(replace(model.scores(sample), boost=None), 10, self.limits(sample, True)).scores
-            return float(np.abs(best[np.isfinite(best)]).sum()) + 1e-12
+            return sum(by_part(replace(self, warm=model), Recommender._top_scores, sample)) + 1e-12
 
         return replace(
             self, partner=partner, partner_weight=share / (1 - share) * typical(self.warm) / typical(partner)
         )
+
+    def _top_scores(self, users: Array) -> float:
+        best = top_n(replace(self.warm.scores(users), boost=None), 10, self.limits(users, True)).scores
+        return float(np.abs(best[np.isfinite(best)]).sum())
 
     @property
     def models(self) -> list[Fitted]:
@@ -99,6 +82,18 @@ class Recommender:
         """The same models over newer data."""
         popularity = np.pad(self.popularity, (0, max(len(data.items) - len(self.popularity), 0)))
         return replace(self.with_models(lambda model: model.on(data)), data=data, popularity=popularity, rules=rules)
+
+    def piece(self, users: slice, frames: Frames) -> dict[str, Any]:
+        for model in self.models:  # a part could not work these out
+            model.settle()
+            _ = model.item_factors
+        models = [model.piece(users, frames) for model in self.models]
+        return {"data": frames(self.data), "rules": self.rules.of_users(users), "models": models}
+
+    def with_piece(self, piece: dict[str, Any]) -> Self:
+        pieces = dict(zip(self.models, piece["models"], strict=True))
+        cut = self.with_models(lambda model: model.with_piece(pieces[model]))
+        return replace(cut, data=piece["data"], rules=piece["rules"])
 
     @cached_property
     def users(self) -> Array:
@@ -117,7 +112,16 @@ class Recommender:
         return [tier.boosted(self.rules.boost) for tier in tiers]
 
     def recommendations(self, users: Array, n: int | None = None, reasons: bool = False) -> Lists:
-        n = n or self.options.top_n
+        pieces = by_part(self, Recommender._in_blocks, users, n or self.options.top_n, reasons)
+        return replace(concatenated(pieces), rows=users)
+
+    def _in_blocks(self, users: Array, n: int, reasons: bool) -> Lists:
+        parts = blocks(len(users), _USERS_AT_ONCE)
+        return concatenated(
+            [self._recommendations(users[part], n, reasons) for part in parts] or [Lists.empty(users, n)]
+        )
+
+    def _recommendations(self, users: Array, n: int, reasons: bool) -> Lists:
         out, tiers, is_new = Lists.empty(users, n), self.tiers(users), ~self.data.item_has_events
         for places, allowed in self.rules.by_segment(users):
             limits, own, reserved = self.limits(users[places], allowed), [tier.take(places) for tier in tiers], None
@@ -137,7 +141,7 @@ class Recommender:
     def popular(self) -> Lists:
         """One list, for visitors that the run did not know."""
         allowed = True if self.rules.allowed is None else self.rules.allowed[-1]
-        limits = replace(self.limits(np.empty(0, int), allowed), excluded=csr((1, len(self.popularity))))
+        limits = self._limits(allowed, csr((1, len(self.popularity))))
         scores = Scores.same_for_all(1, self.popularity).boosted(self.rules.boost)
         out = Lists.empty(np.zeros(1, int), self.options.popular or self.options.top_n)
         out.put(out.rows, *first_of([scores], out.columns.shape[1], limits))
@@ -146,16 +150,25 @@ class Recommender:
     def similar_items(self, items: Array, n: int | None = None) -> Lists:
         out = Lists.empty(items, n or self.options.similar_items or self.options.top_n)
         share = self.popularity / max(self.popularity.max(), 1e-30) * 1e-3  # scores below any real likeness
-        tiers = [*likeness(self.warm, items), Scores.same_for_all(len(items), share)]
+        tiers = [
+            *likeness(self.warm, items, out.columns.shape[1], self.data.items.eligible),
+            Scores.same_for_all(len(items), share),
+        ]
         itself = sp.eye_array(len(share), format="csr", dtype=np.float32)[items]
         out.put(np.arange(len(items)), *first_of(tiers, out.columns.shape[1], Limits(self.data.items.eligible, itself)))
         return out
 
     def audiences(self, items: Array, n: int | None = None) -> Lists:
-        out = Lists.empty(items, n or self.options.audience or self.options.top_n)
-        listed = np.zeros(len(self.data.users), bool)
+        n = n or self.options.audience or self.options.top_n
+        if not len(items):
+            return Lists.empty(items, n)
+        found = by_part(self, Recommender._audiences, np.arange(len(self.data.users)), items, n)
+        return best_of(found, [span.start for span in self.data.parts.ranges])
+
+    def _audiences(self, everyone: Array, items: Array, n: int) -> Lists:
+        out, listed = Lists.empty(items, n), np.zeros(len(everyone), bool)
         listed[self.users] = True
-        excluded = csr(self._excluded(np.arange(len(listed)))[:, items].T)
+        excluded = csr(self._excluded(everyone)[:, items].T)
         has_users = self.data.item_counts[items] > 0
         for group, allowed in self.rules.by_audience(items):
             for cohort, model in ((group[has_users[group]], self.warm), (group[~has_users[group]], self.cold_items)):
@@ -187,7 +200,10 @@ class Recommender:
         return seen if self.rules.excluded is None else union(seen, self.rules.excluded[users])
 
     def limits(self, users: Array, allowed: Array | bool) -> Limits:
-        limits = Limits(self.data.items.eligible & allowed, self._excluded(users))
+        return self._limits(allowed, self._excluded(users))
+
+    def _limits(self, allowed: Array | bool, excluded: Sparse) -> Limits:
+        limits = Limits(self.data.items.eligible & allowed, excluded)
         return limits if self.rules.groups is None else replace(limits, groups=self.rules.groups, cap=self.rules.cap)
 
     def _with_repeats(self, scores: Scores, users: Array) -> Scores:
@@ -199,7 +215,3 @@ class Recommender:
         own = self.warm.faded(self.warm.data.frequencies, users)
         identity = csr(sp.eye_array(scores.shape[1]))
         return scaled.plus(Scores.of(own, identity), self.warm.settings.repeats)
-
-
-def concatenated(pieces: Sequence[Lists]) -> Lists:
-    return Lists(*(np.concatenate(arrays) for arrays in zip(*(vars(piece).values() for piece in pieces), strict=True)))

@@ -1,7 +1,7 @@
 """Business rules, as arrays. They apply before lists are cut to length, and to fallbacks too."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,10 @@ class Rules:
     boost: Array | None = None
     groups: Array | None = None  # each item's brand or category, or -1
     cap: int = 0
+
+    def of_users(self, users: slice) -> "Rules":
+        cut = {name: getattr(self, name) for name in ("excluded", "scored", "segments")}
+        return replace(self, **{name: rows[users] for name, rows in cut.items() if rows is not None})
 
     def by_segment(self, users: Array) -> Iterator[tuple[Array, Array | bool]]:
         """Places in `users` whose users may get the same items, and those items."""

@@ -8,8 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from .data.dataset import Dataset, Side
+from .lists import Lists
 from .models.fitted import Fitted
-from .recommender import SOURCES, Lists, Recommender
+from .recommender import SOURCES, Recommender
 from .settings import ListOptions
 
 # For each table: what a list is for, what it lists, and the side that each is on.

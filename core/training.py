@@ -54,10 +54,7 @@ def without_events(recommender: Recommender) -> Recommender:
 def data_key(data: Dataset) -> str:
     """Equal for equal data, whatever the order of its source rows."""
     digest = hashlib.sha256(data.feedback.model_dump_json().encode())
-    digest.update(row_prints(len(data.users), [data.seen]).tobytes())
-    if data.events.time is not None:
-        digest.update(np.add.reduceat(data.events.time, data.pair_starts[:-1]).data)
-    digest.update(np.diff(data.pair_starts).astype(np.int32).data)
+    digest.update(b"".join(data.parts.each(_events_key)))
     for side in (data.users, data.items):
         digest.update(
             row_prints(
@@ -69,3 +66,11 @@ def data_key(data: Dataset) -> str:
         for values in (pa.concat_arrays([column]) for column in names):  # a copy holds nothing but the values
             digest.update(b"".join(buffer.to_pybytes() for buffer in values.buffers()[1:]))
     return digest.hexdigest()[:32]
+
+
+def _events_key(part: Dataset) -> bytes:
+    digest = hashlib.sha256(row_prints(len(part.users), [part.seen]).data)
+    if part.events.time is not None and part.event_count:
+        digest.update(np.add.reduceat(part.events.time, part.pair_starts[:-1]).data)
+    digest.update(np.diff(part.pair_starts).astype(np.int32).data)
+    return digest.digest()

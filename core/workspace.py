@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from .data.dataset import Side
 from .similarity import Recipe, Similarity
+from .workers import HERE, Workers
 
 T = TypeVar("T")
 
@@ -13,12 +14,16 @@ T = TypeVar("T")
 class Workspace:
     """Remembers what depends only on a side's features, across settings and folds.
 
-    With a `folder`, symbolic analyses also last between runs.
+    With a `folder`, symbolic analyses also last between runs. Searches run on its `workers`.
     """
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path | None = None, workers: Workers = HERE) -> None:
+        self._folder, self.workers = folder, workers
         self._kept: dict[Hashable, tuple[Any, Any]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """On a worker it starts empty: CHOLMOD's factors can neither travel nor be shared by threads."""
+        return Workspace, ()
 
     def once(self, source: Any, key: Hashable, make: Callable[[], T]) -> T:
         """make(), once for this key and this very `source` object, which is kept alive so that its id stays its own."""

@@ -7,10 +7,10 @@ from prefect.runtime import deployment, flow_run
 
 from ..tasks import dates
 from ..tasks.aftermath import conclude, hindsight, tidy
+from ..tasks.backfilling import each_date
 from ..tasks.building import begin, cholesky, evaluate, fold_in, ingest, rescore, score, similarity, train
 from ..tasks.config import Config
-from ..tasks.job import running
-from ..tasks.operations import pending_dates
+from ..tasks.job import Job, running
 from ..tasks.publishing import gate, publish
 from ..tasks.summaries import Summary
 
@@ -64,13 +64,14 @@ def compare(config: str = "recmill.toml", as_of: str | None = None, protocol: st
 def backfill(
     start: str, end: str, every: str = "7d", config: str = "recmill.toml", redo: bool = False
 ) -> list[Summary]:
-    settings, summaries = Config.load(config), []
-    for date in pending_dates(settings, dates.backfill_dates(start, end, every, settings), redo):
-        with running(config, "backfill", date) as job:
+    def one(date: datetime, share: slice) -> Job:
+        with running(config, "backfill", date, share=share) as job:
             for stage in (begin, ingest, similarity, cholesky, evaluate, train, score, gate, publish, tidy, conclude):
                 stage(job)
-        summaries.append(job.summary)
-    return summaries
+        return job
+
+    settings = Config.load(config)
+    return each_date(settings, dates.backfill_dates(start, end, every, settings), redo, one)
 
 
 FLOWS = {"run": run, "refresh": refresh, "evaluate": compare, "backfill": backfill}

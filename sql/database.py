@@ -39,12 +39,17 @@ class Relation:
 class Database:
     LABEL: ClassVar[str] = "This database"
     TAKES_OUTPUT: ClassVar[bool] = False
+    IS_SERVER: ClassVar[bool] = True  # other machines can reach it, and several can write at once
     WRITE_ROWS: ClassVar[int] = 50_000  # in one transaction
     ID_TYPES: ClassVar[Mapping[str, str]] = {}  # for ids whose own type is unknown, or another database's
 
     def __init__(self, url: sa.URL, folder: Path) -> None:
         self.url, self.folder = url, folder
         self._publisher: sa.Connection | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy shares no connection."""
+        return type(self), (self.url, self.folder)
 
     def create_engine(self) -> sa.Engine:
         return sa.create_engine(self.url, poolclass=sa.NullPool, hide_parameters=True)

@@ -70,5 +70,5 @@ class Duck(Database):
     def batches(
         self, snapshot: Any, relation: Relation, columns: Sequence[str], limit: int | None = None
     ) -> Iterator["pa.RecordBatch"]:
-        for batch in snapshot.execute(self.select(relation, columns, limit)).to_arrow_reader():
+        for batch in snapshot.sql(self.select(relation, columns, limit)).to_arrow_reader():
             yield batch.rename_columns(list(columns))

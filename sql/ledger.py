@@ -3,7 +3,8 @@
 import hashlib
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import copy
 from datetime import UTC, datetime
 from typing import Any
 
@@ -35,6 +36,9 @@ class Ledger:
         self._may_create = may_create
         self._runs, self._state = self.schema.runs, self.schema.state
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ledger, (self.database, self.schema.name, self.schema.schema)
+
     def guarded(self) -> AbstractContextManager[None]:
         return translating(
             self.database,
@@ -62,6 +66,13 @@ class Ledger:
     def publishing(self) -> AbstractContextManager[None]:
         """Held by whoever changes lists or the pointer."""
         return self.database.lock(self._lock_name("publish"), fence=True)
+
+    @contextmanager
+    def shard(self, number: int) -> Iterator[Database]:
+        """A connection of its own, for the one writer of this shard. A file has only the publisher."""
+        database = copy(self.database) if self.database.IS_SERVER else self.database
+        with database.lock(self._lock_name(f"shard-{number}"), fence=True) if database.IS_SERVER else nullcontext():
+            yield database
 
     @contextmanager
     def alone(self, kind: str) -> Iterator[None]:

@@ -1,49 +1,91 @@
-"""Writing, reading back and removing list rows. Whoever changes them holds the publishing lock.
+"""Writing, reading back and removing list rows. Whoever changes them holds the publishing lock, or a ticket from
+the holder.
 
 New rows carry a run that the pointer has not reached, so they stay unseen, over any number of transactions, until
 `Ledger.finish` switches to it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
+from ..core.errors import RecmillError
 from .ledger import PUBLISHED, Ledger, Run
 from .schema import KEPT, LISTS, PARTIAL, valid_at
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from ..core.workers import Workers
     from .id_types import IdType
 
-_KEYS_AT_ONCE = 5000
+_KEYS_AT_ONCE, _WRITERS = 5000, 3
+
+
+@dataclass(frozen=True)
+class Shards:
+    """Writes pieces of one run's lists, from any process, without the publishing lock."""
+
+    ledger: Ledger
+    run_id: int
+    generation: int
+    ticket: str  # what the run's `storage` says for as long as this writer may write
+    id_types: Mapping[str, "IdType"]
+
+    def write(self, name: str, number: int, rows: "pa.Table") -> int:
+        """Safe to repeat, even while an earlier try is still going."""
+        import pyarrow as pa
+
+        ledger, table, runs = self.ledger, self.ledger.schema.list_table(name), self.ledger.schema.runs
+        columns = {
+            column: self.id_types[side].convert(rows[column]) if side else rows[column]
+            for column, side in LISTS[name].items()
+        }
+        stamps = {"generation": self.generation, "valid_from": self.run_id}
+        rows = pa.table(
+            columns | {column: pa.repeat(pa.scalar(value, pa.int32()), len(rows)) for column, value in stamps.items()}
+        )
+        # The row stays locked until the commit, so neither the switch nor a clean-up can pass a write under way.
+        allowed = sa.select(runs.c.run_id).filter_by(run_id=self.run_id, storage=self.ticket).with_for_update(read=True)
+        with ledger.guarded(), ledger.shard(number) as database:
+            for start in range(0, len(rows), database.WRITE_ROWS):
+                first = {key: rows[key][start].as_py() for key in (*stamps, "position", next(iter(columns)))}
+                with database.writing() as connection:
+                    if not connection.scalar(allowed):
+                        raise RecmillError("Another recmill process has taken over the output tables. Run again.")
+                    if not connection.scalar(sa.select(table.c.position).filter_by(**first)):
+                        database.insert(connection, table, rows.slice(start, database.WRITE_ROWS))
+        return len(rows)
 
 
 class ListWriter:
     def __init__(self, ledger: Ledger, run_id: int, generation: int, id_types: Mapping[str, "IdType"]) -> None:
         self._ledger, self._run_id, self._generation, self._id_types = ledger, run_id, generation, id_types
-        self.rows = 0
+        self._shards, self.rows = Shards(ledger, run_id, generation, secrets.token_hex(4), id_types), 0
         ledger.schema.create_lists(ledger.state(), {side: found.sql for side, found in id_types.items()})
         clear_debris(ledger)
-        ledger.update(run_id, generation=generation, storage=PARTIAL)
+        ledger.update(run_id, generation=generation, storage=self._shards.ticket)
 
-    def add(self, name: str, rows: "pa.Table") -> None:
-        import pyarrow as pa
+    def add(self, name: str, shards: Sequence[Callable[[], "pa.Table"]], workers: "Workers") -> None:
+        """A server takes several at once, from the workers or from threads here."""
+        from ..core.workers import HERE
 
-        database, table = self._ledger.database, self._ledger.schema.list_table(name)
-        columns = {
-            column: self._id_types[side].convert(rows[column]) if side else rows[column]
-            for column, side in LISTS[name].items()
-        }
-        stamps = {"generation": self._generation, "valid_from": self._run_id}
-        rows = pa.table(
-            columns | {column: pa.repeat(pa.scalar(value, pa.int32()), len(rows)) for column, value in stamps.items()}
-        )
-        for start in range(0, len(rows), database.WRITE_ROWS):
-            with database.writing() as connection:
-                database.insert(connection, table, rows.slice(start, database.WRITE_ROWS))
-        self.rows += len(rows)
+        def write(number: int) -> int:
+            return self._shards.write(name, number, shards[number]())
+
+        if workers is HERE or not self._ledger.database.IS_SERVER:
+            with ThreadPoolExecutor(_WRITERS if self._ledger.database.IS_SERVER else 1) as writers:
+                counts = list(writers.map(write, range(len(shards))))
+        else:
+            counts = workers.results(
+                workers.run(self._shards.write, name, slot, workers.place(shard, slot), slot=slot)
+                for slot, shard in enumerate(shards)
+            )
+        self.rows += sum(counts)
 
     def retire(self, name: str, owners: Any) -> None:
         """End the lists of these users or items with this run."""
@@ -70,7 +112,9 @@ def _among(column: sa.Column[Any], ids: Sequence[Any]) -> Iterator[sa.ColumnElem
 
 def clear_debris(ledger: Ledger) -> None:
     """Undo what killed or failed runs half wrote, and finish what was half removed."""
-    for run in ledger.runs(storage=PARTIAL):
+    runs = ledger.schema.runs
+    for run in ledger.read(sa.select(runs.c.run_id, runs.c.generation).where(runs.c.storage != KEPT)):
+        ledger.update(run.run_id, storage=PARTIAL)  # which voids its ticket
         for table in map(ledger.schema.list_table, LISTS):
             ours = table.c.generation == run.generation
             ledger.database.delete(

@@ -11,10 +11,10 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
-from ..core.data.assemble import Catalogue, LinkTable, TagTable, assemble, validate
+from ..core.data.assemble import Catalogue, EventStore, LinkTable, TagTable, assemble, validate
 from ..core.data.columns import Column, concatenated
 from ..core.data.dataset import Dataset, Side
-from ..core.data.events import Horizon, read_events
+from ..core.data.event_log import Horizon, read_events
 from ..core.data.times import microseconds, moment
 from ..core.errors import InputError, suggestion
 from ..core.rules import Rules, build_rules
@@ -111,7 +111,12 @@ def unreadable_values(database: Database, sources: Sources, as_of: datetime) -> 
 
     def log(reader: Reader, names: Interactions) -> None:
         read_events(
-            reader.batches("[interactions]", names, names.columns()), names, sources.event_clock, horizon, Counter()
+            reader.batches("[interactions]", names, names.columns()),
+            names,
+            sources.event_clock,
+            horizon,
+            Counter(),
+            lambda _: None,
         )
 
     def catalogue(reader: Reader, role: str, side: Described) -> None:
@@ -139,7 +144,12 @@ class Ingested:
 
 
 def ingest(
-    database: Database, output: Database, sources: Sources, horizon: Horizon, like: Dataset | None = None
+    database: Database,
+    output: Database,
+    sources: Sources,
+    horizon: Horizon,
+    like: Dataset | None = None,
+    store: EventStore | None = None,
 ) -> Ingested:
     events = sources.interactions
     with reading(database, moment(horizon.as_of), sources.event_clock) as reader:
@@ -159,6 +169,7 @@ def ingest(
             sources.clock,
             horizon,
             like,
+            store,
         )
     types, sides, dropped = {}, [], dict(data.dropped)
     for role, side in (("user", data.users), ("item", data.items)):

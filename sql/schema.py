@@ -31,7 +31,7 @@ LISTS: dict[str, dict[str, str | None]] = {
     "audiences": {"item_id": "item", "position": None, "user_id": "user", "score": None},
     "popular": {"position": None, "item_id": "item", "score": None},
 }
-KEPT, PARTIAL = "kept", "partial"  # a run's rows are whole, or are being written or removed
+KEPT, PARTIAL = "kept", "partial"  # a run's rows are whole, or being removed; any other `storage` is a writer's ticket
 PRIVATE = ("generation", "storage", "model_key", "config_key")
 
 

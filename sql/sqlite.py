@@ -24,6 +24,7 @@ _BUSY_SECONDS = 120
 class Sqlite(Database):
     LABEL = "SQLite"
     TAKES_OUTPUT = True
+    IS_SERVER = False
     ID_TYPES: ClassVar[Mapping[str, str]] = {"integer": "INTEGER", "text": "TEXT", "uuid": "TEXT", "binary": "BLOB"}
 
     @property

@@ -20,13 +20,14 @@ def hindsight(job: Job) -> str | None:
     earlier = [
         run for run in job.ledger.runs(kind="run", status=PUBLISHED, storage=KEPT) if run.as_of < job.trained_as_of
     ]
-    if not earlier or job.data.events.time is None or job.data.events.time.max() < microseconds(earlier[0].as_of):
+    if not earlier or job.data.events.time is None:
         return None
-    run, data, options = earlier[0], job.data, job.config.list_options
-    split = acting_users(data, microseconds(run.as_of), options.repeat_items, job.config.evaluation)
+    run, config = earlier[0], job.config
+    if not (split := acting_users(job.data, microseconds(run.as_of), config.output.repeat_items, config.evaluation)):
+        return None
     users = np.concatenate([np.empty(0, int), *(cases.rows for cases in split.cases.values())])
     rows = lists.lists_of(
-        job.ledger, run, job.ingested.id_types["user"].convert(data.users.ids.take(users)).to_pylist()
+        job.ledger, run, job.ingested.id_types["user"].convert(split.train.users.ids.take(users)).to_pylist()
     )
     visitors = [row.item_id for row in lists.popular_of(job.ledger, run)]
     measurements = score_lists(

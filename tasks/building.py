@@ -5,6 +5,7 @@ from dataclasses import replace
 from importlib.metadata import version
 
 from ..core import training
+from ..core.data.dataset import Dataset
 from ..core.data.times import DAY, UNKNOWN, microseconds
 from ..core.edition import first_edition, next_edition
 from ..core.evaluation import selection
@@ -22,8 +23,9 @@ from .state_folder import Choice
 def begin(job: Job) -> None:
     job.resources.close()  # a retry starts over
     job.ledger.open(create=True)
-    job.say(f"waiting for any other {job.kind} to end")
-    job.resources.enter_context(job.ledger.alone(job.kind))
+    if job.kind != "backfill":  # whose dates share one lock
+        job.say(f"waiting for any other {job.kind} to end")
+        job.resources.enter_context(job.ledger.alone(job.kind))
     job.run_id = job.ledger.begin(job.kind, job.as_of, job.config.key("rules"))
     if job.kind == "run" and not job.force and (live := job.ledger.live()):
         is_in_order(job, live)  # refuse now, not after training
@@ -57,10 +59,15 @@ def catch_up(job: Job, stored: Recommender) -> None:
     job.recommender = stored.on(job.data, job.ingested.rules)
 
 
+def _newest(part: Dataset) -> int:
+    assert part.events.time is not None
+    return int(part.events.time.max(initial=UNKNOWN))
+
+
 def _took_in(job: Job) -> str:
     data, facts = job.data, job.details["facts"]
-    facts["events"] = len(data.events.user)
-    if data.events.time is not None and (newest := int(data.events.time.max())) != UNKNOWN:
+    facts["events"] = data.event_count
+    if data.events.time is not None and (newest := max(data.parts.each(_newest))) != UNKNOWN:
         facts["event_age_hours"] = (microseconds(job.as_of) - newest) * 24 / DAY
     job.details["notes"] = list(data.notes)
     if job.kind != "evaluate":

@@ -6,17 +6,23 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ..core import profile
-from ..core.data.events import Horizon
+from ..core.data.event_log import Horizon
 from ..core.data.times import microseconds
 from ..core.errors import InputError
 from ..core.evaluation.comparison import usable_settings
 from ..core.workspace import Workspace
 from ..sql.ledger import Forgotten
-from ..sql.reading import ingest, missing_columns, unreadable_values
+from ..sql.reading import missing_columns, unreadable_values
 from .config import Config
+from .intake import Intake
 
 
 def check(config: Config) -> dict[str, Any]:
+    with Intake(config) as intake:
+        return _check(config, intake)
+
+
+def _check(config: Config, intake: Intake) -> dict[str, Any]:
     problems: list[str] = []
     found: dict[str, Any] = {"name": config.name}
 
@@ -31,7 +37,7 @@ def check(config: Config) -> dict[str, Any]:
     for name in config.models:
         with noting():
             grids |= config.but(models={name: config.models[name]}).grids()
-    output = source
+    output = None
     with noting():
         ledger = config.ledger()
         output = ledger.database
@@ -44,9 +50,9 @@ def check(config: Config) -> dict[str, Any]:
                     "The output database does not let this user create and write tables. "
                     "Grant that, or set `output_database`."
                 )
-    if not (missing := missing_columns(source, config.sources, now)) and output.TAKES_OUTPUT:
+    if not (missing := missing_columns(source, config.sources, now)) and output:
         with noting():
-            read = ingest(source, output, config.sources, Horizon(microseconds(now), forgotten=forgotten))
+            read = intake.read(output, Horizon(microseconds(now), forgotten=forgotten))
     if read is None:
         problems += missing + unreadable_values(source, config.sources, now)
     else:

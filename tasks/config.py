@@ -19,7 +19,7 @@ from ..sql.ledger import Ledger, Run
 from ..sql.settings import Described, Interactions, RuleSources, Sources
 
 if TYPE_CHECKING:
-    from ..core.evaluation.trials import Candidate
+    from ..core.evaluation.candidates import Candidate
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
@@ -53,6 +53,8 @@ class Config(Clock):
     """An existing schema to publish in."""
     state_dir: str = ".recmill"
     """The folder for models and reusable stages."""
+    cluster: str | None = None
+    """The address of a Dask scheduler, such as `tcp://scheduler:8786`. Its workers then do the heavy work."""
     interactions: Interactions
     items: Described = Described()
     users: Described = Described()
@@ -127,7 +129,7 @@ class Config(Clock):
 
     def grids(self) -> dict[str, list["Candidate"]]:
         """The settings to try for each key of [models]."""
-        from ..core.evaluation.trials import Candidate
+        from ..core.evaluation.candidates import Candidate
         from ..core.models.registry import expand
 
         plan = self.evaluation

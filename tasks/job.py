@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ..core.data.dataset import Dataset
-from ..core.data.events import Horizon
+from ..core.data.event_log import Horizon
 from ..core.data.times import microseconds
 from ..core.edition import Change, Edition
 from ..core.errors import RecmillError, RefusedError
@@ -20,8 +21,9 @@ from ..core.evaluation.comparison import Comparison
 from ..core.recommender import Recommender
 from ..core.workspace import Workspace
 from ..sql.ledger import FAILED, REFUSED, Forgotten, Run
-from ..sql.reading import Ingested, ingest
+from ..sql.reading import Ingested
 from .config import Config
+from .intake import Intake
 from .state_folder import Choice, StateFolder
 
 # Told of each stage's start, progress and end: (stage, text, seconds if it has ended).
@@ -39,11 +41,10 @@ class Job:
     summary: dict[str, Any]
     base: Run  # the run that a refresh builds on
 
-    def __init__(self, config: Config, kind: str, as_of: datetime) -> None:
+    def __init__(self, config: Config, kind: str, as_of: datetime, share: slice = slice(None)) -> None:
         self.config, self.kind, self.as_of, self.trained_as_of = config, kind, as_of, as_of
-        self.source, self.ledger, self.grids = config.source(), config.ledger(), config.grids()
+        self.intake, self.ledger, self.grids = Intake(config, share), config.ledger(), config.grids()
         self.folder = StateFolder(config.state_path)
-        self.workspace = Workspace(self.folder.analyses)
         self.resources = ExitStack()
         self.forgotten = Forgotten()
         self.run_id = 0
@@ -58,6 +59,10 @@ class Job:
     def data(self) -> Dataset:
         return self.ingested.data
 
+    @cached_property
+    def workspace(self) -> Workspace:
+        return Workspace(self.folder.analyses, self.intake.workers)
+
     def say(self, text: str, seconds: float | None = None) -> None:
         for listener in listeners:
             listener(self.stage, text, seconds)
@@ -67,7 +72,7 @@ class Job:
             if self.ledger.exists():
                 self.forgotten = self.ledger.forgotten()
         horizon = Horizon(microseconds(self.as_of), self.kind == "backfill", self.forgotten)
-        return ingest(self.source, self.ledger.database, self.config.sources, horizon, like)
+        return self.intake.read(self.ledger.database, horizon, like)
 
     def record(self) -> dict[str, Any]:
         """The columns of the run's row that are known so far."""
@@ -107,11 +112,13 @@ def read_ahead(config: Config, kind: str, as_of: datetime) -> None:
 
 
 @contextmanager
-def running(path: str | Path, kind: str, as_of: datetime, force: bool = False, retune: bool = False) -> Iterator[Job]:
+def running(
+    path: str | Path, kind: str, as_of: datetime, force: bool = False, retune: bool = False, share: slice = slice(None)
+) -> Iterator[Job]:
     """Whatever ends the run early goes into its record, and to the webhook."""
-    job = _read_ahead.pop((Path(path).resolve(), kind, as_of), None) or Job(Config.load(path), kind, as_of)
+    job = _read_ahead.pop((Path(path).resolve(), kind, as_of), None) or Job(Config.load(path), kind, as_of, share)
     job.force, job.retune = force, retune
-    with job.resources:
+    with job.intake, job.resources:
         try:
             yield job
         except BaseException as error:

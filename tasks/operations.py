@@ -3,15 +3,15 @@
 from datetime import datetime
 from typing import Any
 
-from ..core.data.events import Horizon
+from ..core.data.event_log import Horizon
 from ..core.data.times import microseconds
 from ..core.errors import InputError
 from ..core.explanation import explain as explain_user
 from ..sql import lists
 from ..sql.id_types import IdType
-from ..sql.reading import ingest
 from ..sql.schema import KEPT
 from .config import Config
+from .intake import Intake
 from .state_folder import StateFolder
 
 BACKFILL_NOTE = (
@@ -41,8 +41,9 @@ def explain(config: Config, user: str, item: str | None) -> dict[str, Any]:
         config.require_meaning(live)
         stored, edition = StateFolder(config.state_path).published(ledger.head(live.generation))
         horizon = Horizon(microseconds(live.as_of), forgotten=ledger.forgotten())
-    read = ingest(config.source(), ledger.database, config.sources, horizon, edition.frame)
-    return {"run_id": live.run_id, **explain_user(stored.on(read.data, read.rules), user, item)}
+    with Intake(config) as intake:
+        read = intake.read(ledger.database, horizon, edition.frame)
+        return {"run_id": live.run_id, **explain_user(stored.on(read.data, read.rules), user, item)}
 
 
 def pending_dates(config: Config, dates: list[datetime], redo: bool) -> list[datetime]:

@@ -1,13 +1,14 @@
 """The stages from finished lists to live views."""
 
+from functools import partial
 from typing import Any
 
 from ..core import training
 from ..core.edition import first_edition
 from ..core.evaluation.splits import WARM
 from ..core.gate import output_checks
+from ..core.lists import Lists
 from ..core.overview import overview
-from ..core.recommender import Lists
 from ..core.resources import blocks
 from ..core.tables import KEYS, as_table
 from ..sql import lists
@@ -65,7 +66,7 @@ def _score_again(job: Job) -> None:
         job.folder.save("models", job.model_key, stored)
     catch_up(job, stored)
     job.edition = first_edition(job.recommender, recommendations_only=job.kind == "backfill")
-    job.details["facts"]["events"] = len(job.data.events.user)
+    job.details["facts"]["events"] = job.data.event_count
     _check_output(job)
 
 
@@ -75,9 +76,13 @@ def _write(job: Job, generation: int, status: str, model: str, settings: Any) ->
         if job.kind == "refresh":
             writer.retire(name, getattr(job.data, KEYS[name][1]).ids.take(job.changes[name].retired))
         new: Lists = job.changes[name].lists if job.kind == "refresh" else job.edition.lists[name]
-        for part in blocks(len(new.rows), _ROWS_AT_ONCE // new.columns.shape[1]):
-            job.say(f"{name}, {writer.rows:,} rows written")
-            writer.add(name, as_table(name, new.take(part), job.data))
+        job.say(f"{name}, after {writer.rows:,} rows")
+        size = min(_ROWS_AT_ONCE // new.columns.shape[1], -(-len(new.rows) // job.intake.workers.count))
+        writer.add(
+            name,
+            [partial(as_table, name, new.take(part), job.data) for part in blocks(len(new.rows), size)],
+            job.intake.workers,
+        )
     if job.kind != "refresh":
         writer.loaded()
     job.folder.save("overviews", job.run_id, overview(job.data, job.edition.lists["recommendations"]))

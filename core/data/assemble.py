@@ -1,8 +1,8 @@
 """Joining events with the tables that describe users and items."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +11,9 @@ from ..errors import InputError
 from ..linalg.matrices import Array, Sparse
 from ..settings import CatalogueColumns, Clock, EventColumns, Feature, Feedback
 from .columns import Column, as_text, distinct, flags, fold, numbers, positions, present
-from .dataset import Dataset, Events, Side, as_sparse, symmetric_links
-from .events import EventIds, Horizon, read_events
+from .dataset import Dataset, Side, as_sparse, symmetric_links
+from .event_log import EventIds, Horizon, read_events
+from .events import Events
 from .features import Cells, encode
 from .ids import clean_ids, require_overlap, same_type
 from .times import NEVER, UNKNOWN, instants
@@ -52,6 +53,24 @@ class _Reading:
     notes: list[str] = field(default_factory=list)
 
 
+class EventStore:
+    """Where events wait, in chunks, until every id is known. This one is memory."""
+
+    def __init__(self) -> None:
+        self._chunks: list[Events] = []
+
+    def append(self, chunk: Events) -> None:
+        self._chunks.append(chunk)
+
+    def drain(self) -> Iterator[Events]:
+        while self._chunks:
+            yield self._chunks.pop(0)
+
+    def dataset(self, frame: Dataset, chunks: Iterable[Events], user_events: Array) -> Dataset:
+        """`frame` with these events; `user_events` counts them by user."""
+        return replace(frame, events=Events.joined(list(chunks)).in_order(len(user_events)))
+
+
 def assemble(
     batches: Iterable[pa.RecordBatch],
     names: EventColumns,
@@ -60,25 +79,39 @@ def assemble(
     clock: Clock,
     horizon: Horizon,
     like: Dataset | None = None,
+    store: EventStore | None = None,
 ) -> Dataset:
     """With `like`, its users and items keep their positions and feature columns, and new ones follow them."""
-    reading = _Reading(clock, horizon)
-    log = read_events(batches, names, names.clock(clock), horizon, reading.dropped)
+    reading, store = _Reading(clock, horizon), store or EventStore()
+    log = read_events(batches, names, names.clock(clock), horizon, reading.dropped, store.append)
     user_side, user = _side("user", users, log.users, reading, like.users if like else None)
     item_side, item = _side("item", items, log.items, reading, like.items if like else None)
-    events = Events(user, item, log.time, log.value)
-    del log, user, item
-    if forgotten := int((events.user < 0).sum()):
-        events, reading.dropped["forgotten user"] = events.take(events.user >= 0), forgotten
-    events = events.in_order(len(user_side))
+    reading.dropped["forgotten user"] = forgotten = int(log.users.counts[user < 0].sum())
+    user_events = np.bincount(user[user >= 0], log.users.counts[user >= 0], len(user_side))
+    if not user_events.any():
+        raise InputError("Every event is a forgotten user's. Load some others.")
+
+    def placed(chunk: Events) -> Events:
+        value = chunk.value.clip(*log.value_range) if log.value_range and chunk.value is not None else chunk.value
+        chunk = Events(user[chunk.user], item[chunk.item], chunk.time, value)
+        return chunk.take(chunk.user >= 0) if forgotten else chunk
+
     feedback = Feedback(**names.model_dump(include=set(Feedback.model_fields)))
     if names.weights and not names.transform:
         feedback = feedback.but(transform="log")
     if like and feedback.liked_from is None:
         feedback = feedback.but(liked_from=like.feedback.liked_from)
     dropped = {reason: count for reason, count in reading.dropped.items() if count}
-    data = Dataset(user_side, item_side, events, feedback, dropped=dropped, notes=tuple(reading.notes))
-    if not data.liked.nnz:
+    nobody = np.empty(0, np.int32)
+    time, value = (
+        np.empty(0, np.int64) if names.time else None,
+        np.empty(0, np.float32) if names.value or names.type else None,
+    )
+    frame = Dataset(
+        user_side, item_side, Events(nobody, nobody, time, value), feedback, dropped=dropped, notes=tuple(reading.notes)
+    )
+    data = store.dataset(frame, map(placed, store.drain()), user_events)
+    if not data.like_count:
         rule = f"no rating reaches {data.liked_from:g}" if data.is_ratings else "every total is 0 or less"
         raise InputError(f"No user likes any item: {rule}. Check `value`, `feedback` and `liked_from`.")
     return data
@@ -86,15 +119,14 @@ def assemble(
 
 def validate(role: str, catalogue: Catalogue, clock: Clock, horizon: Horizon) -> None:
     """Raises what `assemble` would for this catalogue alone."""
-    no_events = EventIds(role, [pa.array([], pa.int64())], [np.empty(0, np.int32)])
-    _side(role, catalogue, no_events, _Reading(clock, horizon), None)
+    _side(role, catalogue, EventIds(role), _Reading(clock, horizon), None)
 
 
 def _side(
     role: str, catalogue: Catalogue, events: EventIds, reading: _Reading, like: Side | None
 ) -> tuple[Side, Array]:
-    """The side, and each event's position in it."""
-    names, section, spelled = catalogue.names, f"[{role}s]", events.spelled()
+    """The side, and the position in it of each of the events' ids, or -1 for a forgotten user."""
+    names, section, spelled = catalogue.names, f"[{role}s]", events.known
     table, listed, created = _rows(role, catalogue, reading)
     if table is None or listed is None:
         listed = spelled[:0]
@@ -112,7 +144,7 @@ def _side(
         table, listed, created = None if table is None else table.filter(kept), listed.filter(kept), created[kept]
         active = active.filter(positions(active, ids) >= 0)
     ids = pa.concat_arrays([known, ids.filter(positions(ids, known) < 0)])
-    rows, members = positions(listed, ids), events.indices(positions(spelled, ids))
+    rows, members = positions(listed, ids), positions(spelled, ids).astype(np.int32)
 
     exists, available = np.zeros(len(ids), bool), np.ones(len(ids), bool)
     exists[positions(active, ids)] = table is None or role == "user"
@@ -123,7 +155,7 @@ def _side(
             available[rows] = flags(table[names.available], f"{section} '{names.available}'")
         outcome = "never recommended" if role == "item" else "kept"
         reading.dropped[f"{role} not in {section} ({outcome})"] += int(
-            np.count_nonzero(np.append(since == NEVER, False)[members])
+            events.counts[np.append(since == NEVER, False)[members]].sum()
         )
         cells = [Cells(name, feature, table[name], rows) for name, feature in names.features.items()]
         if names.label:

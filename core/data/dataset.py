@@ -10,54 +10,19 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from ..errors import InputError
-from ..kernels.pairs import combine, count_keys, find_pairs, group_by_user, latest
+from ..kernels.pairs import combine, count_keys, find_pairs, latest
 from ..linalg.matrices import Array, Sparse, column_counts, csr, entries_where, entry_rows, row_counts, with_values
-from ..resources import blocks, parallel
 from ..settings import Feedback, FeedbackKind, Transform
 from ..storage import storable
+from ..workers import Parts
 from .columns import Column, from_values, positions
+from .events import Events
 from .features import Features, require_known
 from .ids import clean_ids, same_type
 from .times import DAY, UNKNOWN
 
+CAP_SHARE, TIMELINE_SHARES = 0.99, (0.95, 0.999)
 storable(Feedback)
-
-
-@storable
-@dataclass(frozen=True, eq=False)
-class Events:
-    """A dataset holds them `in_order`: by user, then item."""
-
-    user: Array
-    item: Array
-    time: Array | None = None  # UTC microseconds
-    value: Array | None = None  # NaN: seen, with no usable value
-
-    def take(self, rows: Array | slice) -> "Events":
-        time, value = (None if column is None else column[rows] for column in (self.time, self.value))
-        return Events(self.user[rows], self.item[rows], time, value)
-
-    def in_order(self, users: int) -> "Events":
-        starts, packed = group_by_user(self.user, self.item, users)
-        user = np.repeat(np.arange(users, dtype=np.int32), np.diff(starts))
-        item, time, value = (
-            None if column is None else np.empty_like(column) for column in (self.item, self.time, self.value)
-        )
-        assert item is not None
-
-        def finish(group: slice) -> None:
-            # A few users' events fit the cache, and with the user in the spare high bits one sort orders them all.
-            rows = slice(starts[group.start], starts[group.stop])
-            keys = packed[rows] | (user[rows] - group.start).astype(np.int64) << shift
-            keys.sort()
-            item[rows], source = (keys & (2**shift - 1)) >> 32, keys & (2**32 - 1)
-            for out, column in ((time, self.time), (value, self.value)):
-                if out is not None and column is not None:
-                    out[rows] = column[source]
-
-        shift = 32 + int(self.item.max(initial=0)).bit_length()
-        parallel(finish, blocks(users, min(1024, 2 ** (63 - shift))))
-        return Events(user, item, time, value)
 
 
 @storable
@@ -180,6 +145,19 @@ class Dataset:
     def is_ratings(self) -> bool:
         return self.feedback.feedback == "ratings"
 
+    @property
+    def parts(self) -> Parts:
+        """Datasets that hold the events between them. Count on no more of their sides than the lengths."""
+        return Parts.single(self, len(self.users))
+
+    @cached_property
+    def event_count(self) -> int:
+        return len(self.events.user)
+
+    @property
+    def like_count(self) -> int:
+        return int(self.item_counts.sum())
+
     @cached_property
     def _pairs(self) -> tuple[Array, Array, Array]:
         return find_pairs(self.events.user, self.events.item, len(self.users))
@@ -205,9 +183,18 @@ class Dataset:
         return entries_where(self.seen, ~np.isnan(self.seen.data))
 
     @cached_property
+    def rating_range(self) -> tuple[float, float]:
+        return (self.ratings.data.min(), self.ratings.data.max()) if self.ratings.nnz else (0, 0)
+
+    @cached_property
     def liked_from(self) -> float:
-        low, high = (self.ratings.data.min(), self.ratings.data.max()) if self.ratings.nnz else (0, 0)
+        low, high = self.rating_range
         return float(low + 0.75 * (high - low)) if self.feedback.liked_from is None else self.feedback.liked_from
+
+    @property
+    def settled_feedback(self) -> Feedback:
+        """For a subset of the events, whose own ratings might span less of the scale."""
+        return self.feedback.but(liked_from=self.liked_from) if self.is_ratings else self.feedback
 
     @cached_property
     def is_liked(self) -> Array:
@@ -222,23 +209,34 @@ class Dataset:
         liked = entries_where(self.seen, self.is_liked)
         transform = self.feedback.transform or ("raw" if self.as_given else "binary")
         if self.graded and liked.nnz:
-            low, high = liked.data.min(), liked.data.max()
+            low, high = self.rating_range
             return with_values(liked, 1 - 0.8 * (high - liked.data) / (high - low or 1))
         if self.is_ratings or transform == "binary" or not liked.nnz:
             return with_values(liked, np.ones(liked.nnz, np.float32))
         if self.as_given and transform == "raw":
             return liked
-        # One wholesale order must not outweigh everyone else.
-        totals = np.minimum(liked.data, 10 * np.quantile(liked.data, 0.99, method="lower"))
+        totals = np.minimum(liked.data, self.value_cap)
         return with_values(liked, np.log2(1 + np.maximum(totals, 0)) if transform == "log" else totals)
+
+    @property
+    def liked_totals(self) -> Array:
+        return self.seen.data[self.is_liked]
+
+    @cached_property
+    def value_cap(self) -> float:
+        """One wholesale order must not outweigh everyone else."""
+        return 10 * np.quantile(self.liked_totals, CAP_SHARE, method="lower")
+
+    @cached_property
+    def has_repeats(self) -> bool:
+        return bool(np.any(np.diff(self.pair_starts) > 1, where=self.is_liked))
 
     @cached_property
     def frequencies(self) -> Sparse:
         """How often each liked pair occurred: its events, or if pairs come already counted, the damped count."""
-        repeats = np.diff(self.pair_starts)[self.is_liked]
-        if repeats.max(initial=0) > 1 or self.is_ratings:
-            return with_values(self.liked, repeats)
-        return with_values(self.liked, np.log2(1 + np.abs(self.seen.data[self.is_liked])))
+        if self.has_repeats or self.is_ratings:
+            return with_values(self.liked, np.diff(self.pair_starts)[self.is_liked])
+        return with_values(self.liked, np.log2(1 + np.abs(self.liked_totals)))
 
     @cached_property
     def liked_at(self) -> Array:
@@ -247,14 +245,20 @@ class Dataset:
             return np.full(self.liked.nnz, UNKNOWN)
         return latest(self.pair_starts, self.events.time, self.is_liked)
 
+    @property
+    def known_times(self) -> Array:
+        times = self.events.time
+        return np.empty(0, np.int64) if times is None else times[times != UNKNOWN]
+
     @cached_property
     def timeline(self) -> tuple[int, int] | None:
         """Where the events end, and the data's pace: the span of the last twentieth. Stray rows move neither."""
-        times = self.events.time
-        if times is None or not len(times := times[times != UNKNOWN]):
-            return None
-        recent, end = np.quantile(times, [0.95, 0.999], method="lower")
-        return int(end), max(int(end - recent), DAY // 24)
+        times = self.known_times
+        return (
+            span_and_pace(*np.quantile(times, TIMELINE_SHARES, method="lower", overwrite_input=True))
+            if len(times)
+            else None
+        )
 
     @cached_property
     def item_counts(self) -> Array:
@@ -275,15 +279,21 @@ class Dataset:
 
     def of_users(self, users: Array) -> "Dataset":
         """Only these users, in rising order, and their events."""
-        places = np.full(len(self.users), -1, np.int32)
-        places[users] = np.arange(len(users))
-        part = self.keeping(places[self.events.user] >= 0)
-        return replace(part, users=self.users.take(users), events=replace(part.events, user=places[part.events.user]))
+        starts, stops = (self.events.user.searchsorted(users.astype(np.int32), side) for side in ("left", "right"))
+        owners = np.repeat(np.arange(len(users), dtype=np.int32), stops - starts)
+        part = self.keeping((stops - np.cumsum(stops - starts))[owners] + np.arange(len(owners)))
+        return replace(part, users=self.users.take(users), events=replace(part.events, user=owners))
+
+    def sample(self, events: int, seed: int) -> "Dataset":
+        """In this process: random users with about so many events, or everyone if there are not many more."""
+        if self.event_count <= 1.5 * events:
+            return self.of_users(np.arange(len(self.users))) if self.event_count > len(self.events.user) else self
+        chosen = np.random.default_rng(seed).random(len(self.users)) < events / self.event_count
+        return self.of_users(np.flatnonzero(chosen))
 
     def keeping(self, events: Array | slice) -> "Dataset":
         """The same users and items with only some of the events."""
-        feedback = self.feedback.but(liked_from=self.liked_from) if self.is_ratings else self.feedback
-        return replace(self, events=self.events.take(events), feedback=feedback)
+        return replace(self, events=self.events.take(events), feedback=self.settled_feedback)
 
     def without_events(self) -> "Dataset":
         return replace(self.keeping(np.empty(0, int)), dropped={}, notes=())
@@ -329,8 +339,16 @@ class Dataset:
             if transform == "graded"
             else replace(out, feedback=out.feedback.but(transform=transform))
         )
-        vars(changed).update(_pairs=self._pairs, seen=self.seen)
-        return changed
+        return changed.with_events_of(self)
+
+    def with_events_of(self, other: "Dataset") -> "Dataset":
+        """Completes a dataset that is not yet in use, in place, with another's events and their pairs."""
+        vars(self).update(events=other.events, _pairs=other._pairs, seen=other.seen)
+        return self
+
+
+def span_and_pace(recent: int, end: int) -> tuple[int, int]:
+    return int(end), max(int(end - recent), DAY // 24)
 
 
 def as_sparse(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Sparse:

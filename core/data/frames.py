@@ -12,7 +12,7 @@ from ..settings import CatalogueColumns, Clock, EventColumns, Feature
 from .assemble import Catalogue, LinkTable, TagTable, assemble
 from .columns import Column, from_values
 from .dataset import Dataset
-from .events import Horizon
+from .event_log import Horizon
 from .times import NEVER, instants
 
 

@@ -6,11 +6,12 @@ from ..data.dataset import Dataset
 from ..models.hybrid_svd import HybridSVD
 from ..settings import Evaluation, ListOptions, Protocol
 from ..workspace import Workspace
+from .candidates import Candidate
 from .cold_search import cold_items, cold_users
 from .comparison import ROLES, Comparison, Pick, report
 from .search import Finalists, Search
 from .splits import COLD_ITEM, COLD_USER, WARM
-from .trials import Candidate, Progress, Trials
+from .trials import Progress, Trials
 from .warm_search import WarmSearch
 
 _SAMPLE_EVENTS, _HIDDEN_SHARE, _FEWEST_CASES = 1_500_000, 0.1, 30
@@ -22,9 +23,7 @@ def warm_trials(
     data: Dataset, plan: Evaluation, options: ListOptions, workspace: Workspace, progress: Progress
 ) -> Trials:
     """On a sample of the users if the data is large."""
-    if len(data.events.user) > 1.5 * _SAMPLE_EVENTS:
-        chosen = np.random.default_rng(plan.seed).random(len(data.users)) < _SAMPLE_EVENTS / len(data.events.user)
-        data = data.of_users(np.flatnonzero(chosen))
+    data = data.sample(_SAMPLE_EVENTS, plan.seed)
     plan = plan.but(
         protocol=None if plan.protocol in _COLD_PROTOCOLS.values() else plan.protocol,
         sample=min(plan.sample, max(2000, 4 * 10**8 // len(data.items))),

@@ -2,9 +2,9 @@
 
 from ..data.dataset import Side
 from ..models.popular import Popular
+from .candidates import Candidate
 from .comparison import BASELINE
 from .search import PENALTIES, Finalists, Search
-from .trials import Candidate
 
 _FACTOR_MODELS = ("hybrid_svd", "cmf", "offsets")
 

@@ -10,9 +10,11 @@ from ..errors import InputError
 from ..models.popular import Popular
 from ..storage import storable
 from ..workspace import Workspace
+from .candidates import Candidate
 from .metrics import Estimate, estimate
+from .outcomes import Key
 from .splits import COLD_ITEM, COLD_USER, WARM
-from .trials import Candidate, Key, Trials
+from .trials import Trials
 
 BASELINE = Candidate(Popular())
 ROLES = (WARM, COLD_USER, COLD_ITEM)

@@ -10,16 +10,17 @@ from ..models.alternating import Alternating
 from ..models.base import Model
 from ..models.ease import Ease
 from ..models.hybrid_svd import PureSVD
+from .candidates import Candidate
 from .comparison import BASELINE
 from .splits import COLD_ITEM
-from .trials import Candidate, Trials
+from .trials import Trials
 
 PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0)
 
 
 def fit_work(model: Model, data: Dataset) -> float:
     """In units of about one second on two cores."""
-    (users, items), pairs, cells = data.shape, data.liked.nnz, data.items.features.matrix.nnz
+    (users, items), pairs, cells = data.shape, data.like_count, data.items.features.matrix.nnz
     if isinstance(model, PureSVD):
         basis = min(3 * model.rank + 300, users, items)
         return basis * (
@@ -33,7 +34,7 @@ def fit_work(model: Model, data: Dataset) -> float:
 
 
 def list_work(model: Model, data: Dataset, users: int) -> float:
-    items, history = len(data.items), data.liked.nnz / max((data.user_counts > 0).sum(), 1)
+    items, history = len(data.items), data.like_count / max((data.user_counts > 0).sum(), 1)
     if isinstance(model, Ease):
         return users * items * (history * 4e-11 + 8e-10) + items**2 * 3e-9
     depth = model.depth if isinstance(model, Alternating) else getattr(model, "rank", 1)
@@ -42,7 +43,9 @@ def list_work(model: Model, data: Dataset, users: int) -> float:
 
 def audience_work(data: Dataset, items: int) -> float:
     return items * (
-        (data.items.features.matrix.nnz + 10 * len(data.items)) * 2e-9 + data.liked.nnz * 5e-11 + len(data.users) * 4e-9
+        (data.items.features.matrix.nnz + 10 * len(data.items)) * 2e-9
+        + data.like_count * 5e-11
+        + len(data.users) * 4e-9
     )
 
 

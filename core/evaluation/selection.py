@@ -4,17 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..data.dataset import Dataset
+from ..data.split import SplitDataset
 from ..errors import InputError
 from ..models.cmf import CMF
 from ..models.offsets import Offsets
 from ..settings import Evaluation, ListOptions
 from ..workspace import Workspace
 from . import automatic
+from .candidates import Candidate
 from .comparison import Comparison, compare, report
 from .splits import WARM
-from .trials import Candidate, Progress, Trials
+from .trials import Progress, Trials
 
 _QUALITY_DROP = 0.8  # of the lift at the last search
+_CLUSTER_EVENTS = 10_000_000  # each worker holds the splits that it is tried on
 _RATING_GRIDS = {
     "cmf": [Candidate(CMF(rank=48, regularization=p, bias_regularization=5.0)) for p in (5.0, 15.0, 40.0)],
     "offsets": [
@@ -63,5 +66,8 @@ class Chooser:
 
     def _trials(self) -> Trials:
         if self._grids:
-            return Trials(self.data, self.plan, self.options, self.workspace, progress=self.progress)
+            data = (
+                self.data.sample(_CLUSTER_EVENTS, self.plan.seed) if isinstance(self.data, SplitDataset) else self.data
+            )
+            return Trials(data, self.plan, self.options, self.workspace, progress=self.progress)
         return automatic.warm_trials(self.data, self.plan, self.options, self.workspace, self.progress)

@@ -3,65 +3,29 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..data.dataset import Dataset
-from ..errors import InputError
-from ..linalg.matrices import Array, entry_rows, row_counts
-from ..models.alternating import FittedFactors
+from ..linalg.matrices import Array
 from ..models.base import Model
-from ..models.fitted import Fitted
-from ..recommender import Recommender
 from ..settings import Evaluation, ListOptions
-from ..storage import storable
+from ..workers import Handle
 from ..workspace import Workspace
 from . import metrics
-from .metrics import RANKING_METRICS, RATING_K, Estimate, estimate
-from .splits import BOTH_COLD, COLD_ITEM, COLD_USER, WARM, Cases, Split, protocol_for, splits
+from .candidates import Candidate
+from .metrics import Estimate, estimate
+from .outcomes import Exam, Key, Outcome, Sample
+from .splits import BOTH_COLD, COLD_ITEM, COLD_USER, WARM, protocol_for, splits
 
 Progress = Callable[[str], None]
-Key = tuple[str, int | None]  # a metric and its k
-
-
-@storable
-@dataclass(frozen=True)
-class Candidate:
-    model: Model
-    partner: Model | None = None
-    share: float = 0.0  # the partner's
-
-    @cached_property
-    def key(self) -> str:
-        return f"{self.model.model_dump_json()} {self.partner and self.partner.model_dump_json()} {self.share}"
-
-    @property
-    def models(self) -> list[Model]:
-        return [self.model, *([self.partner] if self.partner else [])]
-
-    def settings(self) -> dict[str, Any]:
-        blend = {"blended_with": self.partner.model_dump(), "share": self.share} if self.partner else {}
-        return self.model.model_dump() | blend
-
-    def describe(self) -> str:
-        return self.model.describe() + (f" with {self.share:.0%} {self.partner.describe()}" if self.partner else "")
 
 
 @dataclass(frozen=True)
-class Sample:
-    values: Array
-    units: Array  # the user or item of each value, as a hash of its id
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """One candidate on one cohort of one split."""
-
-    samples: dict[Key, Sample]
-    lists: Array | None = None
-    candidates: int = 0  # how many entries the lists could draw on
+class _Fit:
+    settings: Model
+    fitted: Handle
+    slot: int
 
 
 class Trials:
@@ -85,8 +49,8 @@ class Trials:
         if not plan.protocol and self.protocol == "temporal" and self.size(WARM) < fewest_in_time:
             self.protocol, self.plan = "holdout", plan.but(protocol="holdout")
             self.splits = splits(data, self.plan, options.repeat_items, hidden_share)
-        self.reserved, self.fit_count = False, 0
-        self._fits: dict[tuple[int, str], Fitted] = {}
+        self.reserved, self.fit_count, self._workers = False, 0, workspace.workers
+        self._fits: dict[tuple[int, str], _Fit] = {}
         self._outcomes: dict[tuple[str, str], list[Outcome]] = {}
 
     @property
@@ -110,34 +74,34 @@ class Trials:
     def has_tried(self, candidate: Candidate, cohort: str) -> bool:
         return (candidate.key, cohort) in self._outcomes
 
-    def has_fit(self, model: Model) -> bool:
-        fitted = self._fits.get((0, model.fit_key()))
-        return fitted is not None and fitted.settings.covering(model) is fitted.settings
+    def has_fit(self, model: Model, split: int = 0) -> bool:
+        fit = self._fits.get((split, model.fit_key()))
+        return fit is not None and fit.settings.covering(model) is fit.settings
 
     def run(
         self, candidates: Iterable[Candidate], cohorts: Sequence[str] | None = None, keep_fits: bool = False
     ) -> None:
-        cohorts, groups = cohorts or self.cohorts, {}
+        cohorts, groups, pending = cohorts or self.cohorts, {}, []
         for candidate in candidates:
             if not all(self.has_tried(candidate, cohort) for cohort in cohorts):
                 groups.setdefault(candidate.model.fit_key(), {})[candidate.key] = candidate
         for group in groups.values():
             widest = reduce(lambda a, b: a.covering(b), (candidate.model for candidate in group.values()))
             self._progress(widest.describe())
-            found: dict[tuple[str, str], list[Outcome]] = {}
             for number, split in enumerate(self.splits):
                 before = dict(self._fits)
-                self._fitted(number, widest)
+                slot = self._fit(number, widest, keep_fits).slot
                 for candidate in group.values():
-                    recommender = self._recommender(number, candidate)
-                    for cohort in cohorts:
-                        if cohort in split.cases and not self.has_tried(candidate, cohort):
-                            found.setdefault((candidate.key, cohort), []).append(
-                                self._outcome(recommender, split, cohort)
-                            )
+                    wanted = [name for name in cohorts if name in split.cases and not self.has_tried(candidate, name)]
+                    fits = (self._fit(number, model, keep_fits).fitted for model in candidate.models)
+                    found = self._workers.run(Exam.outcomes, self._exams[number], candidate, wanted, *fits, slot=slot)
+                    pending.append((candidate, found))
                 if not keep_fits:
                     self._fits = before
-            self._outcomes |= found
+        outcomes = list(self._workers.results(found for _, found in pending))
+        for (candidate, _), found in zip(pending, outcomes, strict=True):
+            for cohort, outcome in found.items():
+                self._outcomes.setdefault((candidate.key, cohort), []).append(outcome)
 
     def keep_only(self, models: Iterable[Model]) -> None:
         wanted = {model.fit_key() for model in models}
@@ -167,73 +131,17 @@ class Trials:
         """The first of equals."""
         return max(candidates, key=lambda candidate: self.merit(candidate, cohort).value)
 
-    def _fitted(self, number: int, model: Model) -> Fitted:
-        fitted = self._fits.get(key := (number, model.fit_key()))
-        if fitted is None or fitted.settings.covering(model) is not fitted.settings:
-            self._fits[key] = fitted = model.fit(self.splits[number].train, self.workspace)
+    def _fit(self, number: int, model: Model, keep: bool) -> _Fit:
+        """One that serves `model`, on the split of this number."""
+        if not self.has_fit(model, number):
+            slot, exam = self.fit_count, self._exams[number]
+            fitted = self._workers.run(Exam.fit, exam, model, self.workspace, slot=slot, keep=keep)
+            self._fits[number, model.fit_key()] = _Fit(model, fitted, slot)
             self.fit_count += 1
-        return fitted.variant(model)
+        return self._fits[number, model.fit_key()]
 
-    def _recommender(self, number: int, candidate: Candidate) -> Recommender:
-        recommender = Recommender.of(self.splits[number].train, self._options, self._fitted(number, candidate.model))
-        if candidate.partner:
-            return recommender.blended(self._fitted(number, candidate.partner), candidate.share)
-        return recommender
-
-    def units(self, cases: Cases, of_items: bool) -> Array:
-        def hashes() -> Array:
-            ids = (self.data.items if of_items else self.data.users).ids.take(cases.rows)
-            return pd.util.hash_array(ids.to_numpy(zero_copy_only=False))
-
-        return self.workspace.once(cases.rows, "units", hashes)
-
-    def _outcome(self, recommender: Recommender, split: Split, cohort: str) -> Outcome:
-        cases, train = split.cases[cohort], split.train
-        if self.protocol == "ratings":
-            return _rating_outcome(recommender.warm, cases, self.units(cases, of_items=False))
-        if of_items := cohort == COLD_ITEM:
-            lists = recommender.audiences(cases.rows, max(self.plan.k)).columns
-            counts, population, side = train.user_counts, np.count_nonzero(train.item_counts), train.users
-        else:
-            lists = recommender.recommendations(cases.rows, max(self.plan.k)).columns
-            counts, population, side = train.item_counts, np.count_nonzero(train.user_counts), train.items
-        return ranking_outcome(
-            lists,
-            cases,
-            self.units(cases, of_items),
-            self.plan.k,
-            split.one_truth,
-            counts,
-            int(population),
-            int(side.eligible.sum()),
-        )
-
-
-def ranking_outcome(
-    lists: Array,
-    cases: Cases,
-    units: Array,
-    ks: Sequence[int],
-    one_truth: bool,
-    counts: Array,
-    population: int,
-    candidates: int,
-) -> Outcome:
-    hit, relevant, samples = metrics.hits(lists, cases.truth), row_counts(cases.truth), {}
-    for k in ks:
-        for metric in RANKING_METRICS:
-            samples[metric, k] = Sample(metrics.ranking_metric(metric, hit[:, :k], relevant, one_truth), units)
-        samples["novelty", k] = Sample(metrics.novelty(lists[:, :k], counts, population), units)
-    return Outcome(samples, lists, candidates)
-
-
-def _rating_outcome(fitted: Fitted, cases: Cases, units: Array) -> Outcome:
-    if not isinstance(fitted, FittedFactors) or not fitted.problem.ratings:
-        raise InputError(
-            f"{fitted.settings.describe()} predicts no ratings. The ratings protocol takes cmf and offsets."
-        )
-    rows, enough = entry_rows(cases.truth), row_counts(cases.truth) >= RATING_K
-    predicted = fitted.predict_at(cases.rows[rows], cases.truth.indices)
-    squares = Sample(np.square(predicted - cases.truth.data, dtype=np.float64), units[rows])
-    ordering = Sample(metrics.rating_ndcg(cases.truth, predicted)[enough], units[enough])
-    return Outcome({("rmse", None): squares, ("rating_ndcg", RATING_K): ordering})
+    @cached_property
+    def _exams(self) -> list[Handle]:
+        predicts = self.protocol == "ratings"
+        exams = (Exam(split, self._options, self.plan.k, predicts) for split in self.splits)
+        return [self._workers.place(lambda exam=exam: exam, slot, keep=True) for slot, exam in enumerate(exams)]

@@ -12,9 +12,10 @@ from ..models.ease import Ease
 from ..models.hybrid_svd import HybridSVD
 from ..models.offsets import Offsets
 from ..settings import ListOptions
+from .candidates import Candidate
 from .search import PENALTIES, Finalists, Search, fit_work, list_work
 from .splits import WARM
-from .trials import Candidate, Trials
+from .trials import Trials
 
 _LOW_RANKS, _HIGH_RANKS = (8, 16, 32, 48, 64, 96, 128), (128, 256, 512)
 _SHARED = {"trend", "trend_days", "fade_days", "transform"}  # found with the SVD, and given to the other families
@@ -84,7 +85,7 @@ class WarmSearch:
             analysis = self.search.trials.workspace.similarity(side, HybridSVD(similarity="cosine").recipe).analysis
         except InputError:
             return False
-        return analysis is None or analysis.entries < 20 * self.full.liked.nnz
+        return analysis is None or analysis.entries < 20 * self.full.like_count
 
     def _als(self) -> list[Candidate]:
         search = self.search

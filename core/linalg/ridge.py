@@ -40,8 +40,8 @@ class Ridge:
     def __init__(self, design: Sparse, penalty: float, tolerance: float = 1e-3) -> None:
         self._design, self._transposed = design, csr(design.T)
         self._penalty, self._tolerance = penalty, tolerance
-        self._by_feature = design.shape[1] <= design.shape[0]
-        self._wide, self._tall = (self._transposed, design) if self._by_feature else (design, self._transposed)
+        self.by_feature = design.shape[1] <= design.shape[0]
+        self._wide, self._tall = (self._transposed, design) if self.by_feature else (design, self._transposed)
         self._inverse = None
         if (size := self._wide.shape[0]) <= _DENSE_UP_TO:
             gram = dense(self._wide.astype(np.float64) @ self._tall) + penalty * np.eye(size)
@@ -49,18 +49,19 @@ class Ridge:
 
     def coefficients(self, targets: Matrix) -> Array:
         """features x k: the map from a row of X to its targets."""
-        if self._by_feature:
-            return self._solve(product(self._transposed, targets))
-        return product(self._transposed, self._solve(dense(targets)))
+        if self.by_feature:
+            return self.solve(product(self._transposed, targets))
+        return product(self._transposed, self.solve(dense(targets)))
 
     def mixes(self, queries: Sparse) -> Array:
         """rows of X x queries: each query as a weighted sum of the known rows."""
         columns = sp.csr_array(queries.T)
-        if self._by_feature:
-            return product(self._design, self._solve(dense(columns)))
-        return self._solve(product(self._design, columns))
+        if self.by_feature:
+            return product(self._design, self.solve(dense(columns)))
+        return self.solve(product(self._design, columns))
 
-    def _solve(self, targets: Array) -> Array:
+    def solve(self, targets: Array) -> Array:
+        """Applies the inverse: that of X'X + penalty I if `by_feature`."""
         if self._inverse is not None:
             return product(self._inverse, targets).astype(np.float32)
         diagonal = ((self._wide * self._wide).sum(axis=1) + np.float32(self._penalty))[:, None]

@@ -10,6 +10,7 @@ for an item, then any that only one side has. So a score is one dot product.
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from pydantic import Field
 
 from ..data.dataset import Dataset
 from ..data.features import Features
+from ..data.split import Frames
 from ..errors import DivergedError, InputError
 from ..linalg.matrices import (
     Array,
@@ -30,13 +32,14 @@ from ..linalg.matrices import (
     padded,
     pair_products,
     resized,
-    row_counts,
     row_lengths,
     rows_of,
 )
-from ..linalg.sweeps import EXACT, Entries, Half
+from ..linalg.row_blocks import transposed
+from ..linalg.sweeps import EXACT, Entries, Half, SplitEntries
 from ..settings import FeedbackKind
 from ..storage import storable
+from ..workers import Parts
 from ..workspace import Workspace
 from .base import Model
 from .fitted import Fitted
@@ -115,26 +118,28 @@ class Alternating(Model):
         ratings = (self.feedback or data.feedback.feedback) == "ratings"
         if ratings and not (data.is_ratings or data.as_given):
             raise InputError(f"{self.kind} with feedback = 'ratings' needs feedback = 'ratings' in [interactions] too.")
-        values = data.ratings.data if ratings and data.ratings.nnz else np.zeros(1)
-        cells = {
-            "main": len(values) if ratings else np.count_nonzero(data.user_counts) * np.count_nonzero(data.item_counts)
-        }
+        count, total = data.parts.total(_rating_sums) if ratings else (0, 0)
+        cells = {"main": count if ratings else np.count_nonzero(data.user_counts) * np.count_nonzero(data.item_counts)}
         cells |= {"user": data.users.features.observed, "item": data.items.features.observed}
         cells["all"] = len(data.users) * len(data.items)
-        scale = float(values.min()), float(values.max())
+        low, high = data.rating_range if ratings else (0, 0)
         sides = {"user": data.users.features.matrix, "item": data.items.features.matrix}
         binary = {role: column_counts(matrix, matrix.data != 1) == 0 for role, matrix in sides.items() if matrix.nnz}
-        mean = float(values.mean(dtype=np.float64))
-        return Problem(ratings, mean, scale, {name: float(max(count, 1)) for name, count in cells.items()}, binary)
+        cells = {name: float(max(count, 1)) for name, count in cells.items()}
+        return Problem(ratings, float(total / max(count, 1)), (float(low), float(high)), cells, binary)
 
-    def half(self, role: Role, matrix: Sparse, others: Array, features: Features, problem: Problem) -> Half:
-        """One side, with its factors at zero. `matrix` holds its rows' ratings or strengths."""
+    def entries(self, matrix: Sparse, problem: Problem, others: Array) -> Entries:
+        """`matrix` holds one side's ratings or strengths."""
         if problem.ratings:
             weights, targets = np.ones(matrix.nnz, np.float32), matrix.data - np.float32(problem.mean)
         else:
             weights = np.float32(self.confidence) * np.abs(matrix.data)
             targets = (1 + weights) * (matrix.data > 0)
-        rows, width = matrix.shape[0], lane_width(self.depth + 2 * problem.ratings + 2 * self.private_depth)
+        return Entries(matrix, weights, targets, not problem.ratings, others)
+
+    def half(self, role: Role, entries: Entries, features: Features, problem: Problem) -> Half:
+        """One side, with its factors at zero."""
+        rows, width = len(entries.counts), lane_width(self.depth + 2 * problem.ratings + 2 * self.private_depth)
         factors, free = aligned(rows, width), np.arange(width) < self.depth
         own = (self.user_regularization if role == "user" else self.item_regularization) or self.regularization
         penalty = np.full(width, own * self.unit(problem))
@@ -142,17 +147,22 @@ class Alternating(Model):
             bias, one = (self.depth, self.depth + 1) if role == "user" else (self.depth + 1, self.depth)
             free[bias], factors[:, one] = self.biases, 1
             penalty[bias] = (self.bias_regularization or own) * self.unit(problem)
-        scales = np.maximum(row_counts(matrix), 1) if self.scale_regularization else np.ones(rows)
-        entries = Entries(matrix, weights, targets, not problem.ratings, others)
+        scales = np.maximum(entries.counts, 1) if self.scale_regularization else np.ones(rows)
         return self.with_features(
             Half(entries, factors, free, penalty, scales.astype(np.float32)), role, features, problem
         )
 
     def start(self, data: Dataset, problem: Problem, previous: Fitted | None = None) -> tuple[Half, Half]:
-        matrix = data.ratings if problem.ratings else data.liked
-        across = csr(matrix.T)
-        users = self.half("user", matrix, np.flatnonzero(row_counts(across)), data.users.features, problem)
-        items = self.half("item", across, users.entries.active, data.items.features, problem)
+        def entries(blocks: Parts, others: Array) -> Entries:
+            return SplitEntries.of(
+                blocks.map(self.entries, problem, others[:0], keep=True), not problem.ratings, others
+            )
+
+        by_user = data.parts.map(attrgetter("ratings" if problem.ratings else "liked"))
+        counts = by_user.total(column_counts)
+        users = self.half("user", entries(by_user, np.flatnonzero(counts)), data.users.features, problem)
+        by_item = entries(transposed(by_user, counts), users.entries.active)
+        items = self.half("item", by_item, data.items.features, problem)
         random, active = np.random.default_rng(self.seed), items.entries.active
         items.factors[active, : self.depth] = 0.1 * random.standard_normal((len(active), self.depth), np.float32)
         for half in (users, items):
@@ -208,6 +218,10 @@ class Alternating(Model):
         return out
 
 
+def _rating_sums(part: Dataset) -> Array:
+    return np.array([part.ratings.nnz, part.ratings.data.sum(dtype=np.float64)])
+
+
 @storable
 @dataclass(frozen=True, eq=False)
 class FittedFactors(Fitted):
@@ -241,6 +255,10 @@ class FittedFactors(Fitted):
             "user", entries_where(history, known[history.indices]), self.data.users.features.take(users)
         )
         return self.settings.exported(half, "user", self.problem, half.entries.active)
+
+    def piece(self, users: slice, frames: Frames) -> dict[str, Any]:
+        solved = [(frames(data), factors[users]) for data, factors in self.solved if data is self.data]
+        return super().piece(users, frames) | {"solved": solved}
 
     def paper_users(self, features: Features, users: Array) -> Array:
         return self._from_features("user", features.take(users))
@@ -282,7 +300,7 @@ class FittedFactors(Fitted):
 
     def _solved(self, role: Role, matrix: Sparse, features: Features) -> Half:
         others = np.flatnonzero(self.is_trained if role == "user" else [])
-        half = self.settings.half(role, matrix, others, features, self.problem)
+        half = self.settings.half(role, self.settings.entries(matrix, self.problem, others), features, self.problem)
         half.maps.update({name: padded(values) for name, values in self.maps[role].items()})
         other = self.centred_factors if role == "user" else self.factors[:0]
         self.settings.solve(half, padded(other, half.factors.shape[1]))

@@ -1,11 +1,13 @@
 """The settings that every model has, and the steps of a fit."""
 
 from abc import abstractmethod
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
 from ..data.dataset import Dataset
+from ..data.split import SplitDataset
 from ..errors import InputError
 from ..resources import over_budget, serial_blas
 from ..settings import Settings, Transform
@@ -69,10 +71,24 @@ class Model(Settings):
         workspace = workspace or Workspace()
         if objection := self.objection(data, workspace):
             raise InputError(objection)
-        with serial_blas():
-            fitted = self.learn(self.view(data, workspace), workspace, previous)
+        view = self.view(data, workspace)
+        if isinstance(view, SplitDataset) and not (self.splits_by_rows and len(view.stored.ranges) > 1):
+            fitted = replace(view.on_one_worker(self._learn_apart, workspace, previous), data=view)
+        else:
+            with serial_blas():
+                fitted = self.learn(view, workspace, previous)
         fitted.require_finite()
         return fitted
+
+    @property
+    def splits_by_rows(self) -> bool:
+        """Whether `learn` reaches the events only through `data.parts`. If not, one worker must hold them all."""
+        return False
+
+    def _learn_apart(self, data: Dataset, workspace: Workspace, previous: "Fitted | None") -> "Fitted":
+        """The model without its data, which must not travel back."""
+        fitted = self.learn(data, workspace, previous)
+        return replace(fitted, **{f.name: [] for f in fields(fitted) if not f.metadata.get("stored", True)}, data=None)
 
     def view(self, data: Dataset, workspace: Workspace) -> Dataset:
         """The data with this model's transform and feature weights."""

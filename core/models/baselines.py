@@ -1,12 +1,13 @@
 """The HybridSVD paper's simplest yardsticks."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ..data.dataset import Dataset
 from ..data.features import Features
+from ..data.split import Frames
 from ..linalg.matrices import Array, Sparse, csr, resized, row_counts, row_lengths
 from ..ranking import Scores
 from ..storage import storable
@@ -34,6 +35,10 @@ class Sim(Model):
     cold_start: Literal["paper"] = "paper"
     """As in the paper, a new item's audience is R s."""
 
+    @property
+    def splits_by_rows(self) -> bool:
+        return True
+
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedSim:
         features = data.items.features.matrix
         return FittedSim(self, data, features / np.float32(row_lengths(features).max(initial=1e-30)))
@@ -54,6 +59,9 @@ class FittedTable(Fitted):
     def fold_in(self, users: Array, history: Sparse) -> Array:
         return resized(self.users, len(self.data.users))[users] * (row_counts(history) > 0)[:, None]
 
+    def piece(self, users: slice, frames: Frames) -> dict[str, Any]:
+        return super().piece(users, frames) | {"users": self.users[users]}
+
     def paper_items(self, features: Features, items: Array) -> Array | None:
         return None if self.item_map is None else features.matrix[items] @ self.item_map
 
@@ -72,6 +80,10 @@ class Random(Model):
     kind: str = "random"
     cold_start: Literal["paper"] = "paper"
     """Newcomers are placed by chance too."""
+
+    @property
+    def splits_by_rows(self) -> bool:
+        return True
 
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedRandom:
         random = np.random.default_rng(self.seed)

@@ -101,6 +101,10 @@ class CMF(Alternating):
     def private_depth(self) -> int:
         return self.side_rank
 
+    @property
+    def splits_by_rows(self) -> bool:
+        return not (self.sigmoid or self.rated_weight)
+
     def unit(self, problem: Problem) -> float:
         return (problem.cells["main"] if self.normalize else 1) / self.main_weight
 

@@ -6,6 +6,7 @@ B is items x items, so this is for catalogues whose dense matrix fits the memory
 """
 
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 from pydantic import Field
@@ -60,6 +61,10 @@ class Ease(Model):
     def memory(self, data: Dataset) -> float:
         return 12.0 * len(data.items) ** 2
 
+    @property
+    def splits_by_rows(self) -> bool:
+        return True
+
     def without_features(self, data: Dataset) -> "Ease":
         return super().without_features(data).but(feature_weight=0.0)
 
@@ -67,7 +72,8 @@ class Ease(Model):
         size, counts = len(data.items), data.user_counts
         weights = (np.maximum(counts, 1) / counts[counts > 0].mean()) ** (-self.user_scaling / 2)
         matrix = aligned(size, size)
-        _add_gram(matrix, scale_rows(data.liked, weights))
+        for users, liked in data.parts.map(attrgetter("liked")).one_by_one():
+            _add_gram(matrix, scale_rows(liked, weights[users]))
         penalty = self.regularization + self.dropout * matrix.diagonal()
         if self.feature_weight and (features := data.items.features.matrix).nnz:
             rows = scale_rows(unit_rows(scale_columns(features, idf(features))), data.item_counts > 0)

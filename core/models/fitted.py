@@ -1,6 +1,7 @@
 """What every fitted model can do, given its item factors and a way to turn a history into user factors."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from .. import recency, storage
 from ..cold_start import RidgeStart
 from ..data.dataset import Dataset
 from ..data.features import Features
+from ..data.split import Frames, by_part
 from ..errors import DivergedError, InputError
 from ..linalg.matrices import (
     Array,
@@ -28,6 +30,7 @@ from ..linalg.matrices import (
     rows_of,
     scale_rows,
 )
+from ..linalg.row_blocks import stacked
 from ..ranking import Scores
 from ..resources import serial_blas
 
@@ -97,7 +100,7 @@ class Fitted:
         _ = (
             self.boost,
             self.ridge_start.item_design,
-            self.ridge_start.user_design,
+            self.user_design,
             self._typical_history(),
             self._user_inverse(),
         )
@@ -159,7 +162,7 @@ class Fitted:
 
     def history_factors(self, users: Array) -> Matrix:
         with serial_blas():
-            return self.fold_in(users, self.history(users))
+            return stacked(by_part(self, lambda model, own: model.fold_in(own, model.history(own)), users))
 
     def scores(self, users: Array) -> Scores:
         """users x items, from their events. A user with none that the model knows has a zero row."""
@@ -196,6 +199,21 @@ class Fitted:
     @cached_property
     def ridge_start(self) -> RidgeStart:
         return RidgeStart(self)
+
+    @cached_property
+    def user_design(self) -> Sparse:
+        return self.ridge_start.design("users", self.data.users)
+
+    def piece(self, users: slice, frames: Frames) -> dict[str, Any]:
+        return {"data": frames(self.data), "user_design": self.user_design[users]}
+
+    def with_piece(self, piece: dict[str, Any]) -> Self:
+        """It keeps what has been derived for the items."""
+        out = copy(self)
+        for name in ("ridge_start", "user_factors"):
+            vars(out).pop(name, None)
+        vars(out).update(piece)
+        return out
 
     def recommend(self, n: int = 10, users: Iterable[Any] | None = None, repeat_items: bool = False) -> pd.DataFrame:
         """user_id, position, item_id, score and source, for `users` or for everyone."""
@@ -253,7 +271,10 @@ class Fitted:
         late = np.setdiff1d(np.flatnonzero(self.data.item_counts), self._items_at_training(), assume_unique=True)
         if not len(late) or not self.folds_in_items or (inverse := self._user_inverse()) is None:
             return late, None
-        columns = self.data.liked[:, late]
-        users = np.flatnonzero(row_counts(columns))
         with serial_blas():
-            return late, product(csr(columns[users].T), self.history_factors(users)) @ inverse
+            return late, sum(by_part(self, Fitted._summed_users, np.arange(len(self.data.users)), late)) @ inverse
+
+    def _summed_users(self, users: Array, items: Array) -> Array:
+        columns = rows_of(self.data.liked, users)[:, items]
+        having = np.flatnonzero(row_counts(columns))
+        return product(csr(columns[having].T), self.history_factors(users[having]))

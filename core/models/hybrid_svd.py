@@ -20,6 +20,7 @@ from ..data.dataset import Dataset, Side
 from ..data.features import Features
 from ..linalg.lanczos import largest_eigenpairs
 from ..linalg.matrices import Array, Sparse, column_counts, csr, product, resized, row_lengths, scale_columns
+from ..linalg.row_blocks import Operator, stacked
 from ..ranking import Scores
 from ..similarity import Factorization, Measure, Recipe, Similarity
 from ..storage import storable
@@ -82,35 +83,54 @@ class PureSVD(Model):
     def covering(self, other: Self) -> Self:
         return self if self.rank >= other.rank else other
 
+    @property
+    def splits_by_rows(self) -> bool:
+        return True
+
     def roots(self, data: Dataset, workspace: Workspace) -> tuple[Sparse | None, Sparse | None]:
         return None, None
 
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedSVD:
-        lengths = np.sqrt(column_counts(data.liked, np.square(data.liked.data, dtype=np.float64)))
+        lengths = np.sqrt(data.parts.total(_column_squares))
         scales = (np.where(lengths > 0, lengths, 1) ** (self.scaling - 1)).astype(np.float32)
-        by_user = scale_columns(data.liked, scales)
-        by_item = csr(by_user.T)
+        matrix = Operator.of(data.parts.map(lambda part, by: scale_columns(part.liked, by), scales))
         user_root, item_root = (_Root(root) for root in self.roots(data, workspace))
         if item_root.width(len(data.items)) <= user_root.width(len(data.users)):
-            sigma, right, _, user_right, left = _decompose(by_user, by_item, user_root, item_root, self.rank, self.seed)
+            sigma, right, _, user_right, left = _decompose(
+                matrix, data.shape[1], user_root, item_root, self.rank, self.seed
+            )
         else:
-            sigma, user_right, left, right, _ = _decompose(by_item, by_user, item_root, user_root, self.rank, self.seed)
-        noise = _cut_off(by_user, (row_lengths(left * sigma) <= 1e-4 * lengths * scales) & (lengths > 0))
+            sigma, user_right, left, right, _ = _decompose(
+                matrix.turned(), data.shape[0], item_root, user_root, self.rank, self.seed
+            )
+        noise = _cut_off(data, (row_lengths(left * sigma) <= 1e-4 * lengths * scales) & (lengths > 0))
         left[noise], right[noise & (row_lengths(right) < 1e-4)] = 0, 0
         item_loadings = product(csr(data.items.features.matrix.T), right)
         user_loadings = product(csr(data.users.features.matrix.T), user_right)
         return FittedSVD(self, data, left, right, sigma, scales, item_loadings, user_loadings)
 
 
-def _cut_off(interactions: Sparse, faint: Array) -> Array:
-    """The items of disconnected parts that the factors miss altogether. Their rows hold only the solver's error."""
+def _column_squares(part: Dataset) -> Array:
+    return column_counts(part.liked, np.square(part.liked.data, dtype=np.float64))
+
+
+def _cut_off(data: Dataset, faint: Array) -> Array:
+    """The items of disconnected groups that the factors miss altogether. Their rows hold only the solver's error."""
     if not faint.any():
         return faint
+    # Each part's groups of items then count as users, who join them across the parts.
+    items = np.arange(len(faint))
+    found = data.parts.each(lambda part: _item_groups(part.liked))
+    group = _item_groups(stacked(csr((np.ones(len(items)), (labels, items))) for labels in found))
+    return ~np.isin(group, group[~faint])
+
+
+def _item_groups(interactions: Sparse) -> Array:
+    """A label for each item, equal for those that a chain of users connects."""
     users, items = interactions.shape
     pointers = np.append(np.zeros(items, interactions.indptr.dtype), interactions.indptr)
     graph = sp.csr_array((interactions.data, interactions.indices, pointers), shape=(users + items,) * 2)
-    part = connected_components(graph, directed=False)[1][:items]
-    return ~np.isin(part, part[~faint])
+    return connected_components(graph, directed=False)[1][:items]
 
 
 class _Root:
@@ -118,6 +138,10 @@ class _Root:
 
     def __init__(self, matrix: Sparse | None) -> None:
         self._matrix, self._transposed = matrix, None if matrix is None else csr(matrix.T)
+
+    @property
+    def is_identity(self) -> bool:
+        return self._matrix is None
 
     def width(self, rows: int) -> int:
         return rows if self._matrix is None else self._matrix.shape[1]
@@ -132,21 +156,23 @@ class _Root:
         return self.times(self.transposed_times(block))
 
 
-def _decompose(matrix: Sparse, transposed: Sparse, rows: _Root, columns: _Root, rank: int, seed: int) -> list[Array]:
+def _decompose(matrix: Operator, width: int, rows: _Root, columns: _Root, rank: int, seed: int) -> list[Array]:
     """Sigma, V_r, U_l, U_r and V_l of rows' @ matrix @ columns, from the Gram operator on the column side."""
 
     def gram(block: Array) -> Array:
-        image = rows.similarity_times(product(matrix, columns.times(block)))
-        return columns.transposed_times(product(transposed, image))
+        block = columns.times(block)
+        if rows.is_identity:
+            return columns.transposed_times(matrix.gram_times(block))
+        return columns.transposed_times(matrix.turned().times(rows.similarity_times(matrix.times(block))))
 
-    squares, vectors = largest_eigenpairs(gram, columns.width(matrix.shape[1]), rank, seed)
+    squares, vectors = largest_eigenpairs(gram, columns.width(width), rank, seed)
     if not len(squares):
         squares, vectors = np.ones(1), np.zeros((len(vectors), 1))
     sigma = np.sqrt(squares).astype(vectors.dtype)
     column_right = columns.times(vectors)
-    row_left = product(matrix, column_right / sigma)
+    row_left = matrix.times(column_right / sigma)
     row_right = rows.similarity_times(row_left)
-    column_left = product(transposed, row_right) / sigma
+    column_left = matrix.turned().times(row_right) / sigma
     return [np.ascontiguousarray(part, np.float32) for part in (sigma, column_right, row_left, row_right, column_left)]
 
 

@@ -92,6 +92,10 @@ class Offsets(Alternating):
     def depth(self) -> int:
         return self.rank + self.attribute_rank + self.free_rank
 
+    @property
+    def splits_by_rows(self) -> bool:
+        return not self.attribute_rank
+
     def with_features(self, half: Half, role: Role, features: Features, problem: Problem) -> Half:
         if role not in problem.binary:
             return half

@@ -42,6 +42,10 @@ class Popular(Model):
     def uses_features(self) -> bool:
         return self.cold_start == "ridge"
 
+    @property
+    def splits_by_rows(self) -> bool:
+        return True
+
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedPopular:
         counts = recent_counts(data, self.recent_days) if self.recent_days else data.item_counts
         return FittedPopular(self, data, counts.astype(np.float32)[:, None])

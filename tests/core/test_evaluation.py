@@ -8,10 +8,11 @@ from sklearn.metrics import average_precision_score, ndcg_score
 
 from recmill.core import CMF, Dataset, Ease, HybridSVD, InputError, Offsets, Popular, Workspace
 from recmill.core.evaluation import metrics
+from recmill.core.evaluation.candidates import Candidate
 from recmill.core.evaluation.comparison import compare
 from recmill.core.evaluation.selection import Chooser
 from recmill.core.evaluation.splits import cut_at, splits
-from recmill.core.evaluation.trials import Candidate, Trials
+from recmill.core.evaluation.trials import Trials
 from recmill.core.linalg.matrices import csr
 from recmill.core.models.registry import expand
 from recmill.core.settings import Evaluation, ListOptions

@@ -1,8 +1,11 @@
 """Abuse that the product must survive. The tests run short drills, and the benchmarks long ones."""
 
 import multiprocessing
+import os
 import random
+import signal
 import time
+from contextlib import suppress
 
 from .project import Project
 from .servers import wait_for
@@ -128,3 +131,26 @@ def server_stopped_mid_write(project, server, long_outage):
     assert not any("i00" in items for items in project.lists().values())
     assert len(project.lists()) == len(before[1])
     assert_no_debris(project)
+
+
+def die_while_writing(client, folder, transaction_rows):
+    """The first worker to reach its second transaction dies in it. Workers that start later are armed too."""
+    from distributed import WorkerPlugin
+
+    class Trap(WorkerPlugin):
+        def setup(self, worker):
+            from recmill.sql.postgres import Postgres
+
+            insert, calls = Postgres.insert, []
+
+            def insert_and_die(*arguments):
+                insert(*arguments)
+                calls.append(1)
+                if len(calls) == 2:
+                    with suppress(FileExistsError):
+                        (folder / "died").touch(exist_ok=False)
+                        os.kill(os.getpid(), signal.SIGKILL)
+
+            Postgres.insert, Postgres.WRITE_ROWS = insert_and_die, transaction_rows
+
+    client.register_plugin(Trap())

@@ -1,12 +1,14 @@
 """Throwaway database servers on loopback."""
 
 import itertools
+import logging
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -104,6 +106,25 @@ class Postgres(Server):
         """At once, as in a crash."""
         self.process.send_signal(3)
         self.process.wait()
+
+
+@contextmanager
+def dask_cluster(workers=2, **environment):
+    """A real scheduler, with each worker in a process of its own. A killed one is started again."""
+    from distributed import Client, LocalCluster
+
+    quiet = {
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+        "silence_logs": logging.CRITICAL,
+    }
+    with (
+        LocalCluster(
+            host="127.0.0.1", n_workers=workers, threads_per_worker=1, memory_limit=0, env=environment, **quiet
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
 
 
 class MariaDB(Server):

@@ -1,0 +1,41 @@
+"""Distinct values with their counts. They give exact quantiles of values that are never all in one place."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..linalg.matrices import Array
+
+
+@dataclass(frozen=True)
+class Tally:
+    values: Array  # rising
+    counts: Array
+
+    @classmethod
+    def of(cls, values: Array) -> "Tally":
+        return cls(*np.unique(values, return_counts=True))
+
+    @classmethod
+    def joined(cls, tallies: Iterable["Tally"]) -> "Tally":
+        values, counts = (
+            np.concatenate(arrays) for arrays in zip(*((t.values, t.counts) for t in tallies), strict=True)
+        )
+        values, places = np.unique(values, return_inverse=True)
+        return cls(values, np.bincount(places, counts, len(values)).astype(np.int64))
+
+    @property
+    def size(self) -> int:
+        return int(self.counts.sum())
+
+    def rank(self, share: float) -> int:
+        """Of the value at or just below this quantile, from 0."""
+        return int(share * (self.size - 1))
+
+    def at(self, rank: int) -> Any:
+        return self.values[np.searchsorted(np.cumsum(self.counts), rank, "right")]
+
+    def below(self, value: Any) -> int:
+        return int(self.counts[self.values < value].sum())

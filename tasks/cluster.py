@@ -1,0 +1,153 @@
+"""A Dask cluster as `Workers`.
+
+Dask cannot recompute what was sent from here, so each handle keeps its own recipe, and whatever a dead worker took
+with it is made again. Work is tied to its worker, since Dask would otherwise copy the events wherever one is idle.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from distributed import KilledWorker
+from distributed.client import ClosedClientError
+from prefect_dask.task_runners import DaskTaskRunner
+
+from ..core.errors import InputError, RecmillError
+from ..core.workers import Workers
+
+_MOST_LOSSES = 5  # in one step
+_POLL_SECONDS, _RESTART_SECONDS, _CONNECT_SECONDS, _START_SECONDS, _FETCH_SECONDS = 2, 10, 30, 120, 1800
+_COMMS = (OSError, CancelledError, ClosedClientError)  # timeouts are among the first
+
+
+class _LostError(Exception):
+    pass
+
+
+@dataclass(eq=False)
+class _Recipe:
+    make: Callable[..., Any]
+    arguments: tuple[Any, ...] | None  # None: it is made here, and sent
+    slot: int
+    keep: bool
+    future: Any = None
+    address: str = ""
+    losses: int = 0  # the cluster's, when the future was made
+
+
+class Cluster(Workers):
+    def __init__(self, client: Any, share: slice) -> None:
+        """It uses this `share` of the workers that are there at the start, and others only in place of dead ones."""
+        self._client, self._losses = client, 0
+        self._alive = self._survey()
+        self._addresses = self._alive[share] or self._alive[:1]
+        self.count, self.available = len(self._addresses), len(self._alive)
+
+    def place(self, load: Callable[[], Any], slot: int = 0, keep: bool = False) -> _Recipe:
+        return _Recipe(load, None, slot, keep)
+
+    def run(self, work: Callable[..., Any], *arguments: Any, slot: int = 0, keep: bool = False) -> _Recipe:
+        return _Recipe(work, arguments, slot, keep)
+
+    def results(self, handles: Iterable[_Recipe]) -> Iterator[Any]:
+        waiting = deque(handles)
+        for _ in range(_MOST_LOSSES + 1):
+            try:
+                futures = self._start(waiting)
+                while waiting:
+                    yield self._result(futures.popleft())
+                    waiting.popleft()
+                return
+            except _LostError:
+                self._replace_the_dead()
+        raise RecmillError(
+            "The cluster's workers keep dying, perhaps for lack of memory. See their logs, or add workers."
+        )
+
+    def _start(self, recipes: Iterable[_Recipe]) -> deque[Any]:
+        made: dict[_Recipe, Any] = {}  # dropped on return, so that Dask frees each step once it is used
+        return deque(self._future(recipe, made) for recipe in recipes)
+
+    def _future(self, recipe: _Recipe, made: dict[_Recipe, Any]) -> Any:
+        if recipe in made or self._holds(recipe):
+            return made.get(recipe, recipe.future)
+        address = self._addresses[recipe.slot % self.count]
+        if recipe.arguments is None:
+            value = recipe.make()
+            with _talking():
+                (future,) = self._client.scatter([value], workers=[address], hash=False)
+        else:
+            arguments = [self._future(one, made) if isinstance(one, _Recipe) else one for one in recipe.arguments]
+            with _talking():
+                future = self._client.submit(recipe.make, *arguments, workers=[address], pure=False)
+        if recipe.keep:
+            recipe.future, recipe.address, recipe.losses = future, address, self._losses
+        made[recipe] = future
+        return future
+
+    def _holds(self, recipe: _Recipe) -> bool:
+        if recipe.future is None or recipe.address not in self._alive:
+            return False
+        return recipe.future.status == "finished" or recipe.losses == self._losses
+
+    def _result(self, future: Any) -> Any:
+        with _talking():
+            while future.status == "pending":
+                try:
+                    future.exception(_POLL_SECONDS)  # waits for any end
+                except TimeoutError:
+                    if not set(self._addresses) <= set(self._client.nthreads()):
+                        raise
+            if future.status != "error":
+                return future.result(_FETCH_SECONDS)
+            error = future.exception()
+        raise _LostError if isinstance(error, KilledWorker) else error
+
+    def _replace_the_dead(self) -> None:
+        self._losses += 1
+        time.sleep(1)  # for the scheduler to notice
+        with suppress(*_COMMS):
+            self._client.wait_for_workers(len(self._alive), _RESTART_SECONDS)
+        before, self._alive = self._alive, self._survey()
+        for slot, address in enumerate(self._addresses):
+            if address not in self._alive:
+                self._addresses[slot] = min(self._alive, key=lambda one: (self._addresses.count(one), one in before))
+
+    def _survey(self) -> list[str]:
+        try:
+            self._client.wait_for_workers(1, _START_SECONDS)
+            return sorted(self._client.nthreads())
+        except _COMMS:
+            raise RecmillError("The cluster has no workers, or its scheduler has stopped. Start them.") from None
+
+
+@contextmanager
+def _talking() -> Iterator[None]:
+    try:
+        yield
+    except _COMMS as error:
+        raise _LostError from error
+
+
+@contextmanager
+def connected(address: str, share: slice) -> Iterator[Cluster]:
+    with DaskTaskRunner(
+        address=address, client_kwargs={"set_as_default": False, "timeout": _CONNECT_SECONDS}
+    ) as runner:
+        try:
+            client: Any = runner.client
+        except (OSError, ValueError):
+            raise RecmillError(
+                f"The Dask scheduler at {address} cannot be reached. Start it, or correct or remove `cluster`."
+            ) from None
+        cluster, own = Cluster(client, share), version("recmill")
+        if any(found != own for found in client.run(version, "recmill", on_error="return").values()):
+            raise InputError(
+                f"Not every worker of the cluster has recmill {own}. Install it on them, with the same extras."
+            )
+        yield cluster

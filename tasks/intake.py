@@ -1,0 +1,39 @@
+"""Reading a config's sources: into this process, or onto its cluster."""
+
+from contextlib import ExitStack, closing
+from functools import cached_property
+from importlib.util import find_spec
+
+from ..core.data.dataset import Dataset
+from ..core.data.event_log import Horizon
+from ..core.data.spooling import SpooledStore
+from ..core.errors import InputError
+from ..core.workers import HERE, Workers
+from ..sql.database import Database
+from ..sql.reading import Ingested, ingest
+from .config import Config
+
+
+class Intake(ExitStack):
+    """What it has read can be used until it is closed."""
+
+    def __init__(self, config: Config, share: slice = slice(None)) -> None:
+        """`share` picks among the cluster's workers."""
+        super().__init__()
+        self._config, self._share = config, share
+
+    @cached_property
+    def workers(self) -> Workers:
+        if not self._config.cluster:
+            return HERE
+        if not find_spec("prefect_dask"):
+            raise InputError("`cluster` needs Dask. Install recmill with the `dask` extra, or remove the key.")
+        from .cluster import connected
+
+        return self.enter_context(connected(self._config.cluster, self._share))
+
+    def read(self, output: Database, horizon: Horizon, like: Dataset | None = None) -> Ingested:
+        config, store = self._config, None
+        if self.workers is not HERE:
+            store = self.enter_context(closing(SpooledStore(self.workers, config.state_path)))
+        return ingest(config.source(), output, config.sources, horizon, like, store)

@@ -1,0 +1,119 @@
+"""On a real Dask scheduler, with each worker in a process of its own."""
+
+import os
+import signal
+import threading
+
+import pyarrow as pa
+import pytest
+
+from recmill.core.errors import RecmillError
+from recmill.core.linalg import sweeps
+from recmill.sql import lists
+from recmill.sql.id_types import IdType
+from recmill.tasks.config import Config
+from tests.support import drills, servers
+from tests.support.project import FIXED, SHOP, Project
+
+CMF = '[models.m]\nkind = "cmf"\nrank = 4\nregularization = 2\niterations = 4'
+VIEWS = ("recommendations", "similar_items", "audiences")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with servers.dask_cluster() as client:
+        yield client
+
+
+@pytest.fixture
+def shop(tmp_path, prefect, postgresql):
+    return Project(tmp_path, postgresql.new_database())
+
+
+def use(project, client, models):
+    project.configure(SHOP + models, f'cluster = "{client.scheduler.address}"\nstate_dir = "split"')
+    return project
+
+
+def scores(project, view="recommendations", where="1 = 1"):
+    owner = "user_id" if "recommendation" in view else "item_id"
+    return [row[0] for row in project.sql(f"SELECT score FROM shop_{view} WHERE {where} ORDER BY {owner}, position")]
+
+
+def done_on_workers(client):
+    return client.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.task_prefixes))
+
+
+def test_every_command_gives_what_one_machine_gives(shop, client, postgresql):
+    def use_it(shop):
+        compared = shop.call("run", "--json", "--as-of", "2024-04-01", "--force").json["details"]["compared"]
+        shop.call("refresh", "--force")
+        told = shop.call("explain", 1101, "--json").json["items"]
+        views = [pytest.approx(scores(shop, view), abs=1e-3) for view in VIEWS]
+        return compared, [entry["item"] for entry in told], shop.call("check", "--json").json, views
+
+    grid = '[models.m]\nkind = "hybrid_svd"\nrank = [2, 4]\nalpha = [0.2, 0.6]'
+    *alone, views = use_it(Project(shop.folder / "alone", postgresql.new_database()).shop(grid))
+    assert list(use_it(use(shop.shop(), client, grid))[:3]) == alone
+    assert [scores(shop, view) for view in VIEWS] == views
+    assert {"fit", "outcomes", "write"} <= done_on_workers(client)
+    servers.wait_for(lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)), "release")
+
+
+def test_backfill_dates_share_the_workers(project, client):
+    def backfill():
+        runs = project.call("backfill", "--from", "2024-03-01", "--to", "2024-03-15", "--redo", "--json").json["runs"]
+        return runs, [scores(project, "recommendation_history", f"run_id = {run['run_id']}") for run in runs]
+
+    project.shop()
+    _, alone = backfill()
+    use(project, client, FIXED)
+    runs, found = backfill()
+    assert len(found) == 3 and found == [pytest.approx(one, abs=1e-3) for one in alone]
+    assert runs[2]["started_at"] < runs[1]["finished_at"] and {run["status"] for run in runs} == {"done"}
+    drills.assert_no_debris(project)
+
+
+def test_workers_killed_mid_fit_and_mid_write_lose_nothing(shop, client, monkeypatch, tmp_path):
+    shop.shop(CMF, users=400).call("run")
+    expected, calls, solve = scores(shop), [], sweeps.SplitEntries.solve
+
+    def kill_in_the_third_sweep(*arguments):
+        calls.append(1)
+        if len(calls) == 3:
+            os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+        return solve(*arguments)
+
+    monkeypatch.setattr(sweeps.SplitEntries, "solve", kill_in_the_third_sweep)
+    drills.die_while_writing(client, tmp_path, transaction_rows=500)
+    before = set(client.nthreads())
+    use(shop, client, CMF).call("run")
+    assert len(calls) > 3 and (tmp_path / "died").exists() and before != set(client.nthreads())
+    assert scores(shop) == pytest.approx(expected, abs=1e-3) and len(shop.lists()) == 400
+    drills.assert_no_debris(shop)
+
+
+def test_a_shard_is_written_once_and_never_after_its_run(anywhere, monkeypatch):
+    anywhere.shop().call("run")
+    ledger = Config.load(anywhere.config).ledger()
+    monkeypatch.setattr(type(ledger.database), "WRITE_ROWS", 3)
+    state, run = ledger.state(), ledger.begin("run", ledger.live().as_of, "")
+    types = {side: IdType.stored(getattr(state, f"{side}_type"), ledger.database) for side in ("user", "item")}
+    rows = pa.table({"item_id": ["i01"] * 8, "position": range(1, 9), "user_id": range(8), "score": [1.0] * 8})
+    written = f"SELECT COUNT(*) FROM shop__audiences WHERE generation = {run}"
+    shards = lists.ListWriter(ledger, run, run, types)._shards
+    tries = [threading.Thread(target=shards.write, args=("audiences", 0, rows[:count])) for count in (6, 8, 8)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, tries))
+    assert anywhere.sql(written) == [(8,)]
+    lists.clear_debris(ledger)
+    with pytest.raises(RecmillError, match="taken over"):
+        shards.write("audiences", 0, rows)
+    assert anywhere.sql(written) == [(0,)]
+
+
+def test_a_cluster_that_is_not_there(project, monkeypatch):
+    monkeypatch.setattr("recmill.tasks.cluster._CONNECT_SECONDS", 1)
+    project.shop().configure(SHOP + FIXED, f'cluster = "tcp://127.0.0.1:{servers.free_port()}"')
+    assert "cannot be reached" in project.call("run", expect=1).err
+    assert project.sql("SELECT status FROM shop_runs") == [("failed",)]
