@@ -3,10 +3,12 @@
 import sys
 import warnings
 
-from . import als, operation, papers, pipeline, quality, svd
+from . import als, cluster, library, operation, papers, pipeline, quality, svd
 
 PARTS = {
-    name: part for module in (svd, als, papers, quality, pipeline, operation) for name, part in module.PARTS.items()
+    name: part
+    for module in (svd, als, papers, quality, pipeline, library, cluster, operation)
+    for name, part in module.PARTS.items()
 }
 
 if __name__ == "__main__":

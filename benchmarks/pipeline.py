@@ -2,52 +2,21 @@
 
 import json
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
-import psutil
 
 from recmill.flows.local_server import prefect_server
 from tests.support import data, servers
 from tests.support.project import RECMILL, Project
 
-from . import warehouse
-from .script import PENALTY, RANK, ROUNDS
-from .timing import show
-
-FIXED = f'[models.m]\nkind = "cmf"\nrank = {RANK}\niterations = {ROUNDS}\nregularization = {PENALTY}\nitem_weight = 0\n'
-MODELS = {
-    "hybrid_svd": 'kind = "hybrid_svd"\nrank = 100\nscaling = 0.4',
-    "pure_svd": 'kind = "pure_svd"\nrank = 100',
-    "cmf": 'kind = "cmf"',
-    "offsets": 'kind = "offsets"',
-    "popular": 'kind = "popular"',
-}
-
-
-def measured(command: list[str], folder: Any = None) -> tuple[float, float, str]:
-    """Seconds, the peak of the summed resident memory of all its processes in GB, and the output."""
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        start, peak = time.perf_counter(), 0
-        process = psutil.Popen(command, cwd=folder, stdout=out, stderr=err)
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(
-                    peak, sum(member.memory_info().rss for member in [process, *process.children(recursive=True)])
-                )
-            with suppress(psutil.TimeoutExpired):
-                process.wait(0.1)
-        seconds = time.perf_counter() - start
-        out.seek(0), err.seek(0)
-        if process.returncode:
-            raise subprocess.SubprocessError(f"{command} failed:\n{err.read()}")
-        return seconds, peak / 2**30, out.read()
+from . import floors, warehouse
+from .timing import measured, show
 
 
 def command(project: Project, label: str, *arguments: str, fresh: bool = False) -> dict[str, Any]:
@@ -78,15 +47,23 @@ def fresh_project(database: str) -> Iterator[Project]:
                 yield Project(folder, server.new_database())
 
 
+def with_ratios(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """To the script, if it ran: at the large size it would need over 30 GB."""
+    return (
+        [row | {"script / this": rows[0]["s"] / row["s"]} for row in rows]
+        if rows[0]["what"].startswith("script")
+        else rows
+    )
+
+
 def whole_job(size: str, database: str) -> None:
     with fresh_project(database) as project:
-        warehouse.build(project, size).configure(warehouse.CONFIG + FIXED)
-        rows = (
-            []
-            if size == "large"
-            else [script(project, write) for write in ("to_sql", "copy")[: 1 + (database != "sqlite")]]
-        )
+        warehouse.build(project, size).configure(warehouse.CONFIG + warehouse.section(warehouse.SCRIPTS_MODEL))
+        writes = () if size == "large" else ("to_sql",) if database == "sqlite" else ("to_sql", "copy")
+        rows = [script(project, write) for write in writes]
         rows.append(command(project, "run, the script's model", "run"))
+        if size == "usual":
+            show(f"Floors: {database}", floors.floors(project))
         warehouse.change_users(project, 0.01)
         rows.append(command(project, "refresh, 1% of users changed", "refresh"))
         if size != "large":
@@ -98,20 +75,21 @@ def whole_job(size: str, database: str) -> None:
             rows.append(command(project, "default run, later", "run"))
             warehouse.change_users(project, 0.01)
             rows.append(command(project, "default refresh", "refresh"))
-            rows = [row | {"script / this": rows[0]["s"] / row["s"]} for row in rows]
-        show(f"The whole job: {size}, {database}", rows)
+        show(f"The whole job: {size}, {database}", with_ratios(rows))
 
 
 def commands(size: str) -> None:
-    """Every other command, and a run of each scalable model."""
+    """A run of each model, and every other command."""
     with fresh_project("postgresql") as project:
         warehouse.build(project, size)
-        rows = [
-            command(project.configure(f"{warehouse.CONFIG}[models.m]\n{model}"), f"run {name}", "run", "--force")
-            for name, model in MODELS.items()
-        ]
+        rows, models = [] if size == "large" else [script(project, "to_sql")], warehouse.MODELS[size]
+        for name, model in models.items():
+            rows.append(
+                command(project.configure(warehouse.CONFIG + warehouse.section(model)), f"run {name}", "run", "--force")
+            )
+        show(f"Every model: {size}, postgresql", with_ratios(rows))
         user = warehouse.user_ids(np.array([1]))[0].as_py()
-        project.configure(f"{warehouse.CONFIG}[models.m]\n{MODELS['hybrid_svd']}")
+        project.configure(warehouse.CONFIG + warehouse.section(models["hybrid_svd"]))
         others = (
             ["status"],
             ["check"],
@@ -122,32 +100,25 @@ def commands(size: str) -> None:
             ["explain", user],
             ["forget", user],
         )
-        rows += [command(project, arguments[0], *arguments) for arguments in others]
-        show(f"Every command: {size}, postgresql", rows)
+        show(f"Every command: {size}, postgresql", [command(project, arguments[0], *arguments) for arguments in others])
 
 
 def shapes() -> None:
-    rows = []
+    rows, svd = [], warehouse.MODELS["usual"]["hybrid_svd"]
     for name, label, model in (
         ("book-crossing", "default", ""),
-        ("book-crossing", "hybrid_svd", f"[models.m]\n{MODELS['hybrid_svd']}"),
-        ("amazon-beauty", "hybrid_svd, rank 1,000", '[models.m]\nkind = "hybrid_svd"\nrank = 1000\nscaling = 0.4'),
+        ("book-crossing", "hybrid_svd", warehouse.section(svd)),
+        ("amazon-beauty", "hybrid_svd, rank 1,000", warehouse.section(svd | {"rank": 1000})),
     ):
         with fresh_project("sqlite") as project:
-            rows.append(
-                command(
-                    project.load(**data.tables(name)).configure(data.CONFIGS[name] + model), f"{name}, {label}", "run"
-                )
-            )
+            project.load(**data.tables(name)).configure(data.CONFIGS[name] + model)
+            rows.append(command(project, f"{name}, {label}", "run"))
     show("Unlike shapes, in SQLite", rows)
 
 
 PARTS = {
-    "job-small": lambda: whole_job("small", "postgresql"),
-    "job-usual": lambda: whole_job("usual", "postgresql"),
-    "job-sqlite": lambda: whole_job("usual", "sqlite"),
-    "job-large": lambda: whole_job("large", "postgresql"),
-    "commands-small": lambda: commands("small"),
-    "commands-usual": lambda: commands("usual"),
+    **{f"job-{size}": partial(whole_job, size, "postgresql") for size in warehouse.SIZES},
+    "job-sqlite": partial(whole_job, "usual", "sqlite"),
+    **{f"commands-{size}": partial(commands, size) for size in warehouse.SIZES},
     "shapes": shapes,
 }

@@ -11,16 +11,15 @@ from threadpoolctl import threadpool_limits
 
 RANK, ROUNDS, PENALTY = 64, 15, 10.0
 
-if __name__ == "__main__":
+
+def recommend(events: pd.DataFrame) -> pd.DataFrame:
     threadpool_limits(1, "blas")  # as implicit advises
-    engine = sa.create_engine(sys.argv[1])
-    events = pd.read_sql("SELECT user_id, item_id FROM events", engine)
     (users, user_ids), (items, item_ids) = pd.factorize(events.user_id), pd.factorize(events.item_id)
     matrix = sp.csr_matrix((np.ones(len(users), np.float32), (users, items))).sign()
     model = AlternatingLeastSquares(RANK, PENALTY, alpha=2.0, iterations=ROUNDS, random_state=0)
     model.fit(matrix, show_progress=False)
     best, scores = model.recommend(np.arange(len(user_ids)), matrix, N=10)
-    lists = pd.DataFrame(
+    return pd.DataFrame(
         {
             "user_id": user_ids.repeat(10),
             "position": np.tile(np.arange(1, 11), len(user_ids)),
@@ -28,6 +27,11 @@ if __name__ == "__main__":
             "score": scores.ravel(),
         }
     )
+
+
+if __name__ == "__main__":
+    engine = sa.create_engine(sys.argv[1])
+    lists = recommend(pd.read_sql("SELECT user_id, item_id FROM events", engine))
     with engine.begin() as connection:
         (lists[:0] if sys.argv[2] == "copy" else lists).to_sql(
             "script_lists", connection, if_exists="replace", index=False

@@ -1,10 +1,14 @@
 """Timing and printing."""
 
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
+import psutil
 
 
 def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
@@ -18,6 +22,25 @@ def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
         if best > 15:
             break
     return best, result
+
+
+def measured(command: list[str], folder: Any = None) -> tuple[float, float, str]:
+    """Seconds, the peak of the summed resident memory of all its processes in GB, and the output."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        start, peak = time.perf_counter(), 0
+        process = psutil.Popen(command, cwd=folder, stdout=out, stderr=err)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(
+                    peak, sum(member.memory_info().rss for member in [process, *process.children(recursive=True)])
+                )
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.1)
+        seconds = time.perf_counter() - start
+        out.seek(0), err.seek(0)
+        if process.returncode:
+            raise subprocess.SubprocessError(f"{command} failed:\n{err.read()}")
+        return seconds, peak / 2**30, out.read()
 
 
 def show(title: str, rows: list[dict[str, Any]]) -> None:

@@ -1,5 +1,10 @@
 """A generated shop of any size, loaded into a database."""
 
+import json
+import tomllib
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -9,6 +14,8 @@ import sqlalchemy as sa
 from recmill.sql.connect import open_database
 from tests.support.data import generated_events
 from tests.support.project import Project
+
+from .script import PENALTY, RANK, ROUNDS
 
 SIZES = {
     "small": (2_000, 1_000, 100_000),
@@ -28,7 +35,23 @@ id = "item_id"
 label = "title"
 features = { category = "category", tags = "tags", title = "text" }
 """
+FEATURES = tomllib.loads(CONFIG)["items"]["features"]
+SCRIPTS_MODEL = {"kind": "cmf", "rank": RANK, "iterations": ROUNDS, "regularization": PENALTY, "item_weight": 0}
+_SCALABLE = {
+    "cmf, as the script's": SCRIPTS_MODEL,
+    "cmf": {"kind": "cmf"},
+    "offsets": {"kind": "offsets"},
+    "hybrid_svd": {"kind": "hybrid_svd", "rank": 100, "scaling": 0.4},
+    "pure_svd": {"kind": "pure_svd", "rank": 100},
+    "popular": {"kind": "popular"},
+}
+_ALL = _SCALABLE | {kind: {"kind": kind} for kind in ("ease", "sim", "lce", "fm", "sgd", "random")}
+MODELS = {"small": _ALL, "usual": _SCALABLE, "large": _SCALABLE}
 _START, _YEAR = 1_704_067_200, 365 * 86_400
+
+
+def section(model: dict[str, Any]) -> str:
+    return "[models.m]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in model.items())
 
 
 def user_ids(users: np.ndarray) -> pa.Array:
@@ -37,8 +60,8 @@ def user_ids(users: np.ndarray) -> pa.Array:
     )
 
 
-def build(project: Project, size: str) -> Project:
-    """Events lie in time order, as in a real log."""
+def tables(size: str) -> tuple[pd.DataFrame, Iterator[pa.Table]]:
+    """The items, and the events in batches. Events lie in time order, as in a real log."""
     users, items, events = SIZES[size]
     user, item, groups = generated_events(users, items, events)
     random = np.random.default_rng(2)
@@ -51,17 +74,26 @@ def build(project: Project, size: str) -> Project:
         return [separator.join(f"{prefix}{word}" for word in row) for row in np.hstack([own, stray])]
 
     catalogue = {"item_id": np.arange(items), "category": [f"c{group // 4}" for group in groups]}
-    project.load(
-        items=pd.DataFrame(catalogue | {"tags": words("t", 3, ",", 1500), "title": words("w", 5, " ", 10_000)})
-    )
-    project.sql("CREATE TABLE events (user_id text, item_id integer, at timestamp)")
-    database, order = open_database(project.url, project.folder), random.permutation(events)
-    for start in range(0, events, 10**6):
-        rows = order[start : start + 10**6]
-        times = pa.array(_START + (start + np.arange(len(rows))) * _YEAR // events, pa.timestamp("s")).cast(pa.string())
+    catalogue |= {"tags": words("t", 3, ",", 1500), "title": words("w", 5, " ", 10_000)}
+
+    def batches() -> Iterator[pa.Table]:
+        order = random.permutation(events)
+        for start in range(0, events, 10**6):
+            rows = order[start : start + 10**6]
+            times = pa.array(_START + (start + np.arange(len(rows))) * _YEAR // events, pa.timestamp("s"))
+            yield pa.table({"user_id": user_ids(user[rows]), "item_id": item[rows], "at": times})
+
+    return pd.DataFrame(catalogue), batches()
+
+
+def build(project: Project, size: str) -> Project:
+    items, batches = tables(size)
+    project.load(items=items).sql("CREATE TABLE events (user_id text, item_id integer, at timestamp)")
+    database = open_database(project.url, project.folder)
+    for batch in batches:
         with database.writing() as connection:
-            batch = pa.table({"user_id": user_ids(user[rows]), "item_id": item[rows], "at": times})
-            database.insert(connection, sa.Table("events", sa.MetaData()), batch)
+            spelled = batch.set_column(2, "at", batch["at"].cast(pa.string()))
+            database.insert(connection, sa.Table("events", sa.MetaData()), spelled)
     if project.kind == "postgresql":
         with project.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             connection.exec_driver_sql("VACUUM ANALYZE")
