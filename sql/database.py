@@ -1,6 +1,7 @@
 """Any SQLAlchemy database, as a source. Subclasses add what a database needs to be fast, or to take output."""
 
 import time
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 BATCH_ROWS = 250_000
 LOCK_WAIT_SECONDS = 6 * 3600
+# A run makes dozens of short statements, and a login can take longer than all of them.
+ONE_SPARE_CONNECTION = {"pool_size": 1, "max_overflow": -1, "pool_pre_ping": True, "hide_parameters": True}
 _SNAPSHOT_LEVELS = ("SNAPSHOT", "REPEATABLE READ", "SERIALIZABLE")
 
 
@@ -57,11 +60,23 @@ class Database:
     @cached_property
     def engine(self) -> sa.Engine:
         try:
-            return self.create_engine()
+            engine = self.create_engine()
         except (ImportError, exc.NoSuchModuleError) as error:
             raise InputError(
                 f"{self.url.drivername} has no driver ({error}). Install its extra, or check the URL."
             ) from None
+        weakref.finalize(self, engine.dispose)
+        return engine
+
+    def close(self) -> None:
+        if "engine" in vars(self):
+            self.engine.dispose()
+
+    def own_connection(self) -> sa.Connection:
+        """One that is never reused, so that its locks and settings end when it is closed."""
+        connection = self.engine.connect()
+        connection.detach()
+        return connection
 
     def quote(self, name: str) -> str:
         return self.engine.dialect.identifier_preparer.quote_identifier(name).replace("%%", "%")

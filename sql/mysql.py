@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import sqlalchemy as sa
 
-from .database import Database, Relation, execute
+from .database import ONE_SPARE_CONNECTION, Database, Relation, execute
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,7 +30,7 @@ class Mysql(Database):
     def create_engine(self) -> sa.Engine:
         url = self.url.set(drivername="mysql+pymysql", query={"charset": "utf8mb4", **self.url.query})
         start = {"init_command": "SET time_zone = '+00:00', wait_timeout = 604800"}
-        return sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True, connect_args=start)
+        return sa.create_engine(url, connect_args=start, **ONE_SPARE_CONNECTION)
 
     def is_transient(self, error: BaseException) -> bool:
         code = next(iter(getattr(error, "orig", error).args), None)
@@ -38,7 +38,7 @@ class Mysql(Database):
 
     @contextmanager
     def snapshot(self, zone: str) -> Iterator[sa.Connection]:
-        with self.engine.connect() as connection:
+        with self.own_connection() as connection:
             execute(connection, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             execute(connection, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
             yield connection
@@ -93,7 +93,7 @@ class Mysql(Database):
     @contextmanager
     def try_lock(self, name: str) -> Iterator[tuple[bool, sa.Connection]]:
         key = hashlib.sha256(f"{self.url.database} {name}".encode()).hexdigest()  # locks are shared by the whole server
-        with self.engine.connect() as connection:
+        with self.own_connection() as connection:
             acquired = connection.scalar(sa.select(sa.func.get_lock(key, 0)))
             connection.commit()
             yield bool(acquired), connection

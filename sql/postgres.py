@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import sqlalchemy as sa
 
-from .database import Database, Relation, execute
+from .database import ONE_SPARE_CONNECTION, Database, Relation, execute
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -37,7 +37,7 @@ class Postgres(Database):
 
     def create_engine(self) -> sa.Engine:
         url = self.url.set(drivername="postgresql+psycopg", query={**_CLIENT_SETTINGS, **self.url.query})
-        return sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
+        return sa.create_engine(url, **ONE_SPARE_CONNECTION)
 
     def time_literal(self, local: datetime) -> str:
         return f"TIMESTAMPTZ '{local.isoformat()}'"
@@ -106,7 +106,7 @@ class Postgres(Database):
 
     @contextmanager
     def try_lock(self, name: str) -> Iterator[tuple[bool, sa.Connection]]:
-        with self.engine.connect() as connection:
+        with self.own_connection() as connection:
             execute(connection, "SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10")
             acquired = connection.scalar(sa.select(sa.func.pg_try_advisory_lock(sa.func.hashtextextended(name, 0))))
             connection.commit()

@@ -128,6 +128,8 @@ def running(
                 job.ledger.fail(job.run_id, status, text, **job.record())
             _call_webhook(job, status, text)
             raise
+        finally:
+            job.ledger.database.close()
 
 
 def _call_webhook(job: Job, status: str, error: str) -> None:
