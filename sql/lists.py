@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ..core.workers import Workers
     from .id_types import IdType
 
-_KEYS_AT_ONCE, _WRITERS = 5000, 3
+_KEYS_AT_ONCE, _WRITERS = 5000, 2
 
 
 @dataclass(frozen=True)
