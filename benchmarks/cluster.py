@@ -35,7 +35,7 @@ def _run(project: Project, model: dict[str, Any], client: Any = None, kill_in_tr
             with suppress(psutil.Error):
                 peak = max([peak, *(psutil.Process(pid).memory_info().rss for pid in workers)])
             if kill_in_training and client.run_on_scheduler(
-                lambda dask_scheduler: "_side_by_side" in dask_scheduler.task_prefixes
+                lambda dask_scheduler: "side_by_side" in dask_scheduler.task_prefixes
             ):
                 time.sleep(3)
                 os.kill(workers[0], signal.SIGKILL)

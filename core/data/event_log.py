@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -69,15 +70,16 @@ def read_events(
 ) -> EventLog:
     """Hands the events to `keep` a chunk at a time, with the numbers that the log gives their ids."""
     users, items = EventIds(f"Column '{names.user}'"), EventIds(f"Column '{names.item}'")
-    ratings, usable = Tally.of(np.empty(0, np.float32)), _usable(ahead(batches), names, clock, horizon, dropped)
-    # Each encoding hashes the known ids again, so it waits for several times as many new rows.
-    for group in ahead(_groups(usable, lambda: 4 * max(len(users.known), len(items.known)))):
-        user, item, *others = map(list, zip(*group, strict=True))
-        time, value = (None if pieces[0] is None else np.concatenate(pieces) for pieces in others)
-        if value is not None and names.feedback == "ratings":
-            value[value == names.unrated] = np.nan
-            ratings = Tally.joined([ratings, Tally.of(value[~np.isnan(value)])])
-        keep(Events(users.encode(user), items.encode(item), time, value))
+    ratings, usable = Tally.of(np.empty(0, np.float32)), _usable(batches, names, clock, horizon, dropped)
+    with closing(usable):  # on an error, no read may still be under way when the connection closes
+        # Each encoding hashes the known ids again, so it waits for several times as many new rows.
+        for group in ahead(_groups(usable, lambda: 4 * max(len(users.known), len(items.known)))):
+            user, item, *others = map(list, zip(*group, strict=True))
+            time, value = (None if pieces[0] is None else np.concatenate(pieces) for pieces in others)
+            if value is not None and names.feedback == "ratings":
+                value[value == names.unrated] = np.nan
+                ratings = Tally.joined([ratings, Tally.of(value[~np.isnan(value)])])
+            keep(Events(users.encode(user), items.encode(item), time, value))
     return EventLog(users, items, _scale(ratings, names) if names.value and names.feedback == "ratings" else None)
 
 
@@ -96,7 +98,7 @@ def _usable(
     batches: Iterable[pa.RecordBatch], names: EventColumns, clock: Clock, horizon: Horizon, dropped: Counter[str]
 ) -> Iterator[_Rows]:
     rows, kept, around_now, now = 0, 0, np.zeros(2, int), microseconds(datetime.now(UTC))
-    for batch in batches:
+    for batch in ahead(batches):
         if (rows := rows + len(batch)) > MAX_EVENTS:
             raise InputError(f"There are more than {MAX_EVENTS:,} events. Limit or aggregate them in a query.")
         user, item = (clean_ids(batch[name], f"Column '{name}'") for name in (names.user, names.item))
