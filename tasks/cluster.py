@@ -22,7 +22,7 @@ from ..core.workers import Workers
 
 _MOST_LOSSES = 5  # in one step
 _POLL_SECONDS, _RESTART_SECONDS, _CONNECT_SECONDS, _START_SECONDS, _FETCH_SECONDS = 2, 10, 30, 120, 1800
-_COMMS = (OSError, CancelledError, ClosedClientError)  # timeouts are among the first
+_COMMS = (OSError, CancelledError, ClosedClientError, RuntimeError)  # OSError includes timeouts
 
 
 class _LostError(Exception):
@@ -111,7 +111,7 @@ class Cluster(Workers):
     def _replace_the_dead(self) -> None:
         self._losses += 1
         time.sleep(1)  # for the scheduler to notice
-        with suppress(*_COMMS):
+        with suppress(Exception):
             self._client.wait_for_workers(len(self._alive), _RESTART_SECONDS)
         before, self._alive = self._alive, self._survey()
         for slot, address in enumerate(self._addresses):
@@ -122,7 +122,7 @@ class Cluster(Workers):
         try:
             self._client.wait_for_workers(1, _START_SECONDS)
             return sorted(self._client.nthreads())
-        except _COMMS:
+        except Exception:  # a client that has lost its scheduler fails in many ways
             raise RecmillError("The cluster has no workers, or its scheduler has stopped. Start them.") from None
 
 
