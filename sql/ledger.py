@@ -3,8 +3,7 @@
 import hashlib
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from copy import copy
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -66,13 +65,6 @@ class Ledger:
     def publishing(self) -> AbstractContextManager[None]:
         """Held by whoever changes lists or the pointer."""
         return self.database.lock(self._lock_name("publish"), fence=True)
-
-    @contextmanager
-    def shard(self, number: int) -> Iterator[Database]:
-        """A connection of its own, for the one writer of this shard. A file has only the publisher."""
-        database = copy(self.database) if self.database.IS_SERVER else self.database
-        with database.lock(self._lock_name(f"shard-{number}"), fence=True) if database.IS_SERVER else nullcontext():
-            yield database
 
     @contextmanager
     def alone(self, kind: str) -> Iterator[None]:

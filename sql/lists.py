@@ -8,10 +8,13 @@ New rows carry a run that the pointer has not reached, so they stay unseen, over
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
+from sqlalchemy import exc
 
 from ..core.errors import RecmillError
 from .ledger import PUBLISHED, Ledger, Run
@@ -40,7 +43,8 @@ class Shards:
         """Safe to repeat, even while an earlier try is still going."""
         import pyarrow as pa
 
-        ledger, table, runs = self.ledger, self.ledger.schema.list_table(name), self.ledger.schema.runs
+        ledger, database, schema = self.ledger, self.ledger.database, self.ledger.schema
+        table, runs, pieces = schema.list_table(name), schema.runs, schema.pieces
         columns = {
             column: self.id_types[side].convert(rows[column]) if side else rows[column]
             for column, side in LISTS[name].items()
@@ -51,21 +55,21 @@ class Shards:
         )
         # The row stays locked until the commit, so neither the switch nor a clean-up can pass a write under way.
         allowed = sa.select(runs.c.run_id).filter_by(run_id=self.run_id, storage=self.ticket).with_for_update(read=True)
-        with ledger.guarded(), ledger.shard(number) as database:
-            for start in range(0, len(rows), database.WRITE_ROWS):
-                first = {key: rows[key][start].as_py() for key in (*stamps, "position", next(iter(columns)))}
-                with database.writing() as connection:
-                    if not connection.scalar(allowed):
-                        raise RecmillError("Another recmill process has taken over the output tables. Run again.")
-                    if not connection.scalar(sa.select(table.c.position).filter_by(**first)):
-                        database.insert(connection, table, rows.slice(start, database.WRITE_ROWS))
+        for start in range(0, len(rows), database.WRITE_ROWS):
+            # The primary key lets only one try at a piece commit.
+            with ledger.guarded(), suppress(exc.IntegrityError), database.writing() as connection:
+                if not connection.scalar(allowed):
+                    raise RecmillError("Another recmill process has taken over the output tables. Run again.")
+                connection.execute(pieces.insert().values(piece=f"{self.ticket} {name} {number} {start}"))
+                database.insert(connection, table, rows.slice(start, database.WRITE_ROWS))
         return len(rows)
 
 
 class ListWriter:
     def __init__(self, ledger: Ledger, run_id: int, generation: int, id_types: Mapping[str, "IdType"]) -> None:
         self._ledger, self._run_id, self._generation, self._id_types = ledger, run_id, generation, id_types
-        self._shards, self.rows = Shards(ledger, run_id, generation, secrets.token_hex(4), id_types), 0
+        # The copy has connections of its own.
+        self._shards, self.rows = Shards(deepcopy(ledger), run_id, generation, secrets.token_hex(4), id_types), 0
         ledger.schema.create_lists(ledger.state(), {side: found.sql for side, found in id_types.items()})
         clear_debris(ledger)
         ledger.update(run_id, generation=generation, storage=self._shards.ticket)
@@ -126,6 +130,7 @@ def clear_debris(ledger: Ledger) -> None:
                         table.update().where(ours, table.c.valid_until == run.run_id).values(valid_until=None)
                     )
         ledger.update(run.run_id, storage=None)
+    ledger.database.delete(ledger.schema.pieces, sa.true())
 
 
 def remove(ledger: Ledger, generations: Sequence[int]) -> None:

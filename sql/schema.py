@@ -99,6 +99,8 @@ class Schema:
             k=sa.Integer, value=sa.Double, ci_low=sa.Double, ci_high=sa.Double,
         )  # fmt: skip
         self.forgotten = self._table("forgotten", digest=sa.String(64))
+        self.pieces = self._table("pieces", sa.Column("piece", sa.String(64), primary_key=True))  # of the last write
+        self._records = (self.state, self.runs, self.metrics, self.forgotten, self.pieces)
 
     def _table(self, suffix: str, *first: sa.Column[Any], **columns: Any) -> sa.Table:
         rest = (sa.Column(name, kind) for name, kind in columns.items())
@@ -124,7 +126,7 @@ class Schema:
         # Ours come into being after the state table, so look for that last: another process may be making them now.
         before = self.existing()
         if self.state.name not in self.existing():
-            others = [self.runs.name, self.metrics.name, self.forgotten.name, *self._run_views(), *self._list_names()]
+            others = [*(table.name for table in self._records), *self._run_views(), *self._list_names()]
             _require_free(before, others)
             return None
         columns = sa.inspect(self.database.engine).get_columns(self.state.name, self.schema)
@@ -144,7 +146,7 @@ class Schema:
         if not version:
             existing = self.existing()
             with self.database.writing() as connection:
-                for table in (self.state, self.runs, self.metrics, self.forgotten):
+                for table in self._records:
                     table.create(connection, checkfirst=True)
                 self._create_views(connection, self._run_views(), existing)
                 connection.execute(

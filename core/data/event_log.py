@@ -1,7 +1,7 @@
 """Reading events a batch at a time into compact arrays."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -96,7 +96,7 @@ def _groups(pieces: Iterable[_Rows], enough: Callable[[], int]) -> Iterator[list
 
 def _usable(
     batches: Iterable[pa.RecordBatch], names: EventColumns, clock: Clock, horizon: Horizon, dropped: Counter[str]
-) -> Iterator[_Rows]:
+) -> Generator[_Rows, None, None]:
     rows, kept, around_now, now = 0, 0, np.zeros(2, int), microseconds(datetime.now(UTC))
     for batch in ahead(batches):
         if (rows := rows + len(batch)) > MAX_EVENTS:

@@ -75,7 +75,7 @@ class SplitDataset(Dataset):
         """With the figures that no part can work out alone, each equal to what one dataset would find."""
         common: dict[str, Any] = {"rating_range": (0, 0), "value_cap": np.inf, "timeline": self._timeline()}
         if self.is_ratings:
-            ranges = [found for found in self.stored.each(_rating_range) if found]
+            ranges = [found for found in self.stored.each(_rating_range) if found] or [(0, 0)]
             common["rating_range"] = min(ranges)[0], max(high for _, high in ranges)
         elif (totals := Tally.joined(self.stored.each(lambda part: Tally.of(part.liked_totals)))).size:
             common["value_cap"] = 10 * totals.at(totals.rank(CAP_SHARE))
