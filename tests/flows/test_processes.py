@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -155,6 +156,8 @@ def test_the_shipped_deployments_run_on_a_worker(project, prefect, tmp_path):
         text=True,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
+        # The worker stops by sending itself SIGINT, which a script's background job inherits as ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         wait_for(lambda: worker.poll() is not None or published(project), "the worker's run")
