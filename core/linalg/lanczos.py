@@ -69,20 +69,21 @@ def _lanczos(
 ) -> tuple[Array, Array]:
     basis = aligned(size, capacity, dtype)
     projected = np.zeros((capacity, capacity))
-    current, _ = _orthonormal(random.standard_normal((size, block), dtype), basis[:, :0], 0.0, random)
+    current, _ = _orthonormal(random.standard_normal((size, block), dtype), basis[:, :0], 0.0, 0.0, random)
     filled, coupled, scale, check_at = 0, 0, 0.0, min(2 * count + 12 * block, capacity)
     for _ in range(_RESTARTS * capacity // block):
         new = slice(filled, filled + block)
         basis[:, new], filled = current, new.stop
-        image = operator(current)
+        image, removed = operator(current), 0.0
         # The recurrence removes nearly all; a second pass over the whole basis removes what rounding left.
         for start in (coupled, 0):
             span = basis[:, start:filled]
             overlap = inner(span, image)
             image -= product(span, overlap)
             projected[start:filled, new] += overlap
+            removed = float(np.linalg.norm(overlap.astype(np.float64)))
         scale = max(scale, float(projected[new, new].diagonal().max()))
-        current, coupling = _orthonormal(image, basis[:, :filled], scale, random)
+        current, coupling = _orthonormal(image, basis[:, :filled], scale, removed, random)
         coupled = new.start
         if filled < check_at:
             continue
@@ -100,15 +101,20 @@ def _lanczos(
     raise DivergedError("The factorization did not converge. Try another `rank`.")
 
 
-def _orthonormal(image: Array, basis: Array, scale: float, random: np.random.Generator) -> tuple[Array, Array]:
-    """Orthonormal Q and small B with image = Q B. Directions that the image lacks are filled in at random."""
+def _orthonormal(
+    image: Array, basis: Array, scale: float, removed: float, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """Orthonormal Q and small B with image = Q B. Directions that the image lacks are filled in at random.
+
+    The last pass over `basis` took `removed` from the image. If it left more than that, no further pass is needed.
+    """
     precise = image.astype(np.float64)
     squares, directions = _ritz(inner(precise, precise))
     lengths = np.sqrt(np.maximum(squares, 0))
     epsilon = float(np.finfo(image.dtype).eps)
     real = lengths > max(1e-6 * lengths[0], epsilon * scale)
     out = product(image, (directions * np.divide(real, lengths, where=real, out=0 * lengths)).astype(image.dtype))
-    if real.all() and lengths[-1] > max(lengths[0] / 30, 300 * epsilon * scale):
+    if real.all() and lengths[-1] > max(lengths[0] / 30, 2 * removed):
         return out, lengths[:, None] * directions.T
     out[:, ~real] = random.standard_normal((len(out), int((~real).sum())))
     for _ in range(2):
