@@ -13,7 +13,7 @@ import numpy as np
 from .simd import dot, inlined, kernel, load, prefetch, store, zeros
 
 Array = np.ndarray
-_AHEAD = 24
+_AHEAD = np.uint64(24)
 
 
 @cache
@@ -34,14 +34,14 @@ def row_solver(width: int) -> Any:
         """
         spilled, fallen = np.empty((1, width), np.float32), 0.0
         for row in rows:
-            start, stop = indptr[row], indptr[row + 1]
+            start, stop = np.uint64(indptr[row]), np.uint64(indptr[row + 1])  # unsigned: no test for wrapping
             missing = gaps[gap_starts[row] : gap_starts[row + 1]]
             x, penalty = load(factors, row, 0, width), scales[row] * load(lanes, 0, 0, width)
             residual = load(pull, row, 0, width) if len(pull) else zeros(other, width)
             residual -= penalty * x + _gram_times(grams, missing, x, spilled, width)
             weight = np.float32(0)
             for at in range(start, stop):
-                prefetch(other, indices[min(at + _AHEAD, len(indices) - 1)], 0, width)
+                prefetch(other, indices[min(at + _AHEAD, np.uint64(len(indices) - 1))], 0, width)
                 b = load(other, indices[at], 0, width)
                 residual += (targets[at] - weights[at] * dot(b, x)) * b
                 weight += weights[at]

@@ -6,7 +6,7 @@ fixed at compile time; LLVM maps it onto whatever vector registers the processor
 
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import llvmlite.binding
@@ -120,7 +120,9 @@ def dot(_: Any, left: Any, right: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         pairs = zip(*(cgutils.unpack_tuple(builder, arg) for arg in args), strict=True)
         products = [builder.fmul(a, b, flags=_FUSED) for a, b in pairs]
-        total = reduce(lambda a, b: builder.fadd(a, b, flags=_FUSED), products)
+        add = partial(builder.fadd, flags=_FUSED)
+        # In pairs first: one long chain of sums would leave the processor waiting.
+        total = reduce(add, [reduce(add, products[at : at + 2]) for at in range(0, len(products), 2)])
         for half in (8, 4, 2, 1):
             low, high = (ir.Constant(ir.VectorType(_I32, half), list(range(at, at + half))) for at in (0, half))
             total = builder.fadd(builder.shuffle_vector(total, total, low), builder.shuffle_vector(total, total, high))
