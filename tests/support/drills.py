@@ -87,14 +87,15 @@ def killed_runs(project, count, seed=0):
     """
     big_shop(project)
     moments, early = random.Random(seed), 0
-    span = sum(project.call("run", "--json").json["stage_seconds"].values())
+    writing = sum(project.call("run", "--json").json["stage_seconds"].values()) / 4
+    whole = sum(project.command("run", "--json").json["stage_seconds"].values())  # a new process is slower
     for number in range(count):
         kind = "refresh" if number % 3 == 2 else "run"
         project.sql(f"UPDATE items SET available = CASE WHEN item_id = 'i{number % 8:02}' THEN 0 ELSE 1 END")
         before, last = _state(project), project.sql("SELECT MAX(run_id) FROM shop_runs")[0][0]
         process = project.spawn(kind)
         wait_for(lambda: (rows := _started(project, kind, last)) and (number % 2 or rows[0][0]), "the run to get going")  # noqa: B023
-        time.sleep(moments.uniform(0, span if number % 2 else span / 4))
+        time.sleep(moments.uniform(0, whole if number % 2 else writing))
         process.kill()
         process.communicate()
         time.sleep(0.2)  # a commit that was already on its way may still land
