@@ -16,9 +16,9 @@ from ..tasks.summaries import Summary
 
 
 def _as_of(text: str | None, config: str) -> datetime:
-    """A scheduled run's is its slot, however late it starts."""
+    """A scheduled run's is its slot."""
     if text is None and deployment.id:
-        return min(datetime.fromtimestamp(flow_run.scheduled_start_time.timestamp(), UTC), datetime.now(UTC))
+        return dates.await_slot(datetime.fromtimestamp(flow_run.scheduled_start_time.timestamp(), UTC))
     return dates.as_of(text, Config.load(config))
 
 

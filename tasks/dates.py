@@ -2,12 +2,14 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from time import sleep
 from zoneinfo import ZoneInfo
 
 from ..core.errors import InputError
 from .config import Config
 
 MAX_DATES = 2000
+_EARLY = timedelta(minutes=5)
 _UNITS = {"h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=1)}
 
 
@@ -26,11 +28,23 @@ def _local(text: str, config: Config) -> datetime:
 
 def as_of(text: str | None, config: Config) -> datetime:
     time = instant(text, config)
-    if time > datetime.now(UTC) + timedelta(minutes=5):
+    if time > datetime.now(UTC) + _EARLY:
         raise InputError(
             f"The as-of time {text} is in the future, and every run until then would be older. Leave it out."
         )
     return time
+
+
+def await_slot(slot: datetime) -> datetime:
+    """A scheduled run's as-of time. Prefect starts runs a few seconds early, before the slot's last events exist.
+
+    A run that starts much earlier was started by hand, and is as of now.
+    """
+    now = datetime.now(UTC)
+    if slot > now + _EARLY:
+        return now
+    sleep(max((slot - now).total_seconds(), 0))
+    return slot
 
 
 def backfill_dates(first: str, last: str, every: str, config: Config) -> list[datetime]:
