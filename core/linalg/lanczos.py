@@ -74,14 +74,14 @@ def _lanczos(
     for _ in range(_RESTARTS * capacity // block):
         new = slice(filled, filled + block)
         basis[:, new], filled = current, new.stop
-        image, removed = operator(current), 0.0
+        image = operator(current)
         # The recurrence removes nearly all; a second pass over the whole basis removes what rounding left.
         for start in (coupled, 0):
             span = basis[:, start:filled]
             overlap = inner(span, image)
             image -= product(span, overlap)
             projected[start:filled, new] += overlap
-            removed = float(np.linalg.norm(overlap.astype(np.float64)))
+        removed = float(np.linalg.norm(overlap.astype(np.float64)))
         scale = max(scale, float(projected[new, new].diagonal().max()))
         current, coupling = _orthonormal(image, basis[:, :filled], scale, removed, random)
         coupled = new.start
