@@ -41,7 +41,7 @@ def _remarks(dropped: dict[str, int] | None, notes: Iterable[str]) -> None:
 
 
 def _comparison(summary: Found, config: "Config", others: Sequence[str] = ()) -> None:
-    from ..tasks.summaries import COHORTS, comparison_rows
+    from ..tasks.comparisons import COHORTS, comparison_rows
 
     for cohort, rows in comparison_rows(summary, config.evaluation.metric).items():
         values = {

@@ -5,15 +5,13 @@ from dataclasses import replace
 from importlib.metadata import version
 
 from ..core import training
-from ..core.data.dataset import Dataset
-from ..core.data.times import DAY, UNKNOWN, microseconds
+from ..core.data.times import DAY, microseconds
 from ..core.edition import first_edition, next_edition
 from ..core.evaluation import selection
 from ..core.evaluation.comparison import ROLES, Comparison, Pick
 from ..core.evaluation.splits import WARM
-from ..core.gate import input_checks
 from ..core.recommender import Recommender
-from .gating import enforce, is_in_order, live_facts
+from .gating import check_sources, is_in_order
 from .job import Job
 from .stage import stage
 from .state_folder import Choice
@@ -59,23 +57,16 @@ def catch_up(job: Job, stored: Recommender) -> None:
     job.recommender = stored.on(job.data, job.ingested.rules)
 
 
-def _newest(part: Dataset) -> int:
-    assert part.events.time is not None
-    return int(part.events.time.max(initial=UNKNOWN))
-
-
 def _took_in(job: Job) -> str:
     data, facts = job.data, job.details["facts"]
     facts["events"] = data.event_count
-    if data.events.time is not None and (newest := max(data.parts.each(_newest))) != UNKNOWN:
-        facts["event_age_hours"] = (microseconds(job.as_of) - newest) * 24 / DAY
     job.details["notes"] = list(data.notes)
     if job.kind != "evaluate":
         job.ledger.schema.require_id_types(
             job.ledger.state(), {side: found.sql for side, found in job.ingested.id_types.items()}
         )
     if job.kind in ("run", "refresh"):
-        enforce(job, input_checks(job.config.gate, facts, live_facts(job)))
+        check_sources(job)
     return f"{facts['events']:,} events, {int(data.users.listed.sum()):,} users, {int(data.items.listed.sum()):,} items"
 
 

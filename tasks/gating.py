@@ -2,10 +2,31 @@
 
 from typing import Any
 
+from ..core.data.dataset import Dataset
+from ..core.data.times import DAY, UNKNOWN, microseconds
 from ..core.errors import RefusedError
-from ..core.gate import Check
+from ..core.gate import Check, input_checks, output_checks
 from ..sql.ledger import Run
 from .job import Job
+
+
+def _newest(part: Dataset) -> int:
+    assert part.events.time is not None
+    return int(part.events.time.max(initial=UNKNOWN))
+
+
+def check_sources(job: Job) -> None:
+    data, facts = job.data, job.details["facts"]
+    if data.events.time is not None and (newest := max(data.parts.each(_newest))) != UNKNOWN:
+        facts["event_age_hours"] = (microseconds(job.as_of) - newest) * 24 / DAY
+    enforce(job, input_checks(job.config.gate, facts, live_facts(job)))
+
+
+def check_lists(job: Job) -> None:
+    job.details["facts"] |= job.edition.facts()
+    enforce(
+        job, output_checks(job.config.gate, job.details["facts"], {} if job.kind == "backfill" else live_facts(job))
+    )
 
 
 def live_facts(job: Job) -> dict[str, Any]:

@@ -1,9 +1,7 @@
 """One run in progress: the handle that stages pass along, so that Prefect never walks or stores the data."""
 
-import json
 import time
 import traceback
-import urllib.request
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,6 +23,7 @@ from ..sql.reading import Ingested
 from .config import Config
 from .intake import Intake
 from .state_folder import Choice, StateFolder
+from .webhook import call_webhook
 
 # Told of each stage's start, progress and end: (stage, text, seconds if it has ended).
 Listener = Callable[[str, str, float | None], None]
@@ -126,28 +125,8 @@ def running(
             text = job.config.scrub(str(error) if isinstance(error, RecmillError) else repr(error))
             with suppress(Exception):  # the database may be the very thing that failed
                 job.ledger.fail(job.run_id, status, text, **job.record())
-            _call_webhook(job, status, text)
+            if warning := call_webhook(job.config, job.run_id, job.kind, job.as_of, status, text):
+                job.say(warning, 0.0)
             raise
         finally:
             job.ledger.database.close()
-
-
-def _call_webhook(job: Job, status: str, error: str) -> None:
-    if not (webhook := job.config.gate.webhook):
-        return
-    name = job.config.name
-    event = {
-        "name": name,
-        "run_id": job.run_id,
-        "kind": job.kind,
-        "status": status,
-        "error": error,
-        "as_of": job.as_of.isoformat(),
-    }
-    body = json.dumps(event | {"text": f"recmill {name}: {job.kind} {job.run_id} {status}. {error}"}).encode()
-    try:
-        urllib.request.urlopen(
-            urllib.request.Request(webhook.get_secret_value(), body, {"Content-Type": "application/json"}), timeout=10
-        ).close()
-    except (OSError, ValueError) as failure:
-        job.say(f"The webhook could not be called ({type(failure).__name__}).", 0.0)

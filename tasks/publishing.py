@@ -6,7 +6,6 @@ from typing import Any
 from ..core import training
 from ..core.edition import first_edition
 from ..core.evaluation.splits import WARM
-from ..core.gate import output_checks
 from ..core.lists import Lists
 from ..core.overview import overview
 from ..core.resources import blocks
@@ -15,7 +14,7 @@ from ..sql import lists
 from ..sql.ledger import DONE, HELD, PUBLISHED, SUPERSEDED
 from ..sql.schema import KEPT
 from .building import catch_up
-from .gating import enforce, is_in_order, live_facts
+from .gating import check_lists, is_in_order
 from .job import Job
 from .stage import stage
 from .state_folder import without
@@ -25,15 +24,8 @@ _ROWS_AT_ONCE = 500_000
 
 @stage
 def gate(job: Job) -> str:
-    _check_output(job)
+    check_lists(job)
     return f"{sum(check['passed'] for check in job.details['gate'])} of {len(job.details['gate'])} checks passed"
-
-
-def _check_output(job: Job) -> None:
-    job.details["facts"] |= job.edition.facts()
-    enforce(
-        job, output_checks(job.config.gate, job.details["facts"], {} if job.kind == "backfill" else live_facts(job))
-    )
 
 
 @stage
@@ -67,7 +59,7 @@ def _score_again(job: Job) -> None:
     catch_up(job, stored)
     job.edition = first_edition(job.recommender, recommendations_only=job.kind == "backfill")
     job.details["facts"]["events"] = job.data.event_count
-    _check_output(job)
+    check_lists(job)
 
 
 def _write(job: Job, generation: int, status: str, model: str, settings: Any) -> str:

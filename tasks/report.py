@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..core.errors import InputError
+from .comparisons import COHORTS, comparison_rows
 from .config import Config
 from .state_folder import StateFolder
-from .summaries import COHORTS, Summary, comparison_rows, run_summary
+from .summaries import Summary, run_summary
 
 _CHOSEN, _OTHER, _SECOND = "#1f6feb", "#aab4c0", "#d9822b"
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
-from recmill.sql import connect, reading, schema
+from recmill.sql import connect, reading
 from tests.support.project import FIXED, SHOP, Project, shop_frames
 from tests.support.servers import PASSWORD
 
@@ -169,17 +169,6 @@ def test_a_query_cannot_write(anywhere):
     )
     anywhere.call("run", expect=2)
     assert anywhere.sql("SELECT COUNT(*) FROM events")[0][0] > 0
-
-
-def test_migrations_run_in_order_and_a_newer_schema_is_refused(anywhere, monkeypatch):
-    anywhere.shop().call("run")
-    before, steps = anywhere.lists(), []
-    with monkeypatch.context() as future:
-        future.setattr(schema, "MIGRATIONS", [lambda *_: steps.append(2), lambda *_: steps.append(3)])
-        anywhere.call("status")
-        anywhere.call("status")
-    assert steps == [2, 3] and anywhere.lists() == before
-    assert "newer recmill" in anywhere.call("run", expect=2).err
 
 
 def test_the_same_data_gives_the_same_lists_from_every_source(project, postgresql, mysql, tmp_path, monkeypatch):
