@@ -46,9 +46,6 @@ def launch(kind: str, config: Config, **parameters: Any) -> Any:
         gc.freeze()
         gc.enable()
         job.listeners[:] = [listen]
-        if kind in ("run", "evaluate"):
-            listen("ingest", "", None)
-            job.read_ahead(config, kind, dates.as_of(parameters["as_of"], config))
         address = server_is_up()
         try:
             return pipelines.FLOWS[kind](config=str(config.path), **parameters)

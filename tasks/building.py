@@ -31,8 +31,7 @@ def begin(job: Job) -> None:
 
 @stage
 def ingest(job: Job) -> str:
-    early, job.early_read = job.early_read, None
-    job.ingested = early.result() if early else job.read()
+    job.ingested = job.read()
     return _took_in(job)
 
 

@@ -1,9 +1,7 @@
 """One run in progress: the handle that stages pass along, so that Prefect never walks or stores the data."""
 
-import time
 import traceback
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
@@ -28,7 +26,6 @@ from .webhook import call_webhook
 # Told of each stage's start, progress and end: (stage, text, seconds if it has ended).
 Listener = Callable[[str, str, float | None], None]
 listeners: list[Listener] = []
-_read_ahead: dict[tuple[Path, str, datetime], "Job"] = {}
 
 
 class Job:
@@ -50,7 +47,6 @@ class Job:
         self.force = self.retune = False
         self.stage = self.model_key = ""
         self.new_choice: Choice | None = None
-        self.early_read: Future[Ingested] | None = None
         self.seconds: dict[str, float] = {}
         self.details: dict[str, Any] = {"notes": [], "facts": {}, "gate": []}
 
@@ -99,23 +95,12 @@ class Job:
         return error if self.config.scrub(text) == text else RecmillError(self.config.scrub(text))
 
 
-def read_ahead(config: Config, kind: str, as_of: datetime) -> None:
-    """Read now, while Prefect's server starts in its own process. The ingest stage takes the rows, or the failure."""
-    job = _read_ahead[config.path, kind, as_of] = Job(config, kind, as_of)
-    job.early_read, start = Future(), time.perf_counter()
-    try:
-        job.early_read.set_result(job.read())
-    except Exception as error:
-        job.early_read.set_exception(error)
-    job.seconds["ingest"] = time.perf_counter() - start
-
-
 @contextmanager
 def running(
     path: str | Path, kind: str, as_of: datetime, force: bool = False, retune: bool = False, share: slice = slice(None)
 ) -> Iterator[Job]:
     """Whatever ends the run early goes into its record, and to the webhook."""
-    job = _read_ahead.pop((Path(path).resolve(), kind, as_of), None) or Job(Config.load(path), kind, as_of, share)
+    job = Job(Config.load(path), kind, as_of, share)
     job.force, job.retune = force, retune
     with job.intake, job.resources:
         try:
