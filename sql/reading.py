@@ -31,6 +31,7 @@ _AS_OF = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?<![:\w])(:as_of)\b"
 class Reader:
     def __init__(self, database: Database, snapshot: Any, local_as_of: datetime) -> None:
         self._database, self._snapshot, self._as_of = database, snapshot, database.time_literal(local_as_of)
+        self.rows: Counter[str] = Counter()  # read so far, by the source's name in the config
 
     def relation(self, source: Source) -> Relation:
         if source.table:
@@ -70,8 +71,10 @@ class Reader:
         self, where: str, source: Source, wanted: Sequence[str], limit: int | None = None
     ) -> Iterator[pa.RecordBatch]:
         real = [name for name, _ in self.columns(where, source, wanted)]
+        self.rows[where] += 0  # an empty source is counted too
         with translating(self._database, f"read {where}", "Correct it, or grant SELECT on it."):
             for batch in self._database.batches(self._snapshot, self.relation(source), real, limit):
+                self.rows[where] += len(batch)
                 yield batch.rename_columns(list(wanted))
 
     def read(self, where: str, source: Source, wanted: Sequence[str], limit: int | None = None) -> list[Column]:
@@ -141,6 +144,7 @@ class Ingested:
     data: Dataset
     rules: Rules
     id_types: dict[str, IdType]  # of "user" and "item"
+    source_rows: dict[str, int]  # before any is dropped, by the source's name in the config
 
 
 def ingest(
@@ -177,9 +181,8 @@ def ingest(
         sides.append(_publishable(side, types[role], role, dropped))
     data = data.with_sides(*sides)
     vars(data)["dropped"] = dropped
-    return Ingested(
-        data, build_rules(data, rules, sources.rules.variety.at_most if sources.rules.variety else 0), types
-    )
+    cap = sources.rules.variety.at_most if sources.rules.variety else 0
+    return Ingested(data, build_rules(data, rules, cap), types, dict(reader.rows))
 
 
 def _publishable(side: Side, id_type: IdType, role: str, dropped: dict[str, int]) -> Side:
@@ -194,7 +197,7 @@ def _catalogue(reader: Reader, section: str, side: Described) -> Catalogue:
     tags, links = [], None
     for name, source in side.named_tags().items():
         feature = Feature(kind="tags", weight=source.weight, components=source.components)
-        columns = reader.read(f"{section}.tag_tables", source, [source.id, source.tag])
+        columns = reader.read(f"{section}.tag_tables.{name}", source, [source.id, source.tag])
         tags.append(TagTable(name, feature, *columns))
     if source := side.similarity:
         links = LinkTable(*reader.read(f"{section}.similarity", source, source.columns()), normalize=source.normalize)
