@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from .data.dataset import Dataset
 from .data.split import by_part
 from .kernels.fingerprints import add_dense, add_sparse
-from .linalg.matrices import Array, Matrix, parts, with_values
+from .linalg.matrices import Array, Matrix, csr, parts, with_values
 from .linalg.row_blocks import stacked
 from .lists import Lists, concatenated
 from .models.popular import FittedPopular
@@ -183,6 +183,6 @@ def _item_prints(recommender: Recommender) -> Array:
         data.item_counts > 0,
         data.item_has_events,
         rules.groups,
-        None if rules.allowed is None else rules.allowed.T,
+        None if rules.allowed is None else csr(rules.allowed.T),
     ]
     return row_prints(len(data.items), [*scoring, *flags, data.items.features.matrix])

@@ -9,6 +9,19 @@ class RecmillError(Exception):
 
     exit_code = 1
 
+    def __init__(self, message: str, user_ids: Iterable[str] = ()) -> None:
+        """`user_ids` are the pieces of the message that name users. Only a terminal may show them."""
+        super().__init__(message)
+        self.user_ids = tuple(user_ids)
+
+    @property
+    def anonymous(self) -> str:
+        """The message as it may be stored, since any of its users may later ask to be forgotten."""
+        message = str(self)
+        for piece in self.user_ids:
+            message = message.replace(piece, "<user ids: `recmill check` shows them>")
+        return message
+
 
 class InputError(RecmillError, ValueError):
     """The configuration or the data is at fault. The message names the cause and the remedy."""

@@ -36,12 +36,12 @@ class IdType:
     def stored(cls, sql: str, output: Database) -> "IdType":
         return cls(sql, isinstance(output, Sqlite))
 
-    def typed(self, text: str) -> tuple[str, Any]:
-        """An id from the command line: as ingest would spell it, and as a value for this column or None."""
+    def typed(self, text: str) -> tuple[list[str], Any]:
+        """An id from the command line: each way that ingest may spell it, and as a value for this column or None."""
         text = text.lower() if self.kind == "uuid" else text
         if self.kind == "binary" and re.fullmatch(r"([0-9a-fA-F]{2})+", text):
-            return text.lower(), bytes.fromhex(text)
-        return text, text if self.fits(pa.array([text], pa.large_string()))[0] else None
+            return [text.lower()], bytes.fromhex(text)
+        return [text], text if self.fits(pa.array([text], pa.large_string()))[0] else None
 
     @property
     def kind(self) -> str:

@@ -27,8 +27,9 @@ def forget(config: Config, user: str) -> int:
         ledger.open(create=True)
         with ledger.publishing():
             declared = ledger.state().user_type
-            user, key = IdType.stored(declared, ledger.database).typed(user) if declared else (user, None)
-            ledger.forget(user)
+            spellings, key = IdType.stored(declared, ledger.database).typed(user) if declared else ([user], None)
+            for spelling in spellings:
+                ledger.forget(spelling)
             StateFolder(config.state_path).forget(ledger.forgotten())
             return 0 if key is None else lists.erase_user(ledger, key)
 
