@@ -148,8 +148,8 @@ class ListOptions(Settings):
     """Which items get an audience: those with no events, all, or none."""
     audience: int | None = Field(default=None, ge=1, le=1000)
     """The length of each audience. Unset: `top_n`."""
-    popular: int | None = Field(default=None, ge=1, le=1000)
-    """The length of the popular list. Unset: `top_n`."""
+    popular: int | None = Field(default=None, ge=0, le=1000)
+    """The length of the popular list; 0 for none. Unset: `top_n`."""
 
 
 Protocol = Literal["temporal", "holdout", "cold_items", "cold_users", "ratings"]
