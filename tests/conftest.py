@@ -28,7 +28,7 @@ def postgresql():
 
 @pytest.fixture(scope="session")
 def mysql():
-    with servers.MariaDB() as server:
+    with servers.mysql_server() as server:
         yield server
 
 

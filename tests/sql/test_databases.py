@@ -1,8 +1,10 @@
 """One suite over SQLite, PostgreSQL and MariaDB, and the other sources."""
 
 import json
+import os
 import sqlite3
 import uuid
+from pathlib import Path
 
 import duckdb
 import pandas as pd
@@ -68,6 +70,8 @@ IDS = {
 def test_ids_keep_their_values_and_their_type(anywhere, kind):
     declared, (a, b, c) = IDS[kind]
     declared = {"postgresql": "bytea", "sqlite": "BLOB"}.get(anywhere.kind, declared) if kind == "binary" else declared
+    if kind == "uuid" and anywhere.kind == "mysql" and os.environ.get("RECMILL_MYSQLD"):
+        declared = "CHAR(36)"  # only MariaDB has a UUID type
     anywhere.sql(f"CREATE TABLE events (user_id {declared}, item_id {declared})")
     insert(anywhere, "events", [(a, a), (a, b), (b, b), (b, c), (c, c), (None, a)])
     anywhere.configure(PLAIN + FIXED).call("run")
@@ -265,9 +269,6 @@ def test_postgresql_types_schemas_and_least_rights(prefect, postgresql, tmp_path
 
 @pytest.mark.parametrize("server", ["postgresql", "mysql"])
 def test_the_password_appears_nowhere(request, prefect, tmp_path, server):
-    import os
-    from pathlib import Path
-
     project = Project(tmp_path, request.getfixturevalue(server).new_database()).shop()
     project.config.unlink()
     results = [project.call("init", project.url)]

@@ -143,6 +143,9 @@ class MariaDB(Server):
         ]
         assert self.spawn(program("mariadb-install-db"), *settings).wait() == 0, (self.folder / "log").read_text()
 
+    def command(self):
+        return [program("mariadbd"), "--no-defaults"]
+
     def start(self):
         places = [
             f"--datadir={self.folder}/data",
@@ -151,10 +154,28 @@ class MariaDB(Server):
             "--bind-address=127.0.0.1",
         ]
         settings = ["--character-set-server=utf8mb4", "--innodb-flush-log-at-trx-commit=2", "--skip-name-resolve"]
-        self.process = self.spawn(program("mariadbd"), "--no-defaults", *places, *settings)
-        wait_for(self.answers, "MariaDB")
-        self.admin(f"GRANT ALL ON *.* TO 'owner'@'127.0.0.1' IDENTIFIED BY '{PASSWORD}' WITH GRANT OPTION")
+        self.process = self.spawn(*self.command(), *places, *settings)
+        wait_for(self.answers, type(self).__name__)
+        self.admin(
+            f"CREATE USER IF NOT EXISTS 'owner'@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'",
+            "GRANT ALL ON *.* TO 'owner'@'127.0.0.1' WITH GRANT OPTION",
+        )
 
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+
+class OracleMysql(MariaDB):
+    def initialize(self):
+        made = self.spawn(*self.command(), "--initialize-insecure", f"--datadir={self.folder}/data")
+        assert made.wait() == 0, (self.folder / "log").read_text()
+
+    def command(self):
+        # The X protocol would listen on a fixed port, on every interface.
+        return [os.environ["RECMILL_MYSQLD"], "--no-defaults", "--mysqlx=OFF", "--skip-log-bin"]
+
+
+def mysql_server():
+    """MariaDB, unless RECMILL_MYSQLD is the path of Oracle's `mysqld`."""
+    return OracleMysql() if os.environ.get("RECMILL_MYSQLD") else MariaDB()
