@@ -54,7 +54,8 @@ def _grounds(recommender: Recommender, users: Array, item: int, personal: bool) 
     if not personal or not history.nnz:
         return out
     if (effects := reasons.effects(model, history, item)) is not None:
-        best = [at for at in np.argsort(-effects, kind="stable")[:_SHOWN] if effects[at] > 0]
+        shown = (effects > 0) & data.items.eligible[history.indices]
+        best = [at for at in np.argsort(-effects, kind="stable") if shown[at]][:_SHOWN]
         share = effects / effects.clip(0).sum() if best else effects
         out["because"] = [{"item": data.items.name(history.indices[at]), "share": float(share[at])} for at in best]
     rows = unit_rows(scale_columns(features.matrix[[item, *history.indices]], idf(features.matrix)))
@@ -69,19 +70,21 @@ def _grounds(recommender: Recommender, users: Array, item: int, personal: bool) 
 
 def _absence(recommender: Recommender, users: Array, item: int, listed: Array) -> str:
     data, rules = recommender.data, recommender.rules
-    _, allowed = next(rules.by_segment(users))
-    limits, column = recommender.limits(users, allowed), np.array([item])
+    limits, column = recommender.limits(users), np.array([item])
+    allowed = limits.allowed.copy()
+    if limits.permitted:
+        allowed &= dense(limits.permitted.cells(slice(None)))[0] > 0
     if not data.items.listed[item]:
         return "It is not in the catalogue."
     if not data.items.eligible[item]:
         return "It is unavailable."
-    if not limits.allowed[item]:
+    if not allowed[item]:
         return "rules.segment_items does not allow it for this user's segment."
     if rules.excluded is not None and contains(rules.excluded, users, column)[0]:
         return "rules.exclude lists this pair."
     if item in limits.excluded.indices:
         return "The user has already seen it."
-    remaining, ahead = limits.allowed.copy(), 0
+    remaining, ahead = allowed, 0
     remaining[limits.excluded.indices] = False
     tiers: list[Scores] = recommender.tiers(users)
     for tier in tiers:

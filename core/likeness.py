@@ -10,20 +10,21 @@ from .data.dataset import Dataset
 from .linalg.matrices import Array, Sparse, csr, rows_of, scale_rows, sparse_hstack, unit_rows
 from .linalg.row_blocks import stacked, transposed
 from .models.fitted import Fitted
+from .permitted import Permitted
 from .ranking import Limits, Scores, as_entries, top_n
 from .workers import within
 
 
-def likeness(model: Fitted, items: Array, n: int, eligible: Array) -> list[Scores]:
+def likeness(model: Fitted, items: Array, n: int, limits: Limits) -> list[Scores]:
     """items x items, in tiers: by behaviour among the trained items, then by features.
 
-    Only what can make a list of `n` `eligible` items is sure to be there.
+    Only what can make a list of `n` within the `limits` is sure to be there.
     """
     content, counts = model.ridge_start.item_design[:, :-1], model.data.item_counts
     by_features = Scores.of(content[items], content)
     trust = np.sqrt(counts / (counts + 5)).astype(np.float32)  # a few events give a noisy direction
     if not model.IS_LATENT:
-        shared = _by_shared_users(model.data, items, n + 1, eligible, trust)
+        shared = _by_shared_users(model.data, items, n + 1, limits, trust)
         return [Scores.of(shared, csr(sp.eye_array(len(counts)))), by_features]
     positions = unit_rows(model.item_positions())
     trained = scale_rows(positions, model.is_trained)
@@ -31,20 +32,23 @@ def likeness(model: Fitted, items: Array, n: int, eligible: Array) -> list[Score
     return [Scores.of(trained[items], trained, trust), by_features.plus(Scores.of(positions[items], positions), 0.25)]
 
 
-def _by_shared_users(data: Dataset, items: Array, n: int, eligible: Array, trust: Array) -> Sparse:
+def _by_shared_users(data: Dataset, items: Array, n: int, limits: Limits, trust: Array) -> Sparse:
     """The largest cosines between the items' columns, found for each pair of blocks of columns."""
     blocks = transposed(data.parts.map(attrgetter("liked")), data.item_counts).map(unit_rows, keep=True)
-    workers, wanted, found = blocks.workers, np.unique(items), []
-    for own in blocks.map(rows_of, own=partial(within, wanted), keep=True).handles:
-        handles = [
-            workers.run(_nearest, own, block, n, eligible[span], trust[span], slot=slot)
-            for slot, (block, span) in enumerate(zip(blocks.handles, blocks.ranges, strict=True))
-        ]
+    wanted, places = np.unique(items, return_index=True)
+    owners = blocks.map(rows_of, own=partial(within, wanted), keep=True)
+    workers, found = blocks.workers, []
+    for own, rows in zip(owners.handles, blocks.ranges, strict=True):
+        permitted = limits.permitted and limits.permitted.take(places[(wanted >= rows.start) & (wanted < rows.stop)])
+        handles = []
+        for slot, (block, span) in enumerate(zip(blocks.handles, blocks.ranges, strict=True)):
+            narrowed = limits.allowed[span], permitted and permitted.among(span)
+            handles.append(workers.run(_nearest, own, block, n, *narrowed, trust[span], slot=slot))
         found.append(sparse_hstack(list(workers.results(handles))))
     return rows_of(stacked(found), np.searchsorted(wanted, items))
 
 
-def _nearest(own: Sparse, others: Sparse, n: int, eligible: Array, trust: Array) -> Sparse:
+def _nearest(own: Sparse, others: Sparse, n: int, eligible: Array, permitted: Permitted | None, trust: Array) -> Sparse:
     scores = Scores.of(own, others, trust)
-    best = top_n(scores, n, Limits(eligible, csr(scores.shape)))
+    best = top_n(scores, n, Limits(eligible, csr(scores.shape), permitted=permitted))
     return as_entries(best.columns, len(trust), best.scores)

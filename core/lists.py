@@ -7,7 +7,10 @@ import numpy as np
 
 from .linalg.matrices import Array
 from .ranking import Ranked
+from .resources import require_memory
 from .storage import storable
+
+BYTES_PER_PLACE = 13  # a column, a score, a source and a reason
 
 
 @storable
@@ -23,17 +26,24 @@ class Lists:
 
     @classmethod
     def empty(cls, rows: Array, n: int) -> "Lists":
+        require_places(len(rows) * n)
         ranked = Ranked.empty(len(rows), n)
         return cls(rows, ranked.columns, ranked.scores, np.zeros((len(rows), n), np.int8), ranked.columns.copy())
 
     def take(self, places: Array | slice) -> "Lists":
         return Lists(*(array[places] for array in vars(self).values()))
 
-    def put(self, places: Array, ranked: Ranked, sources: Array) -> None:
+    def put(self, places: Array | slice, ranked: Ranked, sources: Array) -> None:
         self.columns[places], self.scores[places], self.sources[places] = ranked.columns, ranked.scores, sources
 
 
+def require_places(places: int, remedy: str = "Ask for shorter or fewer lists") -> None:
+    require_memory(BYTES_PER_PLACE * places, f"Keeping {places:,} list places", remedy)
+
+
 def concatenated(pieces: Sequence[Lists]) -> Lists:
+    if len(pieces) == 1:
+        return pieces[0]
     return Lists(*(np.concatenate(arrays) for arrays in zip(*(vars(piece).values() for piece in pieces), strict=True)))
 
 

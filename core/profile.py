@@ -12,25 +12,23 @@ from .kernels.pairs import count_keys
 from .linalg.matrices import Array
 from .models.base import Model
 from .models.hybrid_svd import HybridSVD
+from .rules import Rules
+from .scope import Scope
 from .settings import ListOptions
 
 _PROCESS_BYTES, _BYTES_PER_EVENT, _BYTES_PER_PLACE = 0.5 * 2**30, 75, 30
 
 
-def profile(data: Dataset, options: ListOptions, models: Sequence[Model]) -> dict[str, Any]:
+def profile(data: Dataset, rules: Rules, options: ListOptions, models: Sequence[Model]) -> dict[str, Any]:
     by_user, by_item, pairs = zip(*data.parts.each(_event_counts), strict=True)
     sides = {"users": (data.users, np.concatenate(by_user)), "items": (data.items, sum(by_item))}
-    users, items, new_items = (
-        data.users.eligible.sum(),
-        data.items.eligible.sum(),
-        (data.items.eligible & ~data.item_has_events).sum(),
-    )
-    audiences = {"all": items, "new": new_items, "none": 0}[options.audiences]
-    similar = options.top_n if options.similar_items is None else options.similar_items
+    scope = Scope(data, rules, options)
+    items = int(data.items.eligible.sum())
+    candidates = {"recommendations": items, "similar_items": items, "audiences": len(scope.audience_users)}
     rows = {
-        "recommendations": int(users * min(options.top_n, items)),
-        "similar_items": int((data.items.listed.sum() if options.substitutes else items) * min(similar, items)),
-        "audiences": int(audiences * min(options.audience or options.top_n, users)),
+        name: count * min(length, candidates[name])
+        for name, (count, length) in scope.shapes().items()
+        if name in candidates
     }
     largest = max(model.memory(data) for model in models or [HybridSVD(rank=256)])
     memory = _PROCESS_BYTES + _BYTES_PER_EVENT * data.event_count + _BYTES_PER_PLACE * sum(rows.values()) + largest
@@ -42,6 +40,7 @@ def profile(data: Dataset, options: ListOptions, models: Sequence[Model]) -> dic
         "dropped": dict(data.dropped),
         "notes": [
             *data.notes,
+            *scope.notes(),
             *(note for role, (side, _) in sides.items() if (note := _near_duplicates(side, role))),
         ],
         "output_rows": rows,

@@ -1,6 +1,6 @@
 """The one ranker: scores are computed a block at a time, and only each row's best are kept."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import iadd
@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from .errors import DivergedError, InputError
 from .kernels import top_n as kernels
+from .kernels.products import paired_dots
 from .linalg.matrices import (
     Array,
     Matrix,
@@ -18,17 +19,22 @@ from .linalg.matrices import (
     aligned,
     csr,
     dense,
+    entry_rows,
+    padded,
     parts,
     product,
     row_lengths,
     rows_of,
     scale_rows,
     union,
+    with_values,
 )
-from .resources import blocks, memory_budget, parallel, require_memory, serial_blas, thread_count
+from .permitted import Permitted
+from .resources import blocks, memory_budget, parallel, serial_blas, thread_count
 from .storage import storable
 
 _BLOCK_BYTES = 16 * 2**20
+Ranker = tuple[Callable[..., None], int]  # and the number of rows to give it at a time
 
 
 @dataclass(frozen=True)
@@ -94,7 +100,6 @@ class Ranked:
     def empty(cls, rows: int, n: int) -> "Ranked":
         if n < 1:
             raise InputError(f"A list must have room for at least one entry, not {n}.")
-        require_memory(8.0 * rows * n, f"Keeping {n:,} places for {rows:,} lists", "Lower `top_n`")
         return cls(np.full((rows, n), -1, np.int32), np.full((rows, n), -np.inf, np.float32))
 
 
@@ -106,6 +111,11 @@ class Limits:
     excluded: Sparse
     groups: Array = field(default_factory=lambda: np.empty(0, np.int32))  # -1 is in no group
     cap: int = 0
+    permitted: Permitted | None = None  # narrows `allowed` for each row
+
+    def take(self, rows: Array) -> "Limits":
+        permitted = self.permitted and self.permitted.take(rows)
+        return replace(self, excluded=rows_of(self.excluded, rows), permitted=permitted)
 
 
 def top_n(scores: Scores, n: int, limits: Limits, taken: Array | None = None) -> Ranked:
@@ -117,13 +127,44 @@ def top_n(scores: Scores, n: int, limits: Limits, taken: Array | None = None) ->
     if taken is not None and (taken >= 0).any():
         out.columns[:], out.scores[taken >= 0] = taken, np.inf
         excluded = union(excluded, as_entries(taken, scores.shape[1]))
-    if not len(out.columns) or not limits.allowed.any():
+    limits = replace(limits, excluded=excluded)
+    if limits.permitted is None or any(sp.issparse(side) for term in scores.terms for side in term):
+        _fill(out, scores, limits)
         return out
+    for rows, narrowed in _passes(limits, limits.permitted):
+        part = Ranked(out.columns[rows], out.scores[rows])
+        _fill(part, scores.take(rows), narrowed)
+        out.columns[rows], out.scores[rows] = part.columns, part.scores
+    return out
+
+
+def _passes(limits: Limits, permitted: Permitted) -> Iterator[tuple[Array, Limits]]:
+    """A pass of the fused kernel for each large segment, and one pass, cell by cell, for all the small ones."""
+    width = len(limits.allowed)
+    remaining = np.ones(len(permitted.kinds), bool)
+    # Laying out the factors for the fused kernel reads each column several times, which few cells do not repay.
+    for rows, columns in permitted.large_kinds(fewest_cells=8 * width + 100_000):
+        allowed = np.zeros(width, bool)
+        allowed[columns] = limits.allowed[columns]
+        remaining[rows] = False
+        yield rows, replace(limits.take(rows), allowed=allowed, permitted=None)
+    rows = np.flatnonzero(remaining)
+    yield rows, limits.take(rows)
+
+
+def _fill(out: Ranked, scores: Scores, limits: Limits) -> None:
+    if not len(out.columns) or not limits.allowed.any():
+        return
     boost = np.ones(scores.shape[1], np.float32) if scores.boost is None else scores.boost.astype(np.float32)
     is_sparse = [sp.issparse(side) for term in scores.terms for side in term]
-    prepare = _sparse if is_sparse == [True, True] else _blocked if any(is_sparse) else _fused
-    rank, size = prepare(scores.terms, np.flatnonzero(limits.allowed).astype(np.int32), boost)
-    indptr, indices, _ = parts(excluded)
+    if is_sparse == [True, True]:
+        prepare = _sparse
+    elif any(is_sparse):
+        prepare = _blocked
+    else:
+        prepare = _fused if limits.permitted is None else _cell_by_cell
+    rank, size = prepare(scores.terms, limits, boost)
+    indptr, indices, _ = parts(limits.excluded)
 
     def fill(rows: slice) -> None:
         pointers = indptr[rows.start : rows.stop + 1]
@@ -131,15 +172,20 @@ def top_n(scores: Scores, n: int, limits: Limits, taken: Array | None = None) ->
 
     with serial_blas():
         parallel(fill, blocks(len(out.columns), size))
-    return out
 
 
-def _fused(terms: Sequence[tuple[Array, Array]], candidates: Array, boost: Array) -> tuple[Callable[..., None], int]:
-    """A ranker for dense factors, and the number of rows to give it at a time."""
-    left, right = (
+def _side_by_side(terms: Sequence[tuple[Array, Array]]) -> list[Array]:
+    """The sum of dense products as the two sides of one."""
+    return [
         np.ascontiguousarray(sides[0] if len(sides) == 1 else np.hstack(sides), np.float32)
         for sides in zip(*terms, strict=True)
-    )
+    ]
+
+
+def _fused(terms: Sequence[tuple[Array, Array]], limits: Limits, boost: Array) -> Ranker:
+    """For dense factors."""
+    left, right = _side_by_side(terms)
+    candidates = np.flatnonzero(limits.allowed).astype(np.int32)
     lengths = (row_lengths(right) * boost)[candidates]
     order = np.argsort(-lengths, kind="stable")
     candidates, reach = candidates[order], lengths[order][:: kernels.PANEL].copy()
@@ -153,10 +199,23 @@ def _fused(terms: Sequence[tuple[Array, Array]], candidates: Array, boost: Array
     return lambda rows, *rest: kernels.best_of_product(left[rows], *shared, *rest), size
 
 
-def _blocked(
-    terms: Sequence[tuple[Matrix, Matrix]], candidates: Array, boost: Array
-) -> tuple[Callable[..., None], int]:
-    """Likewise for terms with a sparse side."""
+def _cell_by_cell(terms: Sequence[tuple[Array, Array]], limits: Limits, boost: Array) -> Ranker:
+    """For dense factors, of whose product each row may list only some cells."""
+    left, right = map(padded, _side_by_side(terms))
+
+    def rank(rows: slice, *rest: Any) -> None:
+        assert limits.permitted
+        cells = limits.permitted.cells(rows)
+        values = np.empty(cells.nnz, np.float32)
+        paired_dots(left[rows], right, entry_rows(cells), cells.indices, values)
+        kernels.best_of_entries(parts(with_values(cells, values)), limits.allowed, boost, *rest)
+
+    return rank, min(_BLOCK_BYTES // (4 * len(boost)), 1024)
+
+
+def _blocked(terms: Sequence[tuple[Matrix, Matrix]], limits: Limits, boost: Array) -> Ranker:
+    """For terms with a sparse side."""
+    candidates = np.flatnonzero(limits.allowed).astype(np.int32)
 
     def scorer(left: Matrix, right: Matrix) -> Callable[[slice], Array]:
         if sp.issparse(right) and not sp.issparse(left):
@@ -168,21 +227,32 @@ def _blocked(
 
     def rank(rows: slice, *rest: Any) -> None:
         block = reduce(iadd, (score(rows) for score in scorers))
-        kernels.best_of_block(np.ascontiguousarray(block, np.float32), candidates, boost, *rest)
+        if limits.permitted is None:
+            kernels.best_of_block(np.ascontiguousarray(block, np.float32), candidates, boost, *rest)
+        else:
+            cells = limits.permitted.cells(rows)
+            cells = with_values(cells, block[entry_rows(cells), cells.indices])
+            kernels.best_of_entries(parts(cells), limits.allowed, boost, *rest)
 
     room = min(_BLOCK_BYTES, memory_budget() // (8 * thread_count())) // (4 * len(boost))
     return rank, min(room // 16 * 16 or room, 256)
 
 
-def _sparse(terms: Sequence[tuple[Sparse, Sparse]], candidates: Array, boost: Array) -> tuple[Callable[..., None], int]:
-    """Likewise for one product of two sparse matrices.
+def _sparse(terms: Sequence[tuple[Sparse, Sparse]], limits: Limits, boost: Array) -> Ranker:
+    """For one product of two sparse matrices.
 
     Pairs with nothing in common have no score, and are not listed.
     """
     ((left, right),) = terms
-    across, allowed = csr(right.T), np.isin(np.arange(len(boost)), candidates)
-    size = min(4 * _BLOCK_BYTES // (8 * len(boost)), 1024)
-    return lambda rows, *rest: kernels.best_of_entries(parts(left[rows] @ across), allowed, boost, *rest), size
+    across = csr(right.T)
+
+    def rank(rows: slice, *rest: Any) -> None:
+        block = left[rows] @ across
+        if limits.permitted:
+            block = csr(block.multiply(limits.permitted.cells(rows)))
+        kernels.best_of_entries(parts(block), limits.allowed, boost, *rest)
+
+    return rank, min(4 * _BLOCK_BYTES // (8 * len(boost)), 1024)
 
 
 def first_of(tiers: Sequence[Scores], n: int, limits: Limits, reserved: Ranked | None = None) -> tuple[Ranked, Array]:
@@ -201,7 +271,7 @@ def first_of(tiers: Sequence[Scores], n: int, limits: Limits, reserved: Ranked |
         if wanted.any() and tier < len(tiers) - 1:
             wanted, allowed = wanted & scores.known(0), allowed & scores.known(1)
         if len(short := np.flatnonzero(wanted)):
-            narrowed = replace(limits, allowed=allowed, excluded=rows_of(limits.excluded, short))
+            narrowed = replace(limits.take(short), allowed=allowed)
             more = top_n(scores.take(short), n, narrowed, out.columns[short])
             kept = more.scores == np.inf
             out.columns[short], out.scores[short] = more.columns, np.where(kept, out.scores[short], more.scores)

@@ -13,13 +13,15 @@ from .data.dataset import Dataset
 from .data.split import Frames, by_part
 from .likeness import likeness
 from .linalg.matrices import Array, Sparse, csr, entries_where, rows_of, scale_rows, union
-from .lists import Lists, best_of, concatenated
+from .lists import Lists, best_of, concatenated, require_places
 from .models.fitted import Fitted
 from .models.popular import FittedPopular
+from .permitted import Permitted
 from .ranking import Limits, Scores, first_of, top_n
 from .reasons import liked_history, strongest_reasons
 from .resources import blocks
 from .rules import Rules
+from .scope import Scope
 from .settings import ListOptions
 from .storage import storable
 
@@ -27,6 +29,7 @@ SOURCES = ("history", "user_features", "popular", "item_features")
 HISTORY, USER_FEATURES, POPULAR, ITEM_FEATURES = range(4)
 _ROLES = ("warm", "partner", "cold_users", "cold_items")
 _USERS_AT_ONCE = 250_000
+_PLACES_AT_ONCE = 5_000_000  # ranking a block takes several copies of its lists
 storable(ListOptions)
 
 
@@ -67,7 +70,7 @@ class Recommender:
         )
 
     def _top_scores(self, users: Array) -> float:
-        best = top_n(replace(self.warm.scores(users), boost=None), 10, self.limits(users, True)).scores
+        best = top_n(replace(self.warm.scores(users), boost=None), 10, self.limits(users)).scores
         return float(np.abs(best[np.isfinite(best)]).sum())
 
     @property
@@ -95,10 +98,28 @@ class Recommender:
         cut = self.with_models(lambda model: model.with_piece(pieces[model]))
         return replace(cut, data=piece["data"], rules=piece["rules"])
 
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.data, self.rules, self.options)
+
     @cached_property
     def users(self) -> Array:
-        """Those who get lists."""
-        return np.flatnonzero(self.data.users.eligible & (True if self.rules.scored is None else self.rules.scored))
+        return self.scope.users
+
+    @property
+    def audience_users(self) -> Array:
+        return self.scope.audience_users
+
+    @property
+    def audience_items(self) -> Array:
+        return self.scope.audience_items
+
+    @property
+    def similar_item_rows(self) -> Array:
+        return self.scope.similar_item_rows
+
+    def notes(self) -> list[str]:
+        return self.scope.notes()
 
     def tiers(self, users: Array, repeats: bool = True) -> list[Scores]:
         """users x items, in the order of SOURCES: by history, by the user's features, by popularity."""
@@ -112,86 +133,83 @@ class Recommender:
         return [tier.boosted(self.rules.boost) for tier in tiers]
 
     def recommendations(self, users: Array, n: int | None = None, reasons: bool = False) -> Lists:
-        pieces = by_part(self, Recommender._in_blocks, users, n or self.options.top_n, reasons)
+        n = n or self.options.top_n
+        require_places(len(users) * n)  # the parts each see only their own
+        pieces = by_part(self, Recommender._in_blocks, users, n, reasons)
         return replace(concatenated(pieces), rows=users)
 
     def _in_blocks(self, users: Array, n: int, reasons: bool) -> Lists:
-        parts = blocks(len(users), _USERS_AT_ONCE)
-        return concatenated(
-            [self._recommendations(users[part], n, reasons) for part in parts] or [Lists.empty(users, n)]
-        )
+        out = Lists.empty(users, n)
+        for part in blocks(len(users), min(_USERS_AT_ONCE, _PLACES_AT_ONCE // n)):
+            self._recommend(out.take(part), reasons)
+        return out
 
-    def _recommendations(self, users: Array, n: int, reasons: bool) -> Lists:
-        out, tiers, is_new = Lists.empty(users, n), self.tiers(users), ~self.data.item_has_events
-        for places, allowed in self.rules.by_segment(users):
-            limits, own, reserved = self.limits(users[places], allowed), [tier.take(places) for tier in tiers], None
-            if slots := min(self.options.new_item_slots, n):
-                reserved = top_n(own[0], slots, replace(limits, allowed=limits.allowed & is_new & own[0].known(1)))
-                unknown = ~own[0].known(0)
-                reserved.columns[unknown], reserved.scores[unknown] = -1, -np.inf
-            out.put(places, *first_of(own, n, limits, reserved))
+    def _recommend(self, out: Lists, reasons: bool) -> None:
+        """Fills in the lists of the users `out.rows`."""
+        users, n = out.rows, out.columns.shape[1]
+        tiers, limits, reserved = self.tiers(users), self.limits(users), None
+        if slots := min(self.options.new_item_slots, n):
+            new_items = limits.allowed & ~self.data.item_has_events & tiers[0].known(1)
+            reserved = top_n(tiers[0], slots, replace(limits, allowed=new_items))
+            unknown = ~tiers[0].known(0)
+            reserved.columns[unknown], reserved.scores[unknown] = -1, -np.inf
+        out.put(slice(None), *first_of(tiers, n, limits, reserved))
         if reasons:
-            found = strongest_reasons(self.warm, liked_history(self.warm, self.data.liked, users), out.columns)
-            out.because[:] = np.where((out.sources == HISTORY) & self.data.items.listed[found], found, -1)
+            history = liked_history(self.warm, self.data.liked, users)
+            available = entries_where(history, self.data.items.eligible[history.indices])
+            out.because[:] = np.where(out.sources == HISTORY, strongest_reasons(self.warm, available, out.columns), -1)
         if isinstance(self.warm, FittedPopular) and not self.partner and not self.options.repeat_items:
             out.sources[out.sources == HISTORY] = POPULAR
         out.sources[(out.sources == HISTORY) & (self.data.item_counts == 0)[out.columns]] = ITEM_FEATURES
-        return out
 
     def popular(self) -> Lists:
         """One list, for visitors that the run did not know."""
-        allowed = True if self.rules.allowed is None else self.rules.allowed[-1]
-        limits = self._limits(allowed, csr((1, len(self.popularity))))
-        scores = Scores.same_for_all(1, self.popularity).boosted(self.rules.boost)
-        out = Lists.empty(np.zeros(1, int), self.options.popular or self.options.top_n)
-        out.put(out.rows, *first_of([scores], out.columns.shape[1], limits))
+        return self._popular(segments=np.array([-1]))
+
+    def segment_popular(self) -> Lists:
+        """The popular list of each of `rules.segment_names`."""
+        return self._popular(self.rules.segment_rows)
+
+    def _popular(self, segments: Array) -> Lists:
+        count, n = len(segments), self.scope.popular_length
+        out = Lists.empty(np.arange(count), max(n, 1))
+        if n:
+            limits = self._limits(csr((count, len(self.popularity))), self.rules.for_segments(segments))
+            scores = Scores.same_for_all(count, self.popularity).boosted(self.rules.boost)
+            out.put(out.rows, *first_of([scores], n, limits))
         return out
 
     def similar_items(self, items: Array, n: int | None = None) -> Lists:
-        out = Lists.empty(items, n or self.options.similar_items or self.options.top_n)
+        n = n or self.options.similar_items or self.options.top_n
+        out = Lists.empty(items, n)
         share = self.popularity / max(self.popularity.max(), 1e-30) * 1e-3  # scores below any real likeness
-        tiers = [
-            *likeness(self.warm, items, out.columns.shape[1], self.data.items.eligible),
-            Scores.same_for_all(len(items), share),
-        ]
         itself = sp.eye_array(len(share), format="csr", dtype=np.float32)[items]
-        out.put(np.arange(len(items)), *first_of(tiers, out.columns.shape[1], Limits(self.data.items.eligible, itself)))
+        limits = Limits(self.data.items.eligible, itself, permitted=self.rules.for_similar_items(items))
+        tiers = [*likeness(self.warm, items, n, limits), Scores.same_for_all(len(items), share)]
+        out.put(slice(None), *first_of(tiers, n, limits))
         return out
 
     def audiences(self, items: Array, n: int | None = None) -> Lists:
         n = n or self.options.audience or self.options.top_n
         if not len(items):
             return Lists.empty(items, n)
+        require_places(len(items) * n)
         found = by_part(self, Recommender._audiences, np.arange(len(self.data.users)), items, n)
         return best_of(found, [span.start for span in self.data.parts.ranges])
 
     def _audiences(self, everyone: Array, items: Array, n: int) -> Lists:
-        out, listed = Lists.empty(items, n), np.zeros(len(everyone), bool)
-        listed[self.users] = True
+        out = Lists.empty(items, n)
+        reachable = np.zeros(len(everyone), bool)
+        reachable[self.audience_users] = True
         excluded = csr(self._excluded(everyone)[:, items].T)
+        limits = Limits(reachable, excluded, permitted=self.rules.for_audiences(items))
         has_users = self.data.item_counts[items] > 0
-        for group, allowed in self.rules.by_audience(items):
-            for cohort, model in ((group[has_users[group]], self.warm), (group[~has_users[group]], self.cold_items)):
-                for part in blocks(len(cohort), max(MAX_CELLS // len(self.data.items), 16)):
-                    places = cohort[part]
-                    tiers = [
-                        model.audience_scores(items[places]),
-                        Scores.same_for_all(len(places), self.data.user_counts),
-                    ]
-                    out.put(places, *first_of(tiers, out.columns.shape[1], Limits(listed & allowed, excluded[places])))
+        for cohort, model in ((np.flatnonzero(has_users), self.warm), (np.flatnonzero(~has_users), self.cold_items)):
+            for part in blocks(len(cohort), max(MAX_CELLS // len(self.data.items), 16)):
+                places = cohort[part]
+                tiers = [model.audience_scores(items[places]), Scores.same_for_all(len(places), self.data.user_counts)]
+                out.put(places, *first_of(tiers, n, limits.take(places)))
         return out
-
-    @property
-    def audience_items(self) -> Array:
-        wanted = self.options.audiences == "all" or (self.options.audiences == "new") & ~self.data.item_has_events
-        return np.flatnonzero(self.data.items.eligible & wanted)
-
-    @property
-    def similar_item_rows(self) -> Array:
-        items = self.data.items
-        return np.flatnonzero(
-            (items.listed if self.options.substitutes else items.eligible) & (self.options.similar_items != 0)
-        )
 
     def _excluded(self, users: Array) -> Sparse:
         seen = rows_of(self.data.seen, users)
@@ -199,11 +217,11 @@ class Recommender:
             seen = rows_of(entries_where(self.data.seen, ~self.data.is_liked & ~np.isnan(self.data.seen.data)), users)
         return seen if self.rules.excluded is None else union(seen, self.rules.excluded[users])
 
-    def limits(self, users: Array, allowed: Array | bool) -> Limits:
-        return self._limits(allowed, self._excluded(users))
+    def limits(self, users: Array) -> Limits:
+        return self._limits(self._excluded(users), self.rules.for_users(users))
 
-    def _limits(self, allowed: Array | bool, excluded: Sparse) -> Limits:
-        limits = Limits(self.data.items.eligible & allowed, excluded)
+    def _limits(self, excluded: Sparse, permitted: Permitted | None) -> Limits:
+        limits = Limits(self.data.items.eligible, excluded, permitted=permitted)
         return limits if self.rules.groups is None else replace(limits, groups=self.rules.groups, cap=self.rules.cap)
 
     def _with_repeats(self, scores: Scores, users: Array) -> Scores:

@@ -10,6 +10,7 @@ from ..core.data.event_log import Horizon
 from ..core.data.times import microseconds
 from ..core.errors import InputError
 from ..core.evaluation.comparison import usable_settings
+from ..core.scope import require_list_memory
 from ..core.workspace import Workspace
 from ..sql.ledger import Forgotten
 from ..sql.reading import missing_columns, unreadable_values
@@ -60,6 +61,8 @@ def _check(config: Config, intake: Intake) -> dict[str, Any]:
             config.ledger().schema.require_id_types(
                 state, {side: id_type.sql for side, id_type in read.id_types.items()}
             )
+        with noting():
+            require_list_memory(read.data, read.rules, config.list_options)
         workspace = Workspace()
         for name, grid in grids.items():
             with noting():
@@ -68,5 +71,5 @@ def _check(config: Config, intake: Intake) -> dict[str, Any]:
             with noting():
                 _ = similarity.analysis
         models = [candidate.model for grid in grids.values() for candidate in grid]
-        found |= profile.profile(read.data, config.list_options, models)
+        found |= profile.profile(read.data, read.rules, config.list_options, models)
     return found | {"problems": [config.scrub(problem) for problem in dict.fromkeys(problems)]}

@@ -19,9 +19,10 @@ from .columns import Column, from_values, positions
 from .events import Events
 from .features import Features, require_known
 from .ids import clean_ids, same_type
-from .times import DAY, UNKNOWN
+from .times import DAY, NEVER, UNKNOWN
 
 CAP_SHARE, TIMELINE_SHARES = 0.99, (0.95, 0.999)
+_OUTSIDE_USERS = "user not in [users] (kept)"  # a key of `dropped`
 storable(Feedback)
 
 
@@ -272,6 +273,14 @@ class Dataset:
     @cached_property
     def item_has_events(self) -> Array:
         return column_counts(self.seen) > 0
+
+    @property
+    def reachable(self) -> Array:
+        """The users whom an audience may name: the available ones, and if [users] has a source, only its rows."""
+        # `since` alone cannot tell an empty [users] from none.
+        if self.dropped.get(_OUTSIDE_USERS):
+            return self.users.eligible & (self.users.since != NEVER)
+        return self.users.eligible
 
     @property
     def has_side_information(self) -> bool:

@@ -74,17 +74,19 @@ class Exam:
         cases, train, units, samples = self.split.cases[cohort], self.split.train, self._units[cohort], {}
         if cohort == COLD_ITEM:
             lists = recommender.audiences(cases.rows, max(self.ks)).columns
-            counts, population, side = train.user_counts, np.count_nonzero(train.item_counts), train.users
+            counts, population = train.user_counts, np.count_nonzero(train.item_counts)
+            candidates = train.reachable
         else:
             lists = recommender.recommendations(cases.rows, max(self.ks)).columns
-            counts, population, side = train.item_counts, np.count_nonzero(train.user_counts), train.items
+            counts, population = train.item_counts, np.count_nonzero(train.user_counts)
+            candidates = train.items.eligible
         hit, relevant = metrics.hits(lists, cases.truth), row_counts(cases.truth)
         for k in self.ks:
             for metric in RANKING_METRICS:
                 values = metrics.ranking_metric(metric, hit[:, :k], relevant, self.split.one_truth)
                 samples[metric, k] = Sample(values, units)
             samples["novelty", k] = Sample(metrics.novelty(lists[:, :k], counts, int(population)), units)
-        return Outcome(samples, lists, int(side.eligible.sum()))
+        return Outcome(samples, lists, int(candidates.sum()))
 
     def _predicted(self, recommender: Recommender, cohort: str) -> Outcome:
         fitted, cases, units = recommender.warm, self.split.cases[cohort], self._units[cohort]

@@ -89,7 +89,8 @@ def cut_at(data: Dataset, cut: int, stop: int, repeats: bool) -> Split:
     if not repeats:
         wanted &= ~contains(train.seen, entry_rows(later), later.indices)
     truth, known = entries_where(later, wanted), row_counts(train.seen) > 0
-    audiences = csr(entries_where(later, known[entry_rows(later)] & ~train.item_has_events[later.indices]).T)
+    reachable = known & train.reachable
+    audiences = csr(entries_where(later, reachable[entry_rows(later)] & ~train.item_has_events[later.indices]).T)
     cases = {
         WARM: _cases(truth, known),
         COLD_USER: _cases(truth, ~known),
@@ -134,7 +135,7 @@ def _cold(data: Dataset, cohort: str, random: np.random.Generator) -> Iterator[S
         removed = fold_of == fold
         train = data.keeping(~removed[data.events.item if of_items else data.events.user])
         if of_items:
-            truth = csr(entries_where(liked, (train.user_counts > 0)[entry_rows(liked)]).T)
+            truth = csr(entries_where(liked, ((train.user_counts > 0) & train.reachable)[entry_rows(liked)]).T)
         else:
             truth = entries_where(liked, data.items.eligible[liked.indices])
         yield Split(train, {cohort: _cases(truth, removed)}, one_truth=of_items)
