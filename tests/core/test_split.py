@@ -19,7 +19,7 @@ from recmill.core.evaluation.selection import Chooser
 from recmill.core.explanation import explain
 from recmill.core.models.registry import expand
 from recmill.core.profile import profile
-from recmill.core.rules import build_rules
+from recmill.core.rules import Rules, build_rules
 from recmill.core.settings import CatalogueColumns, Clock, Evaluation, EventColumns, ListOptions
 from recmill.core.training import train, without_events
 from recmill.core.workers import Workers
@@ -151,7 +151,7 @@ def test_the_figures_are_exact_and_no_part_holds_much(store, feedback):
     assert split.liked_from == whole.liked_from == 4 if whole.is_ratings else split.value_cap == whole.value_cap < 5000
     sent = split.stored.workers.events_sent
     assert sum(sent) == whole.event_count and max(sent) < 0.4 * whole.event_count and not len(split.events.user)
-    assert profile(split, ListOptions(), []) == profile(whole, ListOptions(), [])
+    assert profile(split, Rules(), ListOptions(), []) == profile(whole, Rules(), ListOptions(), [])
     some = np.arange(1, 200, 7)
     np.testing.assert_equal(vars(split.of_users(some).events), vars(whole.of_users(some).events))
 
