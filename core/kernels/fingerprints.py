@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .simd import inlined, kernel
+from .compiling import inlined, kernel
 
 Array = np.ndarray
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .simd import reordering_kernel
+from .compiling import reordering_kernel
 
 Array = np.ndarray
 

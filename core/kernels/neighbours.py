@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .simd import kernel
+from .compiling import kernel
 from .top_n import offer
 
 Array = np.ndarray

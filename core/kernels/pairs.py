@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .simd import kernel
+from .compiling import kernel
 
 Array = np.ndarray
 

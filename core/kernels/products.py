@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .simd import dot, inlined, kernel, load, store, zeros
+from .compiling import inlined, kernel
+from .simd import dot, load, store, zeros
 
 Array = np.ndarray
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .simd import dot, inlined, kernel, load, prefetch, store, zeros
+from .compiling import inlined, kernel
+from .simd import dot, load, prefetch, store, zeros
 
 Array = np.ndarray
 _AHEAD = np.uint64(24)

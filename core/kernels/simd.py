@@ -9,20 +9,12 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-import llvmlite.binding
 import numba
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
 CHUNK = 16
-WIDE_REGISTERS = bool(llvmlite.binding.get_host_cpu_features().get("avx512f"))
-
-kernel: Callable[[Any], Any] = numba.njit(nogil=True, cache=True, error_model="numpy")
-reordering_kernel: Callable[[Any], Any] = numba.njit(
-    nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract"}
-)
-inlined: Callable[[Any], Any] = numba.njit(inline="always", error_model="numpy")
 _FUSED = ("contract",)
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 

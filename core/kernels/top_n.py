@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from .simd import WIDE_REGISTERS, at_least, inlined, kernel, load, lowest_bit, store, zeros
+from .compiling import TARGET, inlined, kernel
+from .simd import at_least, load, lowest_bit, store, zeros
 
 Array = np.ndarray
 
 # Six rows by one panel of running sums fill the vector registers.
 GROUP = 6
-PANEL = 64 if WIDE_REGISTERS else 16
+PANEL = 64 if "+avx512f" in TARGET.features.split(",") else 16
 _ROWS = 16 * GROUP
 
 
