@@ -34,6 +34,14 @@ def conjugate_gradients(
     return solution
 
 
+def _inverse(gram: Array) -> Array:
+    """Of a positive definite matrix, by Cholesky. SciPy's `inv` takes that path only from 1.17 on."""
+    if not len(gram):  # LAPACK refuses an empty matrix
+        return gram
+    upper, _ = scipy.linalg.lapack.dpotri(scipy.linalg.cholesky(gram))
+    return upper + np.triu(upper, 1).T
+
+
 class Ridge:
     """(X'X + penalty I)^-1 X' = X' (X X' + penalty I)^-1, applied in whichever space is smaller."""
 
@@ -45,7 +53,7 @@ class Ridge:
         self._inverse = None
         if (size := self._wide.shape[0]) <= _DENSE_UP_TO:
             gram = dense(self._wide.astype(np.float64) @ self._tall) + penalty * np.eye(size)
-            self._inverse = scipy.linalg.inv(gram, assume_a="pos")
+            self._inverse = _inverse(gram)
 
     def coefficients(self, targets: Matrix) -> Array:
         """features x k: the map from a row of X to its targets."""
