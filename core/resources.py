@@ -1,13 +1,13 @@
 """One thread budget and one memory budget for the whole library."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,27 +16,40 @@ import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controll
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from . import cgroups
 from .errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
+Number = TypeVar("Number", int, float)
 
 _WORKER = "recmill-kernel"
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_cores = cache(cpu_count)  # honours CPU affinity and the container's quota
 _blas = cache(ThreadpoolController)
 
 
+@cache
+def _cores() -> int:
+    return min([cpu_count(), *cgroups.core_limits()])  # joblib's count honours CPU affinity
+
+
 def thread_count() -> int:
-    return max(1, int(os.environ.get("RECMILL_THREADS") or _cores()))
+    return _positive_variable("RECMILL_THREADS", int, "a whole number of threads") or _cores()
 
 
 def memory_budget() -> int:
-    """Bytes that one step may allocate: half of what the machine or container has."""
-    if gigabytes := os.environ.get("RECMILL_MEMORY_GB"):
-        return int(float(gigabytes) * 2**30)
-    limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
-    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())]) // 2
+    """Bytes that one step may allocate: half of what the machine, container, service or job has."""
+    if gigabytes := _positive_variable("RECMILL_MEMORY_GB", float, "a number of gigabytes"):
+        return int(gigabytes * 2**30)
+    return min([psutil.virtual_memory().total, *cgroups.memory_limits()]) // 2
+
+
+def _positive_variable(name: str, parse: Callable[[str], Number], meaning: str) -> Number | None:
+    if not (text := os.environ.get(name)):
+        return None
+    with suppress(ValueError):
+        if 0 < (number := parse(text)) < sys.maxsize:
+            return number
+    raise InputError(f"{name} is {text!r}. Set it to {meaning} above 0, such as 4, or unset it.")
 
 
 def over_budget(needed: float, what: str, remedy: str) -> str | None:
