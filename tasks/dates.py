@@ -1,7 +1,7 @@
 """Times as they are typed on the command line or into Prefect."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from time import sleep
 from zoneinfo import ZoneInfo
 
@@ -23,6 +23,9 @@ def _local(text: str, config: Config) -> datetime:
         time = datetime.fromisoformat(text.strip())
     except ValueError:
         raise InputError(f"'{text}' is not a time. Write 2024-03-31 or 2024-03-31T02:00.") from None
+    # A time zone's offset must not carry it past either end of the calendar.
+    if not MINYEAR < time.year < MAXYEAR:
+        raise InputError(f"'{text}' is too far from today. Write 2024-03-31 or 2024-03-31T02:00.")
     return time if time.tzinfo else time.replace(tzinfo=ZoneInfo(config.sources.event_clock.time_zone or "UTC"))
 
 
