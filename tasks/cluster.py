@@ -22,7 +22,8 @@ from ..core.workers import Workers
 
 _MOST_LOSSES = 5  # in one step
 _POLL_SECONDS, _RESTART_SECONDS, _CONNECT_SECONDS, _START_SECONDS, _FETCH_SECONDS = 2, 10, 30, 120, 1800
-_COMMS = (OSError, CancelledError, ClosedClientError, RuntimeError)  # OSError includes timeouts
+# OSError includes timeouts. KeyError is the scheduler's answer when data is sent to a worker that has gone.
+_COMMS = (OSError, CancelledError, ClosedClientError, RuntimeError, KeyError)
 
 
 class _LostError(Exception):

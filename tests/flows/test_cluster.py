@@ -1,11 +1,19 @@
 """On a real Dask scheduler, with each worker in a process of its own."""
 
+import logging
+import operator
 import os
+import re
 import signal
+from pathlib import Path
 
 import pytest
+from distributed.cli import dask_worker
+from distributed.system import MEMORY_LIMIT
+from distributed.worker_memory import parse_memory_limit
 
 from recmill.core.linalg import sweeps
+from recmill.tasks.cluster import Cluster
 from tests.support import drills, servers
 from tests.support.project import FIXED, SHOP, Project
 
@@ -85,6 +93,25 @@ def test_workers_killed_mid_fit_and_mid_write_lose_nothing(shop, client, monkeyp
     assert len(calls) > 3 and (tmp_path / "died").exists() and before != set(client.nthreads())
     assert scores(shop) == pytest.approx(expected, abs=1e-3) and len(shop.lists()) == 400
     drills.assert_no_debris(shop)
+
+
+@pytest.mark.parametrize("sends_new_data", [True, False])
+def test_a_worker_that_dies_between_steps_is_replaced(client, sends_new_data):
+    cluster = Cluster(client, slice(None))
+    kept = cluster.place(lambda: 20, keep=True)
+    assert list(cluster.results([cluster.run(operator.neg, kept)])) == [-20]
+    os.kill(client.run(os.getpid)[kept.address], signal.SIGKILL)
+    servers.wait_for(lambda: kept.address not in client.nthreads(), "the scheduler to miss the worker")
+    other = cluster.place(lambda: 1) if sends_new_data else 1
+    assert list(cluster.results([cluster.run(operator.add, kept, other)])) == [21]
+
+
+def test_the_documented_worker_gets_all_the_memory_of_a_large_machine():
+    page = (Path(__file__).parents[2] / "docs" / "cluster.md").read_text()
+    arguments = re.search(r"^dask worker (.*)", page, re.MULTILINE)[1].split()
+    given = dask_worker.main.make_context("worker", arguments).params
+    limit = parse_memory_limit(given["memory_limit"], given["nthreads"], total_cores=16, logger=logging.getLogger())
+    assert limit == MEMORY_LIMIT
 
 
 def test_a_cluster_that_is_not_there(project, monkeypatch):
