@@ -31,7 +31,14 @@ class Source(Settings):
 
 
 class Interactions(EventColumns, Source):
-    pass
+    basket: str | None = None
+    """The column of order or session ids. `check` requires it to exist, but nothing learns from it yet."""
+    amount: str | None = None
+    """The column of money spent. `check` requires it to exist, but nothing learns from it or reports it yet."""
+
+    def named_columns(self) -> list[str]:
+        """`columns`, and those that a run does not read."""
+        return list(dict.fromkeys(name for name in (*self.columns(), self.basket, self.amount) if name))
 
 
 class Tags(Source):
@@ -166,7 +173,7 @@ class Sources:
 
     def wanted(self) -> Iterator[tuple[str, Source, list[str]]]:
         """Each source's name in the config, and the columns that it must have."""
-        yield "[interactions]", self.interactions, self.interactions.columns()
+        yield "[interactions]", self.interactions, self.interactions.named_columns()
         for section, side in (("users", self.users), ("items", self.items)):
             if side.is_given:
                 yield f"[{section}]", side, side.columns()
