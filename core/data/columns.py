@@ -13,7 +13,7 @@ from ..errors import InputError
 Column: TypeAlias = Any  # a pyarrow Array or ChunkedArray
 
 _NOTHING = pa.array(["", "na", "n/a", "nan", "nat", "null", "none", "-", "\\n", "#n/a"], pa.large_string())
-_NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _TRUE, _FALSE = {"1", "1.0", "true", "t", "y", "yes"}, {"0", "0.0", "false", "f", "n", "no"}
 
 
@@ -52,13 +52,9 @@ def filled(column: Column, what: str) -> Column:
     return pc.if_else(pc.is_in(pc.utf8_lower(text), _NOTHING), None, text)
 
 
-def first_unmatched(text: Column, pattern: str) -> str | None:
-    odd = text.filter(pc.invert(pc.match_substring_regex(text, pattern, ignore_case=True)))
-    return odd[0].as_py() if len(odd) else None
-
-
-def looks_numeric(text: Column) -> bool:
-    return first_unmatched(text, _NUMBER) is None
+def matches(text: Column, pattern: str) -> np.ndarray:
+    """In any case. A missing value does not match."""
+    return pc.match_substring_regex(text, pattern, ignore_case=True).fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def numbers(column: Column, what: str) -> np.ndarray:
@@ -68,9 +64,9 @@ def numbers(column: Column, what: str) -> np.ndarray:
         column = column.cast(pa.timestamp("s"), safe=False).cast(pa.int64())
     elif not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or column.type == pa.bool_()):
         column = filled(column, what)
-        if (odd := first_unmatched(column, _NUMBER)) is not None:
+        if len(odd := column.filter(present(column) & ~matches(column, NUMBER))):
             raise InputError(
-                f"{what} holds {odd!r}, which is not a plain number. Write numbers like 1234.5, with no "
+                f"{what} holds {odd[0].as_py()!r}, which is not a plain number. Write numbers like 1234.5, with no "
                 "thousands separator, decimal comma or unit, or convert the column in a query."
             )
     values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

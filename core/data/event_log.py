@@ -1,6 +1,6 @@
 """Reading events a batch at a time into compact arrays."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,13 +14,15 @@ from ..kernels.pairs import count_keys
 from ..linalg.matrices import Array
 from ..resources import ahead
 from ..settings import Clock, EventColumns
-from .columns import Column, fold, folded, numbers, plain, positions, present
+from .columns import Column, fold, folded, numbers, positions, present
 from .events import Events
-from .ids import clean_ids, same_type
+from .ids import clean_ids, other_spellings, same_type
 from .tallies import Tally
-from .times import DAY, NEVER, UNKNOWN, instants, microseconds
+from .times import DAY, NEVER, UNKNOWN, microseconds, read_times
 
 MAX_EVENTS = 2**31 - 1
+_CLOCK_DRIFT = DAY // 288  # five minutes
+_LARGEST_OFFSET = DAY * 14 // 24  # of any time zone
 
 
 class EventIds:
@@ -33,7 +35,9 @@ class EventIds:
     def encode(self, columns: list[Column]) -> Array:
         """The number of each id, end to end."""
         before = len(self.known)
-        encoded = pa.chunked_array(same_type([self.known, *columns][not before :], self.what)).dictionary_encode()
+        # Known ids go first, so that they keep their codes. An empty array is left out: its type would win.
+        chunks = [self.known, *columns] if before else columns
+        encoded = pa.chunked_array(same_type(chunks, self.what)).dictionary_encode()
         codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])[before:]
         self.known, earlier = encoded.chunks[-1].dictionary, self.counts
         self.counts = count_keys(codes, len(self.known))
@@ -54,7 +58,17 @@ class Horizon:
 
     as_of: int = NEVER
     strict: bool = False  # a backfill: a row with no time may be from the future
-    forgotten: Callable[[Column], list[int]] = lambda _: []  # the places, among user ids, of those to leave out
+    forgotten: Callable[[Column], list[int]] | None = None  # the places, among user ids, of those to leave out
+
+    def is_forgotten(self, ids: Column) -> Array:
+        """Which of these distinct user ids were forgotten, however they were spelled at the time."""
+        gone = np.zeros(len(ids), bool)
+        if not self.forgotten:
+            return gone
+        gone[self.forgotten(ids)] = True
+        for spelling in other_spellings(ids):
+            gone[np.flatnonzero(present(spelling))[self.forgotten(spelling.drop_null())]] = True
+        return gone
 
 
 _Rows = tuple[Column, Column, Array | None, Array | None]  # user ids, item ids, times and values
@@ -70,8 +84,10 @@ def read_events(
 ) -> EventLog:
     """Hands the events to `keep` a chunk at a time, with the numbers that the log gives their ids."""
     users, items = EventIds(f"Column '{names.user}'"), EventIds(f"Column '{names.item}'")
-    ratings, usable = Tally.of(np.empty(0, np.float32)), _usable(batches, names, clock, horizon, dropped)
-    with closing(usable):  # on an error, no read may still be under way when the connection closes
+    ratings = Tally.of(np.empty(0, np.float32))
+    # On an error, no read may still be under way when the connection closes.
+    with closing(_read_ahead(batches)) as arriving:
+        usable = _usable(_with_times(arriving, names.time, clock), names, horizon, dropped)
         # Each encoding hashes the known ids again, so it waits for several times as many new rows.
         for group in ahead(_groups(usable, lambda: 4 * max(len(users.known), len(items.known)))):
             user, item, *others = map(list, zip(*group, strict=True))
@@ -81,6 +97,10 @@ def read_events(
                 ratings = Tally.joined([ratings, Tally.of(value[~np.isnan(value)])])
             keep(Events(users.encode(user), items.encode(item), time, value))
     return EventLog(users, items, _scale(ratings, names) if names.value and names.feedback == "ratings" else None)
+
+
+def _read_ahead(batches: Iterable[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:
+    yield from ahead(batches)
 
 
 def _groups(pieces: Iterable[_Rows], enough: Callable[[], int]) -> Iterator[list[_Rows]]:
@@ -95,22 +115,18 @@ def _groups(pieces: Iterable[_Rows], enough: Callable[[], int]) -> Iterator[list
 
 
 def _usable(
-    batches: Iterable[pa.RecordBatch], names: EventColumns, clock: Clock, horizon: Horizon, dropped: Counter[str]
-) -> Generator[_Rows, None, None]:
-    rows, kept, around_now, now = 0, 0, np.zeros(2, int), microseconds(datetime.now(UTC))
-    for batch in ahead(batches):
+    batches: Iterable[tuple[pa.RecordBatch, Array | None]], names: EventColumns, horizon: Horizon, dropped: Counter[str]
+) -> Iterator[_Rows]:
+    rows = kept = 0
+    for batch, time in batches:
         if (rows := rows + len(batch)) > MAX_EVENTS:
             raise InputError(f"There are more than {MAX_EVENTS:,} events. Limit or aggregate them in a query.")
         user, item = (clean_ids(batch[name], f"Column '{name}'") for name in (names.user, names.item))
         reasons = {"no user": ~present(user), "no item": ~present(item)}
-        time = value = None
-        if names.time:
-            time = instants(batch[names.time], clock, f"Column '{names.time}'")
+        value = None
+        if time is not None:
             reasons["after as-of"] = time >= horizon.as_of
             reasons["no time"] = (time == UNKNOWN) & horizon.strict
-            if not clock.time_zone and not _is_absolute(batch[names.time]):
-                late = time[time > now - DAY]
-                around_now += [(late < now).sum(), ((late > now + DAY // 288) & (late < now + DAY * 14 // 24)).sum()]
         if names.value:
             value = numbers(batch[names.value], f"Column '{names.value}'")
             value[np.abs(value) > 1e30] = np.nan
@@ -134,11 +150,6 @@ def _usable(
         if len(user):
             kept += len(user)
             yield user, item, time, value
-    if around_now[1] >= max(10, 0.02 * around_now[0]):
-        raise InputError(
-            f"{around_now[1]:,} times in '{names.time}' lie in the next few hours when read as UTC, so they are "
-            "probably local. Set `time_zone` (such as 'Asia/Tokyo', or 'UTC' if they are right)."
-        )
     if not kept:
         counts = ", ".join(f"{reason}: {count:,}" for reason, count in dropped.items() if count)
         raise InputError(
@@ -148,10 +159,31 @@ def _usable(
         )
 
 
-def _is_absolute(column: Column) -> bool:
-    kind, last = column.type, str(plain(column).drop_null()[-1:].to_pylist())
-    has_offset = any(mark in last[12:] for mark in "Z+-")
-    return bool(getattr(kind, "tz", None)) or pa.types.is_integer(kind) or pa.types.is_floating(kind) or has_offset
+def _with_times(
+    batches: Iterable[pa.RecordBatch], name: str | None, clock: Clock
+) -> Iterator[tuple[pa.RecordBatch, Array | None]]:
+    if name is None:
+        yield from ((batch, None) for batch in batches)
+        return
+    waiting: deque[pa.RecordBatch] = deque()  # `read_times` may look ahead
+
+    def column() -> Iterator[Column]:
+        for batch in batches:
+            waiting.append(batch)
+            yield batch[name]
+
+    now = microseconds(datetime.now(UTC))
+    last_day = just_ahead = 0
+    for times in read_times(column(), clock, f"Column '{name}'"):
+        late = times.utc[times.is_local & (times.utc > now - DAY)]
+        last_day += int((late < now).sum())
+        just_ahead += int(((late > now + _CLOCK_DRIFT) & (late < now + _LARGEST_OFFSET)).sum())
+        yield waiting.popleft(), times.utc
+    if not clock.time_zone and just_ahead >= max(10, 0.02 * last_day):
+        raise InputError(
+            f"{just_ahead:,} times in '{name}' lie in the next few hours when read as UTC, so they are "
+            "probably local. Set `time_zone` (such as 'Asia/Tokyo', or 'UTC' if they are right)."
+        )
 
 
 def _scale(ratings: Tally, names: EventColumns) -> tuple[float, float]:

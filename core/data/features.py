@@ -1,5 +1,6 @@
 """Side features as one sparse matrix. Categories and tags are 0/1; the other kinds have rows of unit length."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -30,6 +31,7 @@ from ..resources import serial_blas
 from ..settings import Clock, Feature
 from ..storage import storable
 from .columns import Column, as_text, distinct, filled, folded, is_text, numbers, plain, positions, present
+from .ids import without_zero_fraction
 from .times import UNKNOWN, instants
 
 _BINS = 10
@@ -127,22 +129,49 @@ def encode(cells: Sequence[Cells], rows: int, clock: Clock, like: Features | Non
     """Encode the features that tell rows apart, or exactly those of `like`."""
     known = {encoder.name: encoder for encoder in like.encoders} if like else {}
     blocks, gaps, encoders = [csr((rows, 0))], [csr((rows, 0))], []
-    for source in cells:
-        if like and source.name not in known:
-            continue
+    # The order in a config means nothing: columns follow the names, or stand where `like` has them.
+    for source in _in_order_of(like, cells, rows, clock) if like else sorted(cells, key=lambda source: source.name):
         block, encoder = _ENCODE[source.feature.kind](source, rows, clock, known.get(source.name))
         if not like and _is_constant(block, len(np.unique(source.rows)) if not source.long else rows):
             continue
         gaps.append(csr(((row_counts(block) == 0) & (not source.long))[:, None]))
         if not like and (source.feature.components or np.inf) < block.shape[1]:
             encoder = replace(encoder, projection=_components(block, source.feature.components or 0))
-        if encoder.projection is not None:
-            block = csr(unit_rows(block @ encoder.projection))
-        blocks.append(block * np.float32(source.feature.weight))
+        blocks.append(_projected(block, encoder) * np.float32(source.feature.weight))
         encoders.append(encoder)
     owner = np.repeat(np.arange(len(encoders), dtype=np.int32), [block.shape[1] for block in blocks[1:]])
     names = tuple(encoder.name for encoder in encoders)
     return Features(sparse_hstack(blocks), names, owner, sparse_hstack(gaps), tuple(encoders))
+
+
+def _in_order_of(like: Features, cells: Sequence[Cells], rows: int, clock: Clock) -> list[Cells]:
+    by_name = {source.name: source for source in cells}
+    # Tag tables with one name are numbered in the config's order ("tags", "tags 2"), so only their rows identify them.
+    for stem in list(by_name):
+        numbered = re.compile(rf"{re.escape(stem)}( \d+)?")
+        namesakes = [source for source in cells if source.long and numbered.fullmatch(source.name)]
+        encoders = [encoder for encoder in like.encoders if numbered.fullmatch(encoder.name)]
+        encoders = [encoder for encoder in encoders if encoder.name not in by_name or by_name[encoder.name].long]
+        if len(namesakes) > 1 and encoders:
+            from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
+
+            likeness = [[_likeness(source, encoder, like, rows, clock) for source in namesakes] for encoder in encoders]
+            for encoder, source in zip(*linear_sum_assignment(likeness, maximize=True), strict=True):
+                by_name[encoders[encoder].name] = replace(namesakes[source], name=encoders[encoder].name)
+    return [by_name[encoder.name] for encoder in like.encoders if encoder.name in by_name]
+
+
+def _likeness(source: Cells, encoder: Encoder, like: Features, rows: int, clock: Clock) -> float:
+    """The cosine between a tag table as it is now, and the columns that the encoder made before."""
+    before = like.matrix[:, like.owner == like.names.index(encoder.name)]
+    now = _projected(_tokens(source, rows, clock, encoder)[0], encoder)[: before.shape[0]]
+    lengths = np.linalg.norm(now.data) * np.linalg.norm(before.data)
+    cosine = now.multiply(before).sum() / lengths if lengths else 0.0
+    return float(cosine) + 1e-6 * (source.name == encoder.name)  # a tie leaves the names as they are
+
+
+def _projected(block: Sparse, encoder: Encoder) -> Sparse:
+    return block if encoder.projection is None else csr(unit_rows(block @ encoder.projection))
 
 
 def _is_constant(block: Sparse, rows: int) -> bool:
@@ -185,6 +214,8 @@ def _tokens(cells: Cells, rows: int, _: Clock, encoder: Encoder | None) -> tuple
     vocabulary = encoder.vocabulary if encoder else distinct(tokens)
     assert vocabulary is not None
     columns = positions(tokens, vocabulary)
+    if encoder and (columns < 0).any():  # a category 3 may have been learned as 3.0
+        columns = np.where(columns < 0, positions(tokens, without_zero_fraction(vocabulary)), columns)
     found = columns >= 0
     counts = csr((np.ones(found.sum()), (cells.rows[owners[found]], columns[found])), (rows, len(vocabulary)))
     encoder = encoder or Encoder(cells.name, vocabulary, idf(counts) if kind == "text" else None, len(vocabulary))

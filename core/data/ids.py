@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 from ..errors import InputError
 from .columns import Column, as_text, plain, positions
 
+ZERO_FRACTION = r"^(0|-?[1-9]\d*)\.0$"  # a whole number as pandas or a spreadsheet writes it: 1001.0
+
 
 def clean_ids(column: Column, what: str) -> Column:
     """Ids as given, never trimmed or case-folded. A blank one is missing, and a whole real number is an integer."""
@@ -43,13 +45,34 @@ def same_type(columns: Sequence[Column], what: str) -> list[Column]:
     raise InputError(f"{what} are binary in one table and not in another. Cast them to one type in a query.")
 
 
-def require_overlap(left: Column, right: Column, left_name: str, right_name: str) -> None:
+def without_zero_fraction(text: Column) -> Column:
+    return pc.replace_substring_regex(text, ZERO_FRACTION, r"\1")
+
+
+def other_spellings(ids: Column) -> list[Column]:
+    """How the same ids may have stood in a CSV file. A spelling that is another of the ids is missing."""
+    if ids.type == pa.large_binary():
+        return []
+    text = ids.cast(pa.large_string())
+    bare = without_zero_fraction(pc.utf8_ltrim(text, " "))
+    unspaced = [bare, pc.replace_substring_regex(bare, r"^(-?\d+)$", r"\1.0")]
+    spaced = [pc.replace_substring_regex(spelling, r"^(.)", r" \1") for spelling in unspaced]
+    return [pc.if_else(positions(spelling, text) < 0, spelling, None) for spelling in (*unspaced, *spaced)]
+
+
+def overlap(left: Column, right: Column) -> bool:
     """Two tables that share almost no ids are joined on the wrong columns, or spell ids differently."""
-    if not len(left) or not len(right):
+    smaller = min(len(left), len(right))
+    return not smaller or (positions(left, right) >= 0).sum() >= max(1, 0.05 * smaller)
+
+
+def require_overlap(left: Column, right: Column, left_name: str, right_name: str, role: str) -> None:
+    if overlap(left, right):
         return
     shared = int((positions(left, right) >= 0).sum())
-    if shared < max(1, 0.05 * min(len(left), len(right))):
-        raise InputError(
-            f"Only {shared:,} ids are in both {left_name} (such as {left[:3].to_pylist()}) and {right_name} (such as "
-            f"{right[:3].to_pylist()}). Check that the right columns are named; ids must match in case and spacing."
-        )
+    examples = [str(ids[:3].to_pylist()) for ids in (left, right)]
+    raise InputError(
+        f"Only {shared:,} ids are in both {left_name} (such as {examples[0]}) and {right_name} (such as "
+        f"{examples[1]}). Check that the right columns are named; ids must match in case and spacing.",
+        user_ids=examples if role == "user" else (),
+    )

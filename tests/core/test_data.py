@@ -1,5 +1,6 @@
 """Data as people really store it."""
 
+import re
 import uuid
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -12,9 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recmill.core import Dataset, InputError, Popular
+from recmill.core.data import times as times_module
+from recmill.core.data.assemble import Catalogue, LinkTable, TagTable, assemble
 from recmill.core.data.columns import flags
-from recmill.core.data.times import UNKNOWN, instants, microseconds
-from recmill.core.settings import Clock
+from recmill.core.data.event_log import Horizon
+from recmill.core.data.times import FAR_FUTURE, UNKNOWN, instants, microseconds, read_times
+from recmill.core.settings import CatalogueColumns, Clock, EventColumns, Feature
 
 NOON = datetime(2024, 4, 3, 12, tzinfo=UTC)
 
@@ -248,3 +252,123 @@ def test_nothing_to_learn_from_is_an_error():
     ):
         with pytest.raises(InputError, match=message):
             Dataset.from_frames(log, value="n")
+
+
+MIDNIGHT = microseconds(datetime(2024, 3, 31, tzinfo=UTC))
+
+
+def in_pieces(values, size, clock=None):
+    pieces = [pa.array(values[start : start + size]) for start in range(0, len(values), size)]
+    return [time for times in read_times(pieces, clock or Clock(), "at") for time in times.utc.tolist()]
+
+
+@pytest.mark.parametrize(
+    ("clock", "expected"),
+    [
+        (None, {20240331: MIDNIGHT, 0: UNKNOWN, -1: UNKNOWN, 10101: UNKNOWN, 20240330: MIDNIGHT - 86_400 * 10**6}),
+        (None, {20240331: MIDNIGHT, 99991231: FAR_FUTURE, 29991231: FAR_FUTURE, 20240331000000: MIDNIGHT}),
+        (None, {"20240331": MIDNIGHT, "00000000": UNKNOWN, "99991231": FAR_FUTURE, "2024-03-31": MIDNIGHT}),
+        (None, {"2024-03-31": MIDNIGHT, "0": UNKNOWN, "0001-01-01": UNKNOWN, "9999-12-31 23:59:59": FAR_FUTURE}),
+        (None, {MIDNIGHT // 10**6: MIDNIGHT, 0: UNKNOWN, 253402300799: FAR_FUTURE}),
+        (None, {5: 5 * 10**6, 70: 70 * 10**6, 20240331: 20240331 * 10**6}),
+        (None, {date(2024, 3, 31): MIDNIGHT, date.min: UNKNOWN, date.max: FAR_FUTURE}),
+        (Clock(time_format="%Y%m%d"), {20240331: MIDNIGHT, 0: UNKNOWN, 99991231: FAR_FUTURE}),
+        (Clock(time_format="%d/%m/%Y"), {"31/03/2024": MIDNIGHT, "00/00/0000": UNKNOWN, "31/12/9999": FAR_FUTURE}),
+    ],
+)
+@pytest.mark.parametrize("size", [1, 2, 100])
+def test_a_column_has_one_reading_whatever_its_batches_and_order(clock, expected, size):
+    for values in (list(expected), list(expected)[::-1]):
+        assert in_pieces(values, size, clock) == [expected[value] for value in values]
+
+
+def test_a_placeholder_does_not_hide_day_counts():
+    with pytest.raises(InputError, match="spreadsheet"):
+        in_pieces([0, 45385, 45386], 1)
+
+
+def test_a_long_column_that_changes_its_meaning_is_refused(monkeypatch):
+    monkeypatch.setattr(times_module, "_HELD_ROWS", 2)
+    with pytest.raises(InputError, match="time_format"):
+        in_pieces([20240331, 20240330, 1, 2, 3], 1)
+
+
+def test_placeholders_in_events_and_creation_times():
+    items = pd.DataFrame({"item_id": list("abc"), "since": [20240331, 0, 99991231]})
+    log = events(1, list("aab"), at=[20240331, 99991231, 0])
+    data = Dataset.from_frames(log, time="at", as_of="2025-01-01", items=items, item_created="since")
+    assert data.events.time.tolist() == [MIDNIGHT, UNKNOWN]
+    assert data.items.since.tolist() == [MIDNIGHT, UNKNOWN]
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_times_with_no_zone_are_local_in_any_unit(unit):
+    ahead = pd.Timestamp.now("UTC").tz_localize(None).floor("s") + pd.Timedelta(hours=5)
+    with pytest.raises(InputError, match="time_zone"):
+        Dataset.from_frames(events(range(20), 1, at=pd.Series([ahead] * 20).dt.as_unit(unit)), time="at")
+
+
+def test_the_order_of_features_means_nothing():
+    users = pd.DataFrame({"user_id": range(4), "a": list("xxyy"), "b": list("pqpq")})
+
+    def read(order, like=None):
+        kinds = dict.fromkeys(order, "category")
+        return Dataset.from_frames(events([0], [0]), users=users, user_features=kinds, like=like)
+
+    first = read("ab")
+    for other in (read("ba"), read("ba", like=first)):
+        assert np.array_equal(other.users.features.matrix.toarray(), first.users.features.matrix.toarray())
+
+
+def test_tag_tables_with_one_name_are_told_apart_by_their_rows():
+    likes, hates = (pd.DataFrame({"id": [0, 1], "tag": list(tags)}) for tags in ("xy", "yx"))
+    log = events([0, 1], 0)
+    first = Dataset.from_frames(log, user_tags={"tag": likes, "tag 2": hates})
+    swapped = Dataset.from_frames(log, user_tags={"tag": hates, "tag 2": likes}, like=first)
+    assert np.array_equal(swapped.users.features.matrix.toarray(), first.users.features.matrix.toarray())
+
+
+def without(forgotten, active, **catalogue):
+    horizon = Horizon(forgotten=lambda ids: [at for at, user in enumerate(ids.to_pylist()) if str(user) == forgotten])
+    batch = pa.record_batch({"u": active, "i": [1] * len(active)})
+    users = Catalogue(CatalogueColumns(id="id", features={"x": "category"}), **catalogue)
+    return assemble([batch], EventColumns(user="u", item="i"), users, Catalogue(), Clock(), horizon)
+
+
+@pytest.mark.parametrize("active", [["ann", "bo"], ["bo"]])
+@pytest.mark.parametrize(
+    "catalogue",
+    [
+        {"table": pa.table({"id": ["ann", "ann"], "x": [1, 2]})},
+        {"tags": (TagTable("t", Feature(kind="tags"), pa.array(["ann"]), pa.array(["x"])),)},
+        {"links": LinkTable(pa.array(["ann"]), pa.array(["ann"]))},
+    ],
+)
+def test_forgetting_a_user_never_fails_a_run(active, catalogue):
+    assert without("ann", active, **catalogue).users.ids.to_pylist() == ["bo"]
+
+
+def test_the_forgotten_count_towards_a_join():
+    data = without("ann", ["ann", "bo"], table=pa.table({"id": ["ann", "cy"], "x": [1, 2]}))
+    assert data.dropped == {"forgotten user": 1, "user not in [users] (kept)": 1}
+
+
+@pytest.mark.parametrize(
+    "catalogue",
+    [
+        {"table": pa.table({"id": ["cy"], "x": [1]})},
+        {"table": pa.table({"id": ["bo", "bo"], "x": [1, 2]})},
+        {"tags": (TagTable("t", Feature(kind="tags"), pa.array(["cy"]), pa.array(["x"])),)},
+    ],
+)
+def test_errors_mark_user_ids_and_never_name_the_forgotten(catalogue):
+    with pytest.raises(InputError, match="'bo'") as caught:
+        without("ann", ["ann", "bo"], **catalogue)
+    assert "'ann'" not in str(caught.value)
+    assert not {"'bo'", "'cy'"} & set(re.findall(r"'\w+'", caught.value.anonymous))
+
+
+@pytest.mark.parametrize(("then", "now"), [("1001.0", "1001"), ("1001.0", 1001), ("1001", "1001.0"), (" a", "a")])
+def test_a_forgotten_user_does_not_return_in_another_spelling(then, now):
+    other = type(now)(7)
+    assert without(then, [now, other]).users.ids.to_pylist() == [other]
