@@ -9,6 +9,7 @@ from .errors import InputError, suggestion
 
 Transform = Literal["binary", "log", "raw"]
 FeedbackKind = Literal["implicit", "ratings"]
+ZERO_FRACTION = r"^(0|-?[1-9]\d*)\.0$"  # 1001.0, as pandas writes a column of whole numbers that has a gap
 
 
 class Settings(BaseModel):

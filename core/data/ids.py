@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
+from ..settings import ZERO_FRACTION
 from .columns import Column, as_text, plain, positions
 
-ZERO_FRACTION = r"^(0|-?[1-9]\d*)\.0$"  # a whole number as pandas or a spreadsheet writes it: 1001.0
 
 
 def clean_ids(column: Column, what: str) -> Column:

@@ -1,0 +1,31 @@
+"""What the name of a table or column suggests."""
+
+import re
+
+USER = (
+    "user|customer|cust|client|member|account|listener|viewer|buyer|visitor|person|people|profile|subscriber|"
+    "reader|shopper|player|student|fan|patron|guest|who|uid|follower"
+)
+ITEM = (
+    "item|product|prod|sku|stock|movie|film|article|track|artist|band|song|album|book|isbn|video|game|course|"
+    "asin|content|post|listing|catalog|catalogue|good|what|iid|followed|followee|following"
+)
+TIME = "time|timestamp|date|datetime|at|on|ts|when|day|epoch"
+TAG = "tag|label|genre|category|keyword|topic"
+PERSONAL = "age|gender|sex|occupation|job|country|city|email|birth|zip"
+GOODS = "title|price|brand|genre|description|category|author|release"
+KEY = "id|uuid|guid|key|code|sku|isbn|ean|upc|asin"
+
+
+def words_of(name: str) -> list[str]:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)", " ", name).lower().split()
+
+
+def hints(name: str, words: str) -> bool:
+    """Whether one of the name's words is among `words`, so `CustomerID` and `customers` both say `customer`."""
+    return bool(re.search(rf"\b({words})(e?s|id|no|code)?\b", " ".join(words_of(name))))
+
+
+def names_an_id(name: str) -> bool:
+    """`customer` and `article_no` do; `item_price` does not."""
+    return any(hints(last, f"{KEY}|no|nr|number|{USER}|{ITEM}") for last in words_of(name)[-1:])
