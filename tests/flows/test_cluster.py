@@ -13,7 +13,6 @@ from distributed.system import MEMORY_LIMIT
 from distributed.worker_memory import parse_memory_limit
 
 from recmill.core.linalg import sweeps
-from recmill.tasks.cluster import Cluster
 from tests.support import drills, servers
 from tests.support.project import FIXED, SHOP, Project
 
@@ -96,7 +95,9 @@ def test_workers_killed_mid_fit_and_mid_write_lose_nothing(shop, client, monkeyp
 
 
 @pytest.mark.parametrize("sends_new_data", [True, False])
-def test_a_worker_that_dies_between_steps_is_replaced(client, sends_new_data):
+def test_a_worker_that_dies_between_steps_is_replaced(prefect, client, sends_new_data):
+    from recmill.tasks.cluster import Cluster  # it imports Prefect, which must find its server running
+
     cluster = Cluster(client, slice(None))
     kept = cluster.place(lambda: 20, keep=True)
     assert list(cluster.results([cluster.run(operator.neg, kept)])) == [-20]
