@@ -28,6 +28,10 @@ class Rules:
     segment_names: Column = field(default_factory=lambda: pa.array([], pa.large_string()))  # in every spelling
     segment_rows: Array = field(default_factory=lambda: np.empty(0, np.int32))  # each name's row of `allowed`
 
+    @property
+    def are_given(self) -> bool:
+        return any(rule is not None for rule in (self.excluded, self.scored, self.allowed, self.boost, self.groups))
+
     def of_users(self, users: slice) -> "Rules":
         cut = {name: getattr(self, name) for name in ("excluded", "scored", "segments")}
         return replace(self, **{name: rows[users] for name, rows in cut.items() if rows is not None})

@@ -8,12 +8,21 @@ COHORTS = {
     "cold_item": "New items",
     "both_cold": "New users on new items",
 }
+_VS_BASELINE = "_vs_baseline"
+
+
+def _goal(rows: list[Summary], configured: str) -> str:
+    """The metric that the run chose by; the config may name another by now."""
+    for row in rows:
+        if row["metric"] == "rmse" or row["metric"].endswith(_VS_BASELINE):
+            return row["metric"].removesuffix(_VS_BASELINE)
+    return configured
 
 
 def comparison_rows(summary: Summary, metric: str) -> dict[str, list[Summary]]:
     """For each cohort, the models from best to worst, with the paired comparisons in words. One case is no cohort."""
     tested = [row for row in summary["metrics"] if row["protocol"] != "live"]
-    goal = "rmse" if any(row["metric"] == "rmse" for row in tested) else metric
+    goal = _goal(tested, metric)
     sign, cohorts = -1 if goal == "rmse" else 1, {}
 
     def find(row: Summary, name: str) -> Summary | None:
@@ -33,7 +42,10 @@ def comparison_rows(summary: Summary, metric: str) -> dict[str, list[Summary]]:
         key=lambda row: -sign * row["value"],
     ):
         against, features = find(row, f"{goal}_vs_best"), find(row, f"{goal}_vs_no_features")
+        # A run of 0.1.0 has no baseline, and its lift is over all-time best sellers.
+        lift = find(row, "lift") if find(row, goal + _VS_BASELINE) else None
         words = {
+            "lift": lift and lift["value"],
             "label": goal.upper() + (f"@{row['k']}" if row["k"] else ""),
             "interval": f"{row['ci_low']:.4f} to {row['ci_high']:.4f}",
             "chosen": against is None,

@@ -1,9 +1,10 @@
 """Measuring lists that were live."""
 
-import numpy as np
+from dataclasses import asdict
 
 from ..core.data.times import microseconds
 from ..core.evaluation.hindsight import acting_users, score_lists
+from ..core.scope import Scope
 from ..sql import lists
 from ..sql.ledger import PUBLISHED
 from ..sql.schema import KEPT
@@ -18,19 +19,20 @@ def score_past_lists(job: Job) -> str | None:
     if not earlier or job.data.events.time is None:
         return None
     run, config = earlier[0], job.config
-    if not (split := acting_users(job.data, microseconds(run.as_of), config.output.repeat_items, config.evaluation)):
+    scope = Scope(job.data, job.ingested.rules, config.list_options)
+    if not (hindsight := acting_users(scope, microseconds(run.as_of), config.evaluation)):
         return None
-    users = np.concatenate([np.empty(0, int), *(cases.rows for cases in split.cases.values())])
-    rows = lists.lists_of(
-        job.ledger, run, job.ingested.id_types["user"].convert(split.train.users.ids.take(users)).to_pylist()
-    )
-    visitors = [row.item_id for row in lists.popular_of(job.ledger, run)]
+    id_type = job.ingested.id_types["user"]
+    ids = hindsight.split.train.users.ids.take(hindsight.users)
+    ids = ids.filter(id_type.fits(ids))  # the others have no list, and the database would refuse to look them up
+    rows = lists.lists_of(job.ledger, run, id_type.convert(ids).to_pylist())
     measurements = score_lists(
-        split,
+        hindsight,
         [(row.user_id, row.position, row.item_id) for row in rows],
-        visitors,
+        [row.item_id for row in lists.popular_of(job.ledger, run)],
         run.model,
         run.details["facts"]["top_n"],
+        config.evaluation.metric,
     )
-    job.ledger.record_metrics(run.run_id, map(vars, measurements))
-    return f"scored run {run.run_id} on {len(users):,} users who have acted since" if len(users) else None
+    job.ledger.record_metrics(run.run_id, map(asdict, measurements))
+    return f"scored run {run.run_id} on the users who have acted since" if measurements else None

@@ -12,12 +12,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..core.errors import InputError
+from ..core.evaluation.selection import RULES_NOTE
 from .comparisons import COHORTS, comparison_rows
 from .config import Config
 from .state_folder import StateFolder
 from .summaries import Summary, run_summary
 
 _CHOSEN, _OTHER, _SECOND = "#1f6feb", "#aab4c0", "#d9822b"
+_OWNER_ONLY = 0o600  # the page shows users and their histories
 
 
 def write_report(config: Config, run_id: int | None = None, path: Path | None = None) -> Path:
@@ -45,6 +47,8 @@ def write_report(config: Config, run_id: int | None = None, path: Path | None = 
         run=summary,
         details=summary["details"] or {},
         overview=overview,
+        lift=next((row["lift"] for row in cohorts.get("warm", []) if row["chosen"]), None),
+        rules_note=RULES_NOTE if config.rules.given() else None,
         cohorts=[
             {"title": COHORTS[cohort], "rows": rows, "chart": _chart(_comparison, rows, height=0.9 + 0.35 * len(rows))}
             for cohort, rows in cohorts.items()
@@ -56,6 +60,9 @@ def write_report(config: Config, run_id: int | None = None, path: Path | None = 
     )
     path = path or folder.reports / f"run-{run.run_id}.html"
     path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(_OWNER_ONLY)
+    if path.is_file():  # an older report keeps its mode otherwise; a device or pipe is not ours to change
+        path.chmod(_OWNER_ONLY)
     path.write_text(page, encoding="utf-8")
     return path
 
@@ -101,9 +108,15 @@ def _series(past: list[Summary], metric: str) -> dict[str, list[tuple[int, float
     series: dict[str, list[tuple[int, float]]] = {}
     for run in past:
         for row in run["metrics"]:
-            if (row["model"], row["cohort"], row["metric"]) == (run["model"], "warm", metric):
-                when = "after publication" if row["protocol"] == "live" else "before publication"
-                series.setdefault(f"{metric.upper()}@{row['k']} {when}", []).append((run["run_id"], row["value"]))
+            if (row["cohort"], row["metric"]) != ("warm", metric):
+                continue
+            if row["protocol"] == "live":
+                what = "after publication" if row["model"] == run["model"] else "of best sellers, after publication"
+            elif row["model"] == run["model"]:
+                what = "before publication"
+            else:
+                continue
+            series.setdefault(f"{metric.upper()}@{row['k']} {what}", []).append((run["run_id"], row["value"]))
     return series
 
 

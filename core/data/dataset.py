@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -331,16 +331,24 @@ class Dataset:
         self,
         transform: Transform | Literal["graded"] | None,
         weights: Mapping[str, float],
+        links: bool = True,
         once: Callable[..., Any] | None = None,
     ) -> "Dataset":
-        """With one model's transform and feature weights. `once` shares the weighted features between calls."""
+        """With one model's transform, feature weights and supplied `links`. `once` shares features between calls."""
         require_known(weights, (*self.users.features.names, *self.items.features.names))
 
         def weighted(side: Side) -> Side:
-            make = partial(side.features.weighted, weights)
-            return replace(side, features=once(side.features, str(weights), make) if once else make())
+            def make() -> Features:
+                features = side.features.weighted(weights)
+                if links or side.links is None:
+                    return features
+                # A workspace knows a side's similarity by its very matrix, and this one's lacks the links.
+                return replace(features, matrix=with_values(features.matrix, features.matrix.data))
 
-        out = self.ready().with_sides(weighted(self.users), weighted(self.items)) if weights else self
+            features = once(side.features, f"{weights} {links}", make) if once else make()
+            return replace(side, features=features, links=side.links if links else None)
+
+        out = self.ready().with_sides(weighted(self.users), weighted(self.items)) if weights or not links else self
         if not transform or transform == self.feedback.transform or (transform == "graded") != self.is_ratings:
             return out
         changed = (

@@ -64,7 +64,8 @@ def choose(
     measurements, settings = [], {}
     for cohort, finalists in found.items():
         if finalists.trials:
-            measurements += report(finalists.trials, cohort, finalists.bests, finalists.winner, [finalists.winner])
-            settings |= {f"{name} {cohort}": best.describe() for name, best in finalists.bests.items()}
+            findings = report(finalists.trials, cohort, finalists.bests, finalists.winner, [finalists.winner])
+            measurements += findings.measurements
+            settings |= findings.settings
     choice = {cohort: Pick(finalists.winner, finalists.bests[finalists.winner]) for cohort, finalists in found.items()}
     return Comparison(choice, tuple(measurements), settings)

@@ -2,8 +2,8 @@
 
 from ..data.dataset import Side
 from ..models.popular import Popular
+from .baseline import ALL_TIME, best_sellers
 from .candidates import Candidate
-from .comparison import BASELINE
 from .search import PENALTIES, Finalists, Search
 
 _FACTOR_MODELS = ("hybrid_svd", "cmf", "offsets")
@@ -12,7 +12,7 @@ _FACTOR_MODELS = ("hybrid_svd", "cmf", "offsets")
 def cold_users(search: Search | None, warm: Finalists) -> Finalists:
     if search is None:
         return Finalists(warm.bests, "popular")
-    bests, users = {"popular": search.popular()}, search.trials.data.users
+    bests, users = {"popular": best_sellers(search.trials, search.cohort)}, search.trials.data.users
     search.allowance = 6
     trend = warm.bests["hybrid_svd"].model.model_dump(include={"trend", "trend_days"}) if search.pace else {}
     starts = {"ridge": Popular(cold_start="ridge", ridge=30.0, **trend)} if users.links is None else {}
@@ -28,7 +28,7 @@ def cold_items(search: Search | None, warm: Finalists) -> Finalists:
     ridge = Candidate(Popular(cold_start="ridge"))  # its audiences need no fit
     if search is None or not (items := search.trials.data.items).is_described:
         return Finalists({"ridge": ridge}, "ridge")
-    search.trials.run([BASELINE, ridge], [search.cohort], keep_fits=True)
+    search.trials.run([ALL_TIME, ridge], [search.cohort], keep_fits=True)
     search.allowance = 9
     ridge = search.climb(ridge, {"audience_scaling": (0.0, 0.5, 1.0)})
     if search.pace:
@@ -40,7 +40,7 @@ def cold_items(search: Search | None, warm: Finalists) -> Finalists:
         models = [model.but(rank=rank) for rank in (8, 32, 128)] if name == "hybrid_svd" else [model]
         if best := search.tried([Candidate(model) for model in models]):
             bests[name] = best
-    bests["popular"] = BASELINE  # last, so that it is chosen only if features clearly mislead
+    bests["popular"] = ALL_TIME  # last, so that it is chosen only if features clearly mislead
     return Finalists(bests, search.simplest_best(bests), search.trials)
 
 

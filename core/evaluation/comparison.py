@@ -7,16 +7,15 @@ import numpy as np
 
 from ..data.dataset import Dataset
 from ..errors import InputError
-from ..models.popular import Popular
 from ..storage import storable
 from ..workspace import Workspace
+from .baseline import ALL_TIME, VS_BASELINE, baseline_name, best_sellers, is_plain
 from .candidates import Candidate
 from .metrics import Estimate, estimate
 from .outcomes import Key
 from .splits import COLD_ITEM, COLD_USER, WARM
 from .trials import Trials
 
-BASELINE = Candidate(Popular())
 ROLES = (WARM, COLD_USER, COLD_ITEM)
 _FEWEST_CASES = 50  # with fewer, a cold cohort follows the warm choice
 
@@ -51,9 +50,29 @@ class Comparison:
 
     @property
     def lift(self) -> Measurement | None:
-        """The warm choice's quality as a multiple of popularity's."""
-        wanted = self.choice[WARM].name, WARM, "lift"
+        """The warm choice's quality as a multiple of the best plain list's: the gain to show."""
+        return self._of_warm_choice("lift") if self._has_baseline else None
+
+    @property
+    def lift_over_all_time(self) -> Measurement | None:
+        """The same over all-time best sellers. It moves less with the seasons, so runs are compared by it."""
+        return self._of_warm_choice("lift_over_all_time" if self._has_baseline else "lift")
+
+    @property
+    def _has_baseline(self) -> bool:
+        return any(found.metric.endswith(VS_BASELINE) for found in self.measurements)
+
+    def _of_warm_choice(self, metric: str) -> Measurement | None:
+        wanted = self.choice[WARM].name, WARM, metric
         return next((m for m in self.measurements if (m.model, m.cohort, m.metric) == wanted), None)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """One cohort's share of a Comparison."""
+
+    measurements: list[Measurement]
+    settings: dict[str, str]
 
 
 def compare(trials: Trials, grids: Mapping[str, Sequence[Candidate]], ablate_all: bool = False) -> Comparison:
@@ -79,8 +98,9 @@ def compare(trials: Trials, grids: Mapping[str, Sequence[Candidate]], ablate_all
             winner = (followed := next(iter(choice.values()))).name
             bests[winner] = followed.candidate
         choice[cohort] = Pick(winner, bests[winner])
-        measurements += report(trials, cohort, bests, winner, list(bests) if ablate_all else [winner])
-        settings |= {f"{name} {cohort}": best.describe() for name, best in bests.items()}
+        findings = report(trials, cohort, bests, winner, list(bests) if ablate_all else [winner])
+        measurements += findings.measurements
+        settings |= findings.settings
     first = next(iter(choice.values()))
     return Comparison({role: choice.get(role, first) for role in ROLES}, tuple(measurements), settings, tuple(notes))
 
@@ -94,10 +114,16 @@ def usable_settings(name: str, grid: Sequence[Candidate], data: Dataset, workspa
 
 def report(
     trials: Trials, cohort: str, bests: Mapping[str, Candidate], winner: str, ablated: Sequence[str]
-) -> list[Measurement]:
-    """Every metric, with paired differences from the winner and, for `ablated`, from having no features."""
-    data, is_ranking = trials.data, trials.protocol != "ratings"
-    bests = {**bests} | ({"popular": BASELINE} if is_ranking and "popular" not in bests else {})
+) -> Findings:
+    """Every metric, with paired differences from the winner, the baseline and, for `ablated`, having no features."""
+    data, bests, baseline = trials.data, dict(bests), None
+    if trials.protocol != "ratings":
+        ours = best_sellers(trials, cohort)
+        if bests.get("popular") != ours:
+            bests[baseline_name(bests)] = ours
+        plain = [ours, *filter(is_plain, bests.values())]  # one of the user's own may be better still
+        trials.run(plain, [cohort])
+        baseline = trials.best(plain, cohort)
     bare = {
         name: Candidate(
             best.model.without_features(data), best.partner and best.partner.without_features(data), best.share
@@ -105,7 +131,7 @@ def report(
         for name in (ablated if data.has_side_information else ())
         if (best := bests[name]).model.uses_features
     }
-    trials.run([*bests.values(), *bare.values(), *([BASELINE] if is_ranking else [])], [cohort])
+    trials.run([*bests.values(), *bare.values()], [cohort])
     goal, k = trials.goal
 
     def rows(name: str, best: Candidate) -> Iterator[tuple[str, int | None, Estimate]]:
@@ -115,19 +141,26 @@ def report(
             yield f"{goal}_vs_best", k, _reported(trials, cohort, trials.goal, best, bests[winner])
         if name in bare:
             yield f"{goal}_vs_no_features", k, _reported(trials, cohort, trials.goal, best, bare[name])
-        if is_ranking:
-            yield from (
-                ("coverage", length, Estimate(trials.coverage(best, cohort, length))) for length in trials.plan.k
-            )
-            own, base = (trials.sample(candidate, cohort, trials.goal, report=True) for candidate in (best, BASELINE))
-            yield "lift", k, estimate(own.values, own.units, base.values)
+        if baseline:
+            for length in trials.plan.k:
+                yield "coverage", length, Estimate(trials.coverage(best, cohort, length))
+            yield goal + VS_BASELINE, k, _reported(trials, cohort, trials.goal, best, baseline)
+            yield "lift", k, _ratio(trials, cohort, best, baseline)
+            yield "lift_over_all_time", k, _ratio(trials, cohort, best, ALL_TIME)
 
-    return [
+    measurements = [
         measurement(name, trials.protocol, cohort, metric, length, found)
         for name, best in bests.items()
         for metric, length, found in rows(name, best)
         if np.isfinite(found.value)
     ]
+    return Findings(measurements, {f"{name} {cohort}": best.describe() for name, best in bests.items()})
+
+
+def _ratio(trials: Trials, cohort: str, candidate: Candidate, against: Candidate) -> Estimate:
+    above = trials.sample(candidate, cohort, trials.goal, report=True)
+    below = trials.sample(against, cohort, trials.goal, report=True)
+    return estimate(above.values, above.units, below.values)
 
 
 def measurement(model: str, protocol: str, cohort: str, metric: str, k: int | None, found: Estimate) -> Measurement:

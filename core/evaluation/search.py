@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..data.dataset import Dataset
-from ..data.times import DAY
 from ..models.alternating import Alternating
 from ..models.base import Model
 from ..models.ease import Ease
 from ..models.hybrid_svd import PureSVD
+from .baseline import pace_days
 from .candidates import Candidate
-from .comparison import BASELINE
 from .splits import COLD_ITEM
 from .trials import Trials
 
@@ -66,15 +65,7 @@ class Search:
     @property
     def pace(self) -> float:
         """In days; 0 if the splits are not in time."""
-        timeline = self.trials.data.timeline
-        return float(f"{timeline[1] / DAY:.2g}") if timeline and self.trials.protocol == "temporal" else 0.0
-
-    def popular(self) -> Candidate:
-        """All-time or recent popularity. Trying them is free."""
-        recent = [Candidate(BASELINE.model.but(recent_days=self.pace * span)) for span in (0.25, 1, 4) if self.pace]
-        self.trials.run([BASELINE, *recent], [self.cohort])
-        best = self.trials.best([BASELINE, *recent], self.cohort)
-        return best if self.beats(best, BASELINE) else BASELINE
+        return pace_days(self.trials.data) if self.trials.protocol == "temporal" else 0.0
 
     def simplest_best(self, bests: Mapping[str, Candidate]) -> str:
         """The first that the best does not clearly beat."""

@@ -12,6 +12,7 @@ from ..models.ease import Ease
 from ..models.hybrid_svd import HybridSVD
 from ..models.offsets import Offsets
 from ..settings import ListOptions
+from .baseline import best_sellers
 from .candidates import Candidate
 from .search import PENALTIES, Finalists, Search, fit_work, list_work
 from .splits import WARM
@@ -29,7 +30,7 @@ class WarmSearch:
 
     def run(self) -> Finalists:
         search = self.search
-        bests = {"popular": search.popular()}
+        bests = {"popular": best_sellers(search.trials, WARM)}
         for tune, allowance in ((self._svd, 14), (self._als, 13), (self._ease, 20)):
             search.allowance = search.allowance / 2 + allowance
             for best in tune():

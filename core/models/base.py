@@ -42,6 +42,8 @@ class Model(Settings):
     """Overrides `transform` in [interactions]. With ratings, `graded` learns from low ones too, at less weight."""
     feature_weights: dict[str, float] = Field(default={})
     """Multiplies the named features for this model; 0 leaves one out."""
+    supplied_similarity: bool = True
+    """Whether this model uses the `similarity` tables of [items] and [users]."""
     cold_start: Literal["ridge", "paper"] = "ridge"
     """How newcomers are placed: as a `ridge` mix of known rows, or by the map in the model's own `paper`."""
     ridge: float = Field(default=3.0, gt=0)
@@ -92,7 +94,7 @@ class Model(Settings):
 
     def view(self, data: Dataset, workspace: Workspace) -> Dataset:
         """The data with this model's transform and feature weights."""
-        return data.viewed(self.transform, self.feature_weights, workspace.once)
+        return data.viewed(self.transform, self.feature_weights, self.supplied_similarity, workspace.once)
 
     def prepare(self, data: Dataset, workspace: Workspace) -> None:
         """Build ahead what fits with these settings will share."""
@@ -123,7 +125,7 @@ class Model(Settings):
 
     def without_features(self, data: Dataset) -> Self:
         names = (*data.users.features.names, *data.items.features.names)
-        return self.but(feature_weights=dict.fromkeys(names, 0.0))
+        return self.but(feature_weights=dict.fromkeys(names, 0.0), supplied_similarity=False)
 
     def describe(self) -> str:
         changed = self.model_dump(exclude_defaults=True, exclude={"kind"})

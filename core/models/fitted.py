@@ -93,7 +93,9 @@ class Fitted:
         if not old.cast(new.type).equals(new) or any(len(a.features.owner) != len(b.features.owner) for a, b in sides):
             raise InputError("This data has other items or feature columns. Build it with `like=model.data`.")
         self.settle()
-        return replace(self, data=data.viewed(self.settings.transform, self.settings.feature_weights))
+        settings = self.settings
+        view = data.viewed(settings.transform, settings.feature_weights, settings.supplied_similarity)
+        return replace(self, data=view)
 
     def settle(self) -> None:
         """Derive all that must stay as it was at training when the events change."""

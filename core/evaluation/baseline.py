@@ -1,0 +1,42 @@
+"""The one yardstick: the best plain list, which is the best sellers of all time or of recent days."""
+
+from collections.abc import Container
+
+from ..data.dataset import Dataset
+from ..data.times import DAY
+from ..models.popular import Popular
+from .candidates import Candidate
+from .splits import COLD_ITEM
+from .trials import Trials
+
+ALL_TIME = Candidate(Popular())
+VS_BASELINE = "_vs_baseline"  # ends a metric's name. 0.1.0 stored none, and its `lift` was over all-time best sellers
+_HALF_LIVES = (0.25, 1, 4)  # in paces
+
+
+def pace_days(data: Dataset) -> float:
+    """0 without times."""
+    return float(f"{data.timeline[1] / DAY:.2g}") if data.timeline else 0.0
+
+
+def half_lives(data: Dataset) -> list[float]:
+    """The meanings of "recent" that are tried, in days."""
+    pace = pace_days(data)
+    return [pace * span for span in _HALF_LIVES] if pace else []
+
+
+def best_sellers(trials: Trials, cohort: str) -> Candidate:
+    """Judged on the cases that choices may use. Only users' lists in time have a "recent"."""
+    plain = [ALL_TIME]
+    if trials.protocol == "temporal" and cohort != COLD_ITEM:
+        plain += [Candidate(Popular(recent_days=days)) for days in half_lives(trials.data)]
+    trials.run(plain, [cohort])
+    return trials.best(plain, cohort)
+
+
+def is_plain(candidate: Candidate) -> bool:
+    return isinstance(candidate.model, Popular) and not candidate.model.uses_features and not candidate.partner
+
+
+def baseline_name(taken: Container[str]) -> str:
+    return "best sellers" if "popular" in taken else "popular"
