@@ -1,21 +1,29 @@
 """Calling a flow from the terminal: with a Prefect server, and with our progress in place of Prefect's log."""
 
 import gc
+import logging
 import os
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Any
 
+from pydantic import ValidationError
 from rich.console import Console
 from rich.text import Text
 
-from ..core.errors import RecmillError
-from ..flows.local_server import prefect_server
+from ..core.errors import InputError
+from ..flows.local_server import PrefectServerError, prefect_server
 from ..tasks import dates
 from ..tasks.config import Config
+from ..tasks.webhook import call_webhook
 from .printing import harmless, say
+from .stopping import stoppable
+
+# Prefect gives a cancelled run 30 seconds to end, before it kills the run's process.
+_SERVE_GRACE_SECONDS = 45
 
 
 @contextmanager
@@ -34,41 +42,81 @@ def _progress() -> Iterator[Any]:
 
 def launch(kind: str, config: Config, **parameters: Any) -> Any:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
+    logging.raiseExceptions = False  # or Prefect prints each batch of logs that its server does not take
+    as_of = dates.as_of(parameters.get("as_of"), config)
     if "as_of" in parameters:
-        as_of = dates.as_of(parameters["as_of"], config)
         parameters["as_of"] = as_of.isoformat()
-    with prefect_server() as server_is_up, _progress() as listen:
-        gc.disable()  # importing makes millions of objects and no garbage
-        config.grids()  # a mistake here should not wait for Prefect
-        from ..flows import flushing, pipelines
+    with _reporting_prefect(config, kind, as_of), prefect_server() as server_is_up, _progress() as listen:
+        _prepare(config)
+        from ..flows.calling import call_flow
+        from ..flows.pipelines import FLOWS
         from ..tasks import job
 
-        gc.freeze()
-        gc.enable()
         job.listeners[:] = [listen]
-        address = server_is_up()
-        try:
-            return pipelines.FLOWS[kind](config=str(config.path), **parameters)
-        except RuntimeError as error:
-            if "Failed to reach API" not in str(error):
-                raise
-            raise RecmillError(
-                f"Prefect's server at {address.rpartition('@')[2]} cannot be reached. "
-                "Start it, or unset PREFECT_API_URL."
-            ) from None
-        finally:
-            flushing.flush()
+        server_is_up()
+        # Prefect puts in a SIGTERM handler of its own, whose exception database drivers do not know.
+        on_sigterm = signal.getsignal(signal.SIGTERM)
+
+        def restore_handler() -> None:
+            if callable(on_sigterm):
+                signal.signal(signal.SIGTERM, on_sigterm)
+
+        return call_flow(FLOWS[kind], {"config": str(config.path), **parameters}, restore_handler, _warn)
 
 
 def serve(config: Config, port: int) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    config.grids()
-    with prefect_server(port) as server_is_up:
-        from ..flows import flushing, serving
+    with (
+        stoppable(_SERVE_GRACE_SECONDS, is_normal_end=True),
+        _reporting_prefect(config, "serve", datetime.now(UTC)),
+        prefect_server(port) as server_is_up,
+    ):
+        _prepare(config)
+        from ..flows import serving
+        from ..flows.calling import without_login
 
         deployments = serving.deployments(config)
-        say(f"Serving the schedules of '{config.name}'. Prefect's UI is at {server_is_up().rpartition('@')[2]}")
-        try:
-            serving.serve_forever(deployments)
-        finally:
-            flushing.flush()
+        say(f"Serving the schedules of '{config.name}'. Prefect's UI is at {without_login(server_is_up())}")
+        # Prefect shuts down in good order on SIGTERM, so Ctrl-C becomes that.
+        if callable(signal.getsignal(signal.SIGINT)):
+            signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))
+        serving.serve_forever(deployments)
+
+
+def _prepare(config: Config) -> None:
+    """Import the flows while the server starts. Mistakes that need no Prefect to be found do not wait for it."""
+    gc.disable()  # importing makes millions of objects and no garbage
+    try:
+        from ..core import resources
+
+        resources.thread_count()
+        resources.memory_budget()
+        config.grids()
+        _import_flows()
+        gc.freeze()
+    finally:
+        gc.enable()
+
+
+def _import_flows() -> None:
+    try:
+        from ..flows import pipelines  # noqa: F401
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = ".".join(map(str, first["loc"]))
+        raise InputError(f"Prefect's setting {name} in {error.title} is wrong: {first['msg']}. Correct it.") from None
+
+
+@contextmanager
+def _reporting_prefect(config: Config, kind: str, as_of: datetime) -> Iterator[None]:
+    """A run tells the webhook of its own failure, but here no run began. That is run id 0."""
+    try:
+        yield
+    except PrefectServerError as error:
+        if warning := call_webhook(config, 0, kind, as_of, "failed", str(error)):
+            _warn(warning)
+        raise
+
+
+def _warn(text: str) -> None:
+    print(f"recmill: warning: {text}", file=sys.stderr)

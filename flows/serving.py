@@ -9,6 +9,8 @@ from prefect.types.entrypoint import EntrypointType
 from ..core.errors import InputError
 from ..tasks.config import Config
 from . import pipelines
+from .calling import server_error
+from .flushing import flush
 
 
 def deployments(config: Config) -> list[Any]:
@@ -35,4 +37,9 @@ def deployments(config: Config) -> list[Any]:
 
 
 def serve_forever(served: list[Any]) -> None:
-    serve(*served, print_starting_message=False, limit=3)
+    try:
+        serve(*served, print_starting_message=False, limit=3)
+    except Exception as error:  # flows run in processes of their own, so only Prefect can fail here
+        flush(0)
+        raise server_error(error) from None
+    flush()

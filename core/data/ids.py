@@ -10,7 +10,6 @@ from ..settings import ZERO_FRACTION
 from .columns import Column, as_text, plain, positions
 
 
-
 def clean_ids(column: Column, what: str) -> Column:
     """Ids as given, never trimmed or case-folded. A blank one is missing, and a whole real number is an integer."""
     column = plain(column)

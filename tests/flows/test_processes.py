@@ -7,19 +7,32 @@ import sqlite3
 import subprocess
 import sys
 import urllib.request
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 
 import psutil
 import pytest
+import sqlalchemy as sa
 
 from recmill.tasks.config import Config
 from tests.support import drills, servers
 from tests.support.project import FIXED, SHOP, Project
 from tests.support.servers import free_port, wait_for
+from tests.support.web import web_server
 
 ROOT = Path(__file__).parents[2]
+SIGNAL_IN_TRAINING = """
+import signal
+from recmill.cli.main import main
+from recmill.cli.stopping import stoppable
+from recmill.core.models.hybrid_svd import HybridSVD
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
+HybridSVD.learn = lambda *_: signal.raise_signal({number:d})
+with stoppable():
+    main()
+"""
 
 
 def api(address, path, body=None):
@@ -38,6 +51,11 @@ def no_server(tmp_path):
 
 def published(project):
     return "shop_runs" in project.tables() and project.sql("SELECT as_of FROM shop_runs WHERE status = 'published'")
+
+
+def has_rows(database, table):
+    with suppress(sa.exc.OperationalError):  # it is still being made
+        return database.sql(f"SELECT 1 FROM {table}")
 
 
 def assert_ends_with_its_children(process, stop):
@@ -80,7 +98,8 @@ def test_two_first_runs_at_once(anywhere):
     processes = [anywhere.shop().spawn("run", "--as-of", "2024-05-01"), anywhere.spawn("run", "--as-of", "2024-05-01")]
     assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0]
     first, second = anywhere.sql("SELECT started_at, finished_at FROM shop_runs ORDER BY run_id")
-    assert first[1] <= second[0] and len(anywhere.lists()) == 120
+    assert first[1] <= second[0]
+    assert len(anywhere.lists()) == 120
 
 
 def test_prefect_shows_the_stages_the_summary_and_a_refusal(project, prefect):
@@ -88,9 +107,8 @@ def test_prefect_shows_the_stages_the_summary_and_a_refusal(project, prefect):
     project.sql("DELETE FROM events WHERE user_id > 1005")
     project.call("run", expect=3)
     refused, done = api(prefect, "flow_runs/filter", {"sort": "START_TIME_DESC", "limit": 2})
-    assert (done["state_type"], refused["state_type"]) == ("COMPLETED", "FAILED") and "volume" in refused["state"][
-        "message"
-    ]
+    assert (done["state_type"], refused["state_type"]) == ("COMPLETED", "FAILED")
+    assert "volume" in refused["state"]["message"]
     ours = {"flow_runs": {"id": {"any_": [done["id"]]}}}
     stages = {"ingest", "similarity", "cholesky", "train", "evaluate", "score", "gate", "publish"}
     wait_for(
@@ -108,7 +126,12 @@ def test_prefect_shows_the_stages_the_summary_and_a_refusal(project, prefect):
 
 
 def test_with_no_server_a_run_starts_its_own_quietly_and_leaves_none_behind(project, tmp_path):
-    result = project.shop().command("run", env=no_server(tmp_path))
+    # The user's settings for a server of their own must not reach ours.
+    theirs = f"sqlite+aiosqlite:///{tmp_path}/theirs.db"
+    (tmp_path / "prefect.toml").write_text(f'server.database.connection_url = "{theirs}"\nserver.api.base_path = "/x"')
+    environment = no_server(tmp_path) | {"PREFECT_API_DATABASE_CONNECTION_URL": theirs}
+    result = project.shop().command("run", env=environment, cwd=tmp_path)
+    assert not (tmp_path / "theirs.db").exists()
     assert [line.split()[0] for line in result.err.splitlines()] == [
         "ingest",
         "similarity",
@@ -122,6 +145,37 @@ def test_with_no_server_a_run_starts_its_own_quietly_and_leaves_none_behind(proj
     process = project.spawn("run", env=no_server(tmp_path))
     wait_for(psutil.Process(process.pid).children, "the server's process")
     assert_ends_with_its_children(process, process.kill)
+
+
+def test_a_run_that_outlives_prefect_is_published_with_a_warning(project, tmp_path):
+    with web_server() as webhook, closing(sqlite3.connect(project.folder / "shop.db")) as application:
+        project.shop(f'{FIXED}[gate]\nwebhook = "{webhook.address}"')
+        application.execute("BEGIN IMMEDIATE")  # holds the run at its first write, while its server is killed
+        process = project.spawn("run", env=no_server(tmp_path))
+        records = Project(tmp_path, f"sqlite:///file:{tmp_path}/prefect/prefect.db?mode=ro&uri=true")
+        wait_for(lambda: has_rows(records, "log"), "the flow to begin")
+        (server,) = psutil.Process(process.pid).children()
+        server.kill()
+        application.rollback()
+        _, errors = process.communicate(timeout=120)
+    assert process.returncode == 0, errors
+    assert errors.splitlines()[-1].startswith("recmill: warning: Prefect's server failed")
+    assert published(project)
+    assert webhook.requests == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_a_run_in_one_line_and_its_record_says_so(project, number):
+    project.shop()
+    process = subprocess.run(
+        [sys.executable, "-c", SIGNAL_IN_TRAINING.format(number=number), "run", "--config", project.config],
+        capture_output=True,
+        text=True,
+    )
+    assert process.returncode == 128 + number
+    assert "Traceback" not in process.stderr
+    assert process.stderr.splitlines()[-1].startswith("recmill: Stopped by")
+    assert "Stopped by" in project.sql("SELECT error FROM shop_runs")[0][0]
 
 
 def test_a_cron_slot_fires_through_serve_and_sigterm_stops_it(project, tmp_path):
