@@ -52,18 +52,22 @@ class EventLog:
     value_range: tuple[float, float] | None  # that ratings are brought into
 
 
+def _nobody(_: Column) -> list[int]:
+    return []
+
+
 @dataclass(frozen=True)
 class Horizon:
     """What a run may see."""
 
     as_of: int = NEVER
     strict: bool = False  # a backfill: a row with no time may be from the future
-    forgotten: Callable[[Column], list[int]] | None = None  # the places, among user ids, of those to leave out
+    forgotten: Callable[[Column], list[int]] = _nobody  # the places, among user ids, of those to leave out
 
     def is_forgotten(self, ids: Column) -> Array:
         """Which of these distinct user ids were forgotten, however they were spelled at the time."""
         gone = np.zeros(len(ids), bool)
-        if not self.forgotten:
+        if self.forgotten is _nobody or not self.forgotten:  # spelling every id again takes time
             return gone
         gone[self.forgotten(ids)] = True
         for spelling in other_spellings(ids):
