@@ -3,11 +3,11 @@
 import sys
 import warnings
 
-from . import als, cluster, library, operation, papers, pipeline, quality, svd
+from . import als, cluster, gate, library, operation, papers, pipeline, quality, svd
 
 PARTS = {
     name: part
-    for module in (svd, als, papers, quality, pipeline, library, cluster, operation)
+    for module in (svd, als, papers, quality, pipeline, library, cluster, operation, gate)
     for name, part in module.PARTS.items()
 }
 
