@@ -23,6 +23,7 @@ _TIDY_CSV = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\btidy_csv\('((?:[
 
 class Duck(Database):
     LABEL = "DuckDB"
+    _inspecting: Any = None  # the connection on which a CSV file is being looked over
 
     def quote(self, name: str) -> str:
         return identifier(name)
@@ -33,6 +34,12 @@ class Duck(Database):
         with self.snapshot("UTC") as connection:
             listing = "SELECT table_name FROM information_schema.tables WHERE table_schema = ?"
             return [name for (name,) in connection.execute(listing, [schema or "main"]).fetchall()]
+
+    def other_schemas(self) -> list[str]:
+        """Those with tables, but for `main`."""
+        listing = "SELECT DISTINCT table_schema FROM information_schema.tables WHERE table_schema <> 'main' ORDER BY 1"
+        with self.snapshot("UTC") as connection:
+            return [name for (name,) in connection.execute(listing).fetchall()]
 
     def relation(self, table: str) -> Relation:
         if not table.lower().endswith(FILE_ENDINGS):
@@ -69,6 +76,9 @@ class Duck(Database):
             connection.begin()
             yield connection
 
+    def cancel(self, snapshot: Any) -> None:
+        (self._inspecting or snapshot).interrupt()
+
     def describe(self, snapshot: Any, relation: Relation) -> dict[str, str | None]:
         with _naming_the_line():
             rows = snapshot.execute(f"DESCRIBE SELECT * FROM {self._expanded(snapshot, relation).sql} src").fetchall()
@@ -102,7 +112,11 @@ class Duck(Database):
         version = (path, path.stat().st_mtime_ns, path.stat().st_size)
         if version not in self._tidy_queries:
             with snapshot.cursor() as cursor:  # an attempt that fails would end the snapshot's transaction
-                self._tidy_queries[version] = tidy_query(cursor, path)
+                self._inspecting = cursor
+                try:
+                    self._tidy_queries[version] = tidy_query(cursor, path)
+                finally:
+                    self._inspecting = None
         return self._tidy_queries[version]
 
     @cached_property

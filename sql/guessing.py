@@ -12,21 +12,10 @@ from ..core.data.columns import flags, numbers
 from ..core.data.times import UNKNOWN, instants
 from ..core.errors import InputError
 from ..core.settings import Clock
+from .names import ITEM, KEY, TAG, TIME, USER, hints
 from .survey import Seen
 
-USER = (
-    "user|customer|cust|client|member|account|listener|viewer|buyer|visitor|person|people|profile|subscriber|"
-    "reader|shopper|player|student|fan|patron|guest|who|uid"
-)
-ITEM = (
-    "item|product|prod|sku|stock|movie|film|article|track|artist|band|song|album|book|isbn|video|game|course|"
-    "asin|content|post|listing|catalog|catalogue|good|what|iid"
-)
-TIME = "time|timestamp|date|datetime|at|on|ts|when|day|epoch"
-TAG = "tag|label|genre|category|keyword|topic"
-PERSONAL = "age|gender|sex|occupation|job|country|city|email|birth|zip"
-GOODS = "title|price|brand|genre|description|category|author|release"
-_ID_LIKE = "id|uuid|guid|key|code|sku|isbn|ean|upc|asin|url|uri|link|slug|image|img|path|updated|modified|deleted"
+_ID_LIKE = f"{KEY}|url|uri|link|slug|image|img|path|updated|modified|deleted"
 _SECRET = (
     "e ?mail|mail|phone|mobile|tel|telephone|fax|password|passwd|pwd|pass|hash|salt|token|secret|api|ssn|"
     "iban|card|pin|ip|passport|session|otp|cvv"
@@ -39,12 +28,6 @@ _SENSITIVE_VALUE = re.compile(
     r"\S+@\S+\.\w+$|https?://|\$\w{1,8}\$|[0-9a-f-]{32,}$|\+\d[\d ()-]{7,}$|\(?\d{3}\)?[ -]\d{3}[ -]\d{4}$",
     re.IGNORECASE,
 )
-
-
-def hints(name: str, words: str) -> bool:
-    """Whether one of the name's words is among `words`, so `CustomerID` and `customers` both say `customer`."""
-    spaced = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)", " ", name).lower()
-    return bool(re.search(rf"\b({words})(e?s|id|no|code)?\b", spaced))
 
 
 def share(texts: Iterable[str], pattern: str | re.Pattern[str]) -> float:
@@ -63,9 +46,12 @@ def as_numbers(column: Seen) -> np.ndarray | None:
 def is_time(column: Seen) -> bool:
     """Dates in an unclear spelling count too; a run then asks for `time_format`."""
     if (values := as_numbers(column)) is not None:
+        values = values[values > 0]  # 0 and -1 stand for no time
         is_epoch = any(np.all((values > 6e8 * unit) & (values < 4e9 * unit)) for unit in (1, 1e3))
+        is_date = hints(column.name, TIME) and np.all((values > 19000100) & (values < 1e8))  # such as 20240331
         return (
-            is_epoch
+            len(values) > 0
+            and bool(is_epoch or is_date)
             and not hints(column.name, _ID_LIKE)
             and (hints(column.name, TIME) or not hints(column.name, f"{USER}|{ITEM}"))
         )
@@ -97,6 +83,20 @@ def could_be_id(column: Seen) -> bool:
     return share(column.texts, r"\S+\s") < 0.2
 
 
+def could_be_name(column: Seen) -> bool:
+    """Short text, such as titles, which some tables have in place of ids."""
+    named = bool(column.refers_to) or hints(column.name, f"title|name|{USER}|{ITEM}")
+    if len(column.distinct) < (2 if named else 12) or hints(column.name, f"{TAG}|status|comment|note|review"):
+        return False
+    if as_numbers(column) is not None or is_time(column):
+        return False
+    return share(column.texts, r"\S+\s") >= 0.2 and share(column.texts, r"(\S+\s+){15}") < 0.1
+
+
+def is_sensitive(column: Seen) -> bool:
+    return hints(column.name, _SECRET) or share(column.texts, _SENSITIVE_VALUE) > 0.05
+
+
 def value_kind(column: Seen) -> str | None:
     """ "ratings", "implicit", or None if it is not a measure of liking."""
     if (values := as_numbers(column)) is None:
@@ -106,6 +106,8 @@ def value_kind(column: Seen) -> str | None:
         column.name, "price|id"
     ):
         return "implicit"
+    if hints(column.name, "status|state"):
+        return None
     peaks_high = 3 <= len(levels) <= 11 and levels[0] >= 0 and levels[-1] <= 10 and counts.argmax() > 1
     return (
         "ratings"
@@ -117,7 +119,7 @@ def value_kind(column: Seen) -> str | None:
 def is_count(column: Seen) -> bool:
     """Whole, positive and long-tailed, whatever it is called."""
     values = as_numbers(column)
-    if values is None or column.refers_to or hints(column.name, f"{_ID_LIKE}|price|cost|amount|no|number"):
+    if values is None or column.refers_to or hints(column.name, f"{_ID_LIKE}|price|cost|amount|total|no|number|status"):
         return False
     return bool(np.all((values >= 1) & (values == np.round(values))) and values.mean() > 1.5 * np.median(values))
 
@@ -125,7 +127,7 @@ def is_count(column: Seen) -> bool:
 def feature_of(column: Seen, role: str) -> tuple[Any, str]:
     """The feature's entry in a config, or None and why it is left out."""
     name, texts, count = column.name, column.texts, len(column.distinct)
-    if hints(name, _SECRET) or share(texts, _SENSITIVE_VALUE) > 0.05:
+    if is_sensitive(column):
         return None, "contact details, a link or a secret"
     if role == "user" and hints(name, _FREE_FORM):
         return None, "personal"

@@ -4,16 +4,19 @@ import re
 
 USER = (
     "user|customer|cust|client|member|account|listener|viewer|buyer|visitor|person|people|profile|subscriber|"
-    "reader|shopper|player|student|fan|patron|guest|who|uid|follower"
+    "reader|shopper|player|student|fan|patron|guest|who|uid"
 )
 ITEM = (
     "item|product|prod|sku|stock|movie|film|article|track|artist|band|song|album|book|isbn|video|game|course|"
-    "asin|content|post|listing|catalog|catalogue|good|what|iid|followed|followee|following"
+    "asin|content|post|listing|catalog|catalogue|good|what|iid"
 )
 TIME = "time|timestamp|date|datetime|at|on|ts|when|day|epoch"
 TAG = "tag|label|genre|category|keyword|topic"
 PERSONAL = "age|gender|sex|occupation|job|country|city|email|birth|zip"
 GOODS = "title|price|brand|genre|description|category|author|release"
+FOLLOWER = "follower|subscriber|fan|source|from|requester"
+FOLLOWED = "followed|followee|following|friend|leader"
+BASKET = "order|invoice|basket|cart|session|transaction|receipt|checkout"
 KEY = "id|uuid|guid|key|code|sku|isbn|ean|upc|asin"
 
 

@@ -1,252 +1,284 @@
 """From a survey of a database to a commented config."""
 
-import json
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import permutations
+from dataclasses import dataclass, field
 from typing import Any
 
+from ..core.data.columns import is_text
 from ..core.errors import InputError
 from ..core.linalg.cholesky import cholmod_installed
+from .conditions import Condition, as_number, availability, counted_events, from_clause, is_operational, is_status
+from .config_text import comment, setting
 from .database import Database
-from .guessing import (
-    GOODS,
-    ITEM,
-    PERSONAL,
-    TAG,
-    TIME,
-    USER,
-    as_numbers,
-    could_be_id,
-    feature_of,
-    hints,
-    is_clear_time,
-    is_count,
-    is_flag,
-    is_time,
-    value_kind,
-)
-from .survey import SAMPLE_ROWS, Seen, Surveyed, joined, survey
+from .event_tables import OTHER, WORDS, Ids, Reading, Role, coverage, id_columns, readings
+from .guessing import as_numbers, could_be_id, feature_of, is_clear_time, is_count, is_sensitive, is_time, value_kind
+from .names import BASKET, TAG, TIME, hints, words_of
+from .survey import Seen, Surveyed, survey
 
-_WORDS = {"user": (USER, PERSONAL), "item": (ITEM, GOODS)}
+_CLOSE_CALL = 4.0  # in the points of `Reading.plausibility`
 
 
-@dataclass(frozen=True)
-class _Role:
-    """One way to read a column of ids: as users or items, perhaps described by another table."""
-
-    column: Seen
-    evidence: float
-    table: Surveyed | None = None
-    key: Seen | None = None
+@dataclass
+class _Draft:
+    database: Database
+    ids: Ids
+    unused: dict[str, str]  # the reason, by the table's name
+    doubts: list[str] = field(default_factory=list)
 
 
 def propose(database: Database, name: str, address: str, schema: str | None) -> str:
-    tables = survey(database, schema)
-    ids = {table: [column for column in table.columns if could_be_id(column)] for table in tables}
-    logs = [*tables, *_order_lines(database, ids)]
-    ids |= {log: [column for column in log.columns if could_be_id(column)] for log in logs[len(tables) :]}
-    readings = [(log, *pair) for log in logs for pair in _readings(log, ids)]
-    if not readings:
-        found = ", ".join(table.name for table in tables[:20]) or "none with rows"
+    found = survey(database, schema)
+    ids = {table: id_columns(table) for table in found.tables}
+    ranked = readings(database, ids)
+    if not ranked:
+        reasons = found.unusable | {table.name: "it lacks two columns of repeated ids" for table in found.tables}
+        listed = "".join(f"\n  {table}: {reason}" for table, reason in list(reasons.items())[:40])
         raise InputError(
-            f"No table looks like events, with a user and an item in each row (tables: {found}). "
-            "Write the config by hand."
+            "No table looks like events, with a user and an item in each row. Write the config by hand."
+            + (listed or " There are no tables.")
         )
-    log, user, item = max(readings, key=lambda reading: _plausibility(*reading))
+    best = ranked[0]
+    described = [role.table.name for role in (best.user, best.item) if role.table]
+    spare = [table for table in found.tables if table.name not in (*best.log.spans, *described)]
+    draft = _Draft(database, ids, found.unusable | {table.name: "no ids of the users or items" for table in spare})
+    _note_rivals(draft, ranked)
+
     lines = ["# Written by `recmill init` from a sample of the data. Read it over, then run `recmill check`."]
-    lines += [_line("name", name, "the prefix of every table that recmill writes"), _line("database", address)]
+    lines += [setting("name", name, "the prefix of every table that recmill writes"), setting("database", address)]
     if not database.TAKES_OUTPUT:
-        lines.append(_line("output_database", f"sqlite:///{name}_lists.db", "this source cannot take output"))
-    lines += _interactions(log, user.column, item.column)
-    spare = [
-        table for table in tables if table.name not in (log.name, *log.spans) and table not in (user.table, item.table)
-    ]
-    for role, own, other in (("item", item, user), ("user", user, item)):
-        lines += _side(role, own, other, spare, ids)
-    return "\n".join(
-        [*lines, "", "# With no [models] section, recmill chooses the models itself.", "[output]", "top_n = 10", ""]
-    )
+        lines.append(setting("output_database", f"sqlite:///{name}_lists.db", "this source cannot take output"))
+    lines += _interactions(draft, best)
+    lines += _side(draft, "item", best, spare)
+    lines += _side(draft, "user", best, spare)
+    if best.of_people:
+        lines += _not_themselves(database, best)
+    lines += ["", "# With no [models] section, recmill chooses the models itself.", "[output]", "top_n = 10"]
+    if draft.doubts:
+        lines += ["", "# Unsure of:", *(comment(f"- {doubt}") for doubt in draft.doubts)]
+    if draft.unused:
+        lines += ["", "# Not used:", *(comment(f"- {table}: {reason}") for table, reason in draft.unused.items())]
+    return "\n".join([*lines, ""])
 
 
-def _order_lines(database: Database, ids: dict[Surveyed, list[Seen]]) -> Iterator[Surveyed]:
-    """Tables with items but no users, joined to the orders that name the users."""
-    for lines, parent in permutations(ids, 2):
-        key = next(
-            (column for column in ids[parent] if column.is_unique and column.name == (parent.key or column.name)), None
-        )
-        has_user = [
-            any(hints(c.refers_to or c.name, USER) and not c.is_unique for c in ids[table]) for table in (lines, parent)
-        ]
-        if key and has_user == [False, True]:
-            stem = re.sub(r"s?(\.\w+)?$", "", parent.name.lower())
-            for link in ids[lines]:
-                if link.refers_to == parent.name or link.name.lower() in (
-                    f"{stem}_id",
-                    key.name.lower() * (key.name.lower() != "id"),
-                ):
-                    yield joined(database, lines, link, parent, key)
+def _note_rivals(draft: _Draft, ranked: list[Reading]) -> None:
+    best = ranked[0]
+    user, item = best.user.column.name, best.item.column.name
+    if not best.of_people and min(best.user.evidence, best.item.evidence) <= 0:
+        draft.doubts.append(f"That {user} holds the users and {item} the items.")
+    rival = next((reading for reading in ranked if reading.log.name != best.log.name), None)
+    if rival and rival.plausibility > best.plausibility - _CLOSE_CALL:
+        draft.doubts.append(f"That the events are in {best.log.name}, and not in {rival.log.name}.")
 
 
-def _overlap(column: Seen, key: Seen) -> float:
-    """How well `key` covers the column's values; serial numbers cover each other, so a close fit counts more."""
-    shared = len(column.distinct & key.distinct)
-    contained = shared / max(len(column.distinct), 1)
-    return contained * (0.5 + shared / len(key.distinct)) if contained > 0.5 else 0
+def _interactions(draft: _Draft, reading: Reading) -> list[str]:
+    log, others = reading.log, reading.others
+    conditions = counted_events(draft.database, log, others)
+    if conditions:
+        draft.doubts.append(f"That events count only if {_meaning(conditions)}.")
+    others = [column for column in others if column not in [condition.column for condition in conditions]]
+    for column in others:
+        if is_status(column) and len(column.distinct) > 1:
+            draft.doubts.append(f"Whether every {column.name} should count. If not, filter the events in a `query`.")
+        elif hints(column.name, "type|action|event|kind") and 1 < len(column.distinct) <= 12:
+            draft.doubts.append(
+                f"Whether {column.name} tells strong events from weak. If so, set `type` and `weights`."
+            )
+
+    lines = [setting("user", reading.user.column.name), setting("item", reading.item.column.name)]
+    lines += _time(draft, others)
+    lines += _value(others)
+    if basket := _basket(log, others):
+        lines.append(setting("basket", basket))
+    selected = ["t.*"]
+    money, quantity = _money(log, others)
+    if money and not quantity:
+        lines.append(setting("amount", money.name))
+    elif money and quantity and (conditions or log.join):
+        amount = _free_name("amount", log)
+        product = f"{as_number(draft.database, money)} * {as_number(draft.database, quantity)}"
+        selected.append(f"{product} AS {draft.database.quote(amount)}")
+        lines.append(setting("amount", amount))
+    elif money and quantity:
+        draft.doubts.append(f"`amount`: it seems to be {money.name} * {quantity.name}, which needs a `query`.")
+
+    source = setting("query", log.join.query) if log.join else setting("table", log.name)
+    if conditions or len(selected) > 1:
+        where = f" WHERE {_all_of(conditions)}" if conditions else ""
+        source = setting("query", f"SELECT {', '.join(selected)} FROM {from_clause(draft.database, log)}{where}")
+    return ["", "[interactions]  # who did what", source, *lines]
 
 
-def _role(role: str, column: Seen, log: Surveyed, ids: dict[Surveyed, list[Seen]]) -> _Role:
-    (own, traits), (other, other_traits) = _WORDS[role], _WORDS["item" if role == "user" else "user"]
-    evidence = 4.0 * (hints(column.name, own) - hints(column.name, other))
-    best = _Role(column, evidence)
-    for table in (table for table in ids if table.name not in (log.name, *log.spans) and not table.query):
-        for key in (key for key in ids[table][:3] if key.is_unique and key.name == (table.key or key.name)):
-            names = [c.name for c in table.columns]
-            is_linked = column.refers_to == table.name or (key.name.lower() == column.name.lower() != "id")
-            leaning = sum(hints(n, own) - hints(n, other) for n in (table.name, key.name))
-            leaning += any(hints(n, traits) for n in names) - any(hints(n, other_traits) for n in names)
-            fit = max(_overlap(column, key), 0.5 * (table.rows == SAMPLE_ROWS and (is_linked or leaning > 0)))
-            if fit and (score := evidence + 2 * fit + 3 * is_linked + 1.5 * leaning) > best.evidence + 1.5 * (
-                best.table is None
-            ):
-                best = _Role(column, score, table, key)
-    return best
+def _time(draft: _Draft, columns: list[Seen]) -> list[str]:
+    def unlikeliness(column: Seen) -> tuple[bool, bool]:
+        return hints(column.name, "updated|modified|shipped|deleted|delivered"), not hints(column.name, TIME)
+
+    times = sorted(filter(is_time, columns), key=unlikeliness)
+    if not times:
+        return []
+    time = times[0]
+    if len(times) > 1 and unlikeliness(times[1]) == unlikeliness(time):
+        draft.doubts.append(f"That {time.name} is the time of an event, and not {times[1].name}.")
+    if is_clear_time(time):
+        return [setting("time", time.name)]
+    hint = comment(f'time_format = "%d/%m/%Y"  # needed: {time.texts[0]} can be read in two ways')
+    return [setting("time", time.name), hint]
 
 
-def _readings(log: Surveyed, ids: dict[Surveyed, list[Seen]]) -> Iterator[tuple[_Role, _Role]]:
-    repeated = [column for column in ids[log] if not column.is_unique or column.refers_to][:12]
-    roles = (
-        {(role, column): _role(role, column, log, ids) for role in _WORDS for column in repeated}
-        if len(repeated) > 1
-        else {}
-    )
-    for first, second in permutations(repeated, 2):
-        user, item = roles["user", first], roles["item", second]
-        if user.table is None or user.table is not item.table:
-            yield user, item
-
-
-def _plausibility(log: Surveyed, user: _Role, item: _Role) -> float:
-    others = [column for column in log.columns if column not in (user.column, item.column)]
-    extras = any(map(is_time, others)) + any(map(value_kind, others))
-    in_order = log.columns.index(user.column) < log.columns.index(item.column)
-    return user.evidence + item.evidence + 2 * extras + 3 * log.rows / SAMPLE_ROWS + 0.1 * in_order
-
-
-def _interactions(log: Surveyed, user: Seen, item: Seen) -> list[str]:
-    others = [column for column in log.columns if column not in (user, item)]
-    lines = ["", "[interactions]  # who did what", _line("query", log.query) if log.query else _line("table", log.name)]
-    lines += [_line("user", user.name), _line("item", item.name)]
-    if times := sorted(
-        filter(is_time, others),
-        key=lambda c: (hints(c.name, "updated|modified|shipped|deleted"), not hints(c.name, TIME)),
-    ):
-        lines.append(_line("time", times[0].name))
-        if not is_clear_time(times[0]):
-            lines.append(f'# time_format = "%d/%m/%Y"  # needed: {_value(times[0].texts[0])} can be read in two ways')
-    if value := max(filter(value_kind, others), key=lambda column: value_kind(column) == "ratings", default=None):
-        lines += [
-            _line("value", value.name),
-            _line("feedback", value_kind(value), '"implicit" for counts, "ratings" for stars'),
-        ]
-        ratings = as_numbers(value)
-        if value_kind(value) == "ratings" and ratings is not None and (ratings == 0).mean() > 0.3 and ratings.max() > 1:
-            lines.append(_line("unrated", 0, "so many zeros probably mean seen, not rated"))
-    elif value := next(filter(is_count, others), None):
-        lines += [
-            _line("value", value.name, "looks like a count; remove it if it is not"),
-            _line("feedback", "implicit"),
-        ]
+def _value(columns: list[Seen]) -> list[str]:
+    value = max(filter(value_kind, columns), key=lambda column: value_kind(column) == "ratings", default=None)
+    if value is None:
+        if not (count := next(filter(is_count, columns), None)):
+            return []
+        remark = "looks like a count; remove it if it is not"
+        return [setting("value", count.name, remark), setting("feedback", "implicit")]
+    kind, ratings = value_kind(value), as_numbers(value)
+    lines = [setting("value", value.name), setting("feedback", kind, '"implicit" for counts, "ratings" for stars')]
+    if kind == "ratings" and ratings is not None and (ratings == 0).mean() > 0.3 and ratings.max() > 1:
+        lines.append(setting("unrated", 0, "so many zeros probably mean seen, not rated"))
     return lines
 
 
-def _side(role: str, own: _Role, other: _Role, spare: list[Surveyed], ids: dict[Surveyed, list[Seen]]) -> list[str]:
-    lines, features, known = [], [], own.key or own.column
+def _basket(log: Surveyed, columns: list[Seen]) -> str | None:
+    if log.join:
+        return log.join.link
+    for column in columns:
+        rest = [word for word in words_of(column.name) if not hints(word, f"{BASKET}|id|no|nr|number|uuid|key|ref")]
+        if hints(column.name, BASKET) and not rest and not is_time(column):
+            return column.name
+    return None
+
+
+def _money(log: Surveyed, columns: list[Seen]) -> tuple[Seen | None, Seen | None]:
+    """A line's total; or a price, and the quantity to multiply it by."""
+    own = log.columns[: log.join.line_columns] if log.join else log.columns  # an order's total is not its line's
+    figures = [column for column in columns if column in own and as_numbers(column) is not None]
+    figures = [column for column in figures if not hints(column.name, "tax|vat|discount|shipping|refund|refunded|id")]
+    quantity = next((c for c in figures if hints(c.name, "quantity|qty|units") and value_kind(c)), None)
+    figures = [column for column in figures if not value_kind(column)]
+    totals = [column for column in figures if hints(column.name, "total|subtotal|amount|revenue|spend|spent|paid")]
+    if totals:
+        return min(totals, key=lambda column: hints(column.name, BASKET)), None
+    return next((column for column in figures if hints(column.name, "price")), None), quantity
+
+
+def _not_themselves(database: Database, reading: Reading) -> list[str]:
+    people = reading.item
+    name = f"t.{database.quote((people.key or people.column).name)}"
+    pairs = f"{name} AS {database.quote('user_id')}, {name} AS {database.quote('item_id')}"
+    query = f"SELECT DISTINCT {pairs} FROM {from_clause(database, people.table or reading.log)}"
+    return ["", "[rules]", setting("exclude", {"query": query}, "no one is offered themselves")]
+
+
+def _side(draft: _Draft, role: str, reading: Reading, spare: list[Surveyed]) -> list[str]:
+    roles = {"user": reading.user, "item": reading.item}
+    own = roles[role]
+    lines, features = [], []
     if own.table and own.key:
-        lines, features = _catalogue(role, own.table, own.key)
+        # People are as private when they are the items.
+        lines, features = _catalogue(draft, "user" if reading.of_people else role, own.table, own.key)
+    lines += _long_tables(draft, role, own, roles[OTHER[role]], spare)
+    if not lines:
+        return []
+    if features:
+        lines += ["", f"[{role}s.features]", *features]
+    return ["", f"[{role}s]", *lines]
+
+
+def _long_tables(draft: _Draft, role: str, own: Role, other: Role, spare: list[Surveyed]) -> list[str]:
+    """Tag tables, and a similarity."""
 
     def is_ours(column: Seen) -> bool:
-        leanings = [
-            (hints(column.name, _WORDS[role][0]) or column.name == own.column.name),
-            hints(column.name, _WORDS["item" if role == "user" else "user"][0]),
-        ]
-        fit = _overlap(column, known)
-        return bool(fit) and not leanings[1] and (leanings[0] or fit >= _overlap(column, other.key or other.column))
+        fit = coverage(column, own.key or own.column)
+        if not fit or hints(column.name, WORDS[OTHER[role]][0]) or hints(column.name, TAG):
+            return False
+        is_named = hints(column.name, WORDS[role][0]) or column.name == own.column.name
+        return is_named or fit >= coverage(column, other.key or other.column)
 
-    tag_tables, links = [], []
-    for table in (table for table in spare if len(table.columns) <= 4):
-        keys = list(filter(is_ours, ids[table]))
-        words = [
-            c
-            for c in table.columns
-            if c not in keys and not is_time(c) and (hints(c.name, TAG) or as_numbers(c) is None)
-        ]
-        words = [
-            c
-            for c in words
-            if feature_of(c, role)[0] and not (c in ids[table] and not hints(f"{c.name} {table.name}", TAG))
-        ]
-        if len(keys) == 1 and words and not keys[0].is_unique:
-            tag_tables.append({"table": table.name, "id": keys[0].name, "tag": words[0].name})
-        elif len(keys) == 2 and not any(hints(c.name, TAG) for c in table.columns):
-            weight = next(
-                (c.name for c in table.columns if c not in keys and hints(c.name, "weight|score|similarity|strength")),
-                None,
-            )
-            links.append(
-                {"table": table.name, "left": keys[0].name, "right": keys[1].name}
-                | ({"value": weight} if weight else {})
-            )
-    lines += [_line("tag_tables", tag_tables)] if tag_tables else []
-    if links:
-        lines.append(
-            _line("similarity", links[0])
-            if cholmod_installed()
-            else f"# {_line('similarity', links[0], 'needs the cholmod extra')}"
-        )
-    return ["", f"[{role}s]", *lines, *(["", f"[{role}s.features]", *features] if features else [])] if lines else []
+    tag_tables: list[dict[str, Any]] = []
+    links: dict[str, Any] = {}
+    for table in spare:
+        keys = list(filter(is_ours, draft.ids[table]))
+        if not keys:
+            continue
+        rest = [column for column in table.columns if column not in keys]
+        is_pairs = len(keys) == 2 and len(rest) <= 2 and not any(hints(column.name, TAG) for column in rest)
+        if len(keys) == 1 and (tag := _tag(role, table, keys[0])):
+            tag_tables.append({"table": table.name, "id": keys[0].name, "tag": tag.name})
+            draft.unused.pop(table.name, None)
+        elif is_pairs and not links:
+            links = {"table": table.name, "left": keys[0].name, "right": keys[1].name}
+            if weight := next((c for c in rest if hints(c.name, "weight|score|similarity|strength")), None):
+                links["value"] = weight.name
+            draft.unused.pop(table.name, None)
+        elif table.name in draft.unused:
+            why = "there can be only one similarity" if is_pairs else "no column looks like tags"
+            draft.unused[table.name] = f"{keys[0].name} holds {role} ids, but {why}. A `query` could join it"
+    lines = [setting("tag_tables", tag_tables)] if tag_tables else []
+    if links and cholmod_installed():
+        lines.append(setting("similarity", links))
+    elif links:
+        lines.append(comment(setting("similarity", links, "needs the cholmod extra")))
+    return lines
 
 
-def _catalogue(role: str, table: Surveyed, key: Seen) -> tuple[list[str], list[str]]:
-    lines, features, columns = (
-        [_line("table", table.name), _line("id", key.name)],
-        [],
-        [c for c in table.columns if c is not key],
-    )
-    uses = {
-        "available": lambda c: (
-            is_flag(c)
-            and hints(c.name, "available|stock|instock|active|enabled|published|visible")
-            and not hints(c.name, "out|not|no")
-        ),
-        "created": lambda c: (
-            is_time(c) and is_clear_time(c) and hints(c.name, "created|listed|added|joined|registered|signup|signed")
-        ),
-    }
-    for use, suits in uses.items():
-        if column := next(filter(suits, columns), None):
-            lines.append(_line(use, column.name))
+def _tag(role: str, table: Surveyed, key: Seen) -> Seen | None:
+    columns = [c for c in table.columns if c is not key and len(c.distinct) > 1 and not is_time(c)]
+    columns = [c for c in columns if not is_sensitive(c) and not is_operational(c, role)]
+    is_tag_table = hints(table.name, TAG)
+    named = [column for column in columns if hints(column.name, TAG)]
+    if named and (is_tag_table or len(table.columns) <= 4):
+        return named[0]
+    if key.is_unique or len(table.columns) > 4:
+        return None
+    words = [column for column in columns if as_numbers(column) is None and feature_of(column, role)[0]]
+    return next((column for column in words if is_tag_table or not could_be_id(column)), None)
+
+
+def _catalogue(draft: _Draft, role: str, table: Surveyed, key: Seen) -> tuple[list[str], list[str]]:
+    """The section's lines, and those of its features."""
+    columns = [column for column in table.columns if column is not key]
+    conditions = availability(draft.database, table, columns, role)
+    lines = [setting("table", table.name), setting("id", key.name)]
+    if len(conditions) == 1 and conditions[0].is_plain:
+        lines.append(setting("available", conditions[0].column.name))
+    elif conditions:
+        available = _free_name("available", table)
+        flag = f"CASE WHEN {_all_of(conditions)} THEN 1 ELSE 0 END AS {draft.database.quote(available)}"
+        lines[0] = setting("query", f"SELECT t.*, {flag} FROM {from_clause(draft.database, table)}")
+        lines.append(setting("available", available))
+    if conditions and (role == "user" or len(conditions) > 1 or not conditions[0].is_plain):
+        doubt = f"That a row of {table.name} is published only if {_meaning(conditions)}."
+        if doubt not in draft.doubts:
+            draft.doubts.append(doubt)
+    columns = [column for column in columns if column not in [condition.column for condition in conditions]]
+
+    for column in columns:
+        is_start = hints(column.name, "created|listed|added|joined|registered|signup|signed")
+        if is_start and is_time(column) and is_clear_time(column):
+            lines.append(setting("created", column.name))
             columns.remove(column)
+            break
     kinds = {column: feature_of(column, role) for column in columns}
-    titles = sorted(
-        (c for c in columns if kinds[c][0] == "text" or hints(c.name, "title|name")),
-        key=lambda c: not hints(c.name, "title|name"),
-    )
+    kinds |= {column: (None, "says nothing of taste") for column in columns if is_operational(column, role)}
+    titles = [column for column in columns if hints(column.name, "title|name") and is_text(column.values)]
+    titles += [column for column in columns if kinds[column][0] == "text"]
     if role == "item" and titles:
-        lines.append(_line("label", titles[0].name, "shown in reports"))
-    for column, (kind, why_not) in kinds.items():
-        features.append(_line(column.name, kind) if kind else f"# {_value(column.name)} is left out: {why_not}")
+        lines.append(setting("label", titles[0].name, "shown in reports"))
+    features = [
+        setting(column.name, kind) if kind else comment(f'"{column.name}" is left out: {why_not}')
+        for column, (kind, why_not) in kinds.items()
+    ]
     return lines, features
 
 
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_value(item)}" for key, item in value.items()) + " }"
-    return f"[{', '.join(map(_value, value))}]" if isinstance(value, list) else json.dumps(value, ensure_ascii=False)
+def _all_of(conditions: list[Condition]) -> str:
+    return " AND ".join(condition.sql for condition in conditions)
 
 
-def _line(key: str, value: Any, comment: str = "") -> str:
-    return f"{key if re.fullmatch(r'[A-Za-z0-9_-]+', key) else _value(key)} = {_value(value)}" + (
-        f"  # {comment}" if comment else ""
-    )
+def _meaning(conditions: list[Condition]) -> str:
+    return ", and ".join(condition.meaning for condition in conditions)
+
+
+def _free_name(name: str, table: Surveyed) -> str:
+    while any(column.name.lower() == name for column in table.columns):
+        name = f"computed_{name}"
+    return name

@@ -1,7 +1,6 @@
 """A look at every table of a database: its columns, keys and a sample of its rows."""
 
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -14,6 +13,8 @@ from ..core.settings import Clock
 from .connect import translating
 from .database import Database
 from .duck import Duck
+from .listing import user_tables
+from .names import hints
 from .reading import reading
 from .settings import Source
 
@@ -43,49 +44,66 @@ class Seen:
         return len(self.distinct) == len(self.values) > 0
 
 
+@dataclass(frozen=True)
+class Join:
+    """Of order lines to their orders."""
+
+    query: str
+    parent: str
+    link: str  # the lines' column that names the order
+    line_columns: int  # these come first
+
+
 @dataclass(frozen=True, eq=False)
 class Surveyed:
     name: str
     columns: list[Seen]
     key: str | None = None  # a primary key of one column
-    query: str | None = None
-    spans: tuple[str, ...] = field(default=())  # the tables that the query joins
+    join: Join | None = None
+
+    @property
+    def spans(self) -> tuple[str, ...]:
+        """The tables that its rows come from."""
+        return (self.name, self.join.parent) if self.join else (self.name,)
 
     @property
     def rows(self) -> int:
         return len(self.columns[0].values)
 
 
-def survey(database: Database, schema: str | None = None) -> list[Surveyed]:
-    """Tables that are empty, unreadable or recmill's own are left out."""
+@dataclass(frozen=True)
+class Survey:
+    tables: list[Surveyed]
+    unusable: dict[str, str]  # the reason, by the table's name
+
+
+def survey(database: Database, schema: str | None = None) -> Survey:
     with translating(database, "list the tables"):
-        names = database.table_names(schema)
-    ours = tuple(name.removesuffix("_state") for name in names if name.endswith("__state"))
-    outputs = (
-        "_runs",
-        "_metrics",
-        "_recommendations",
-        "_recommendation_history",
-        "_similar_items",
-        "_audiences",
-        "_popular",
-    )
-    names = [
-        name
-        for name in names
-        if not any(name.startswith(p + "_") or name in (p[:-1] + end for end in outputs) for p in ours)
-    ]
-    if len(names) > MAX_TABLES:
+        listed = user_tables(database, schema)
+    if len(listed) > MAX_TABLES:
         raise InputError(
-            f"There are {len(names):,} tables, and init looks at up to {MAX_TABLES}. "
+            f"There are {len(listed):,} tables, and init looks at up to {MAX_TABLES}. "
             "Pass --schema, or write the config by hand."
         )
-    tables = []
-    for name in names:
-        with suppress(InputError):
-            keys = _keys(database, name, schema)
-            tables.append(sampled(database, Source(table=f"{schema}.{name}" if schema else name), *keys))
-    return [table for table in tables if table.columns and table.rows]
+    tables, unusable = [], {}
+    for its_schema, name in listed:
+        full_name = _qualified(its_schema, name)
+        try:
+            table = sampled(database, Source(table=full_name), *_keys(database, name, its_schema))
+        except InputError as error:
+            unusable[full_name] = error.anonymous
+            continue
+        if any("${" in text for text in (full_name, *(column.name for column in table.columns))):
+            unusable[full_name] = "a name in it holds ${, which a config would take from the environment"
+        elif table.columns and table.rows:
+            tables.append(table)
+        else:
+            unusable[full_name] = "it is empty"
+    return Survey(tables, unusable)
+
+
+def _qualified(schema: str | None, table: str) -> str:
+    return f"{schema}.{table}" if schema else table
 
 
 def _keys(database: Database, table: str, schema: str | None) -> tuple[str | None, dict[str, str]]:
@@ -95,8 +113,10 @@ def _keys(database: Database, table: str, schema: str | None) -> tuple[str | Non
         inspector = sa.inspect(database.engine)
         primary = inspector.get_pk_constraint(table, schema)["constrained_columns"]
         foreign = [key for key in inspector.get_foreign_keys(table, schema) if len(key["constrained_columns"]) == 1]
+    # No schema is reported for a table in the default one.
+    default = schema if schema == inspector.default_schema_name else None
     targets = {
-        key["constrained_columns"][0]: f"{schema}.{key['referred_table']}" if schema else key["referred_table"]
+        key["constrained_columns"][0]: _qualified(key["referred_schema"] or default, key["referred_table"])
         for key in foreign
     }
     return primary[0] if len(primary) == 1 else None, targets
@@ -106,23 +126,25 @@ def sampled(
     database: Database, source: Source, key: str | None = None, foreign: dict[str, Any] | None = None
 ) -> Surveyed:
     with reading(database, datetime.now(UTC), Clock()) as reader:
-        names = list(reader.describe("a table", source))
-        columns = reader.read("a table", source, names, SAMPLE_ROWS)
+        names = list(reader.describe("the table", source))
+        columns = reader.read("the table", source, names, SAMPLE_ROWS)
     seen = [Seen(name, values, (foreign or {}).get(name)) for name, values in zip(names, columns, strict=True)]
-    return Surveyed(source.table or "", seen, key, source.query)
+    return Surveyed(source.table or "", seen, key)
 
 
 def joined(database: Database, lines: Surveyed, link: Seen, parent: Surveyed, key: Seen) -> Surveyed:
     """Order lines with the columns of their orders."""
-    quote, own = database.quote, [column.name for column in lines.columns]
-    extra = [column for column in parent.columns if column.name not in own and column is not key]
-    names = [
-        *(f"l.{quote(name)}" for name in own if name != link.name),
-        *(f"o.{quote(column.name)}" for column in extra),
-    ]
+    quote = database.quote
+    names = {column.name.lower() for column in lines.columns}
+    columns = {column.name: (f"l.{quote(column.name)}", column) for column in lines.columns}
+    for column in parent.columns:
+        if column.name.lower() not in names and column is not key:
+            columns[column.name] = (f"o.{quote(column.name)}", column)
+        elif hints(column.name, "status|state"):  # the line's does not say whether the order was cancelled
+            columns[f"parent_{column.name}"] = (f"o.{quote(column.name)} AS {quote(f'parent_{column.name}')}", column)
     tables = f"{database.relation(lines.name).sql} l JOIN {database.relation(parent.name).sql} o"
-    query = f"SELECT {', '.join(names)} FROM {tables} ON o.{quote(key.name)} = l.{quote(link.name)}"
-    found = sampled(
-        database, Source(query=query), None, {column.name: column.refers_to for column in (*lines.columns, *extra)}
-    )
-    return Surveyed(lines.name, found.columns, None, query, (lines.name, parent.name))
+    selected = ", ".join(sql for sql, _ in columns.values())
+    query = f"SELECT {selected} FROM {tables} ON o.{quote(key.name)} = l.{quote(link.name)}"
+    foreign = {name: column.refers_to for name, (_, column) in columns.items()}
+    found = sampled(database, Source(query=query), None, foreign)
+    return Surveyed(lines.name, found.columns, None, Join(query, parent.name, link.name, len(lines.columns)))

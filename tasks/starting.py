@@ -25,10 +25,9 @@ def prepare_demo(folder: Path) -> list[str]:
         folder.mkdir(parents=True, exist_ok=True)
         demo_shop.generate(folder / "shop.db")
         extras = {"related": demo_shop.RELATED, "cholesky": demo_shop.CHOLESKY_MODEL}
-        config.write_text(
-            demo_shop.CONFIG.format(**{key: text * cholmod_installed() for key, text in extras.items()}),
-            encoding="utf-8",
-        )
+        if not cholmod_installed():
+            extras = dict.fromkeys(extras, "")
+        config.write_text(demo_shop.CONFIG.format(**extras), encoding="utf-8")
     if not cholmod_installed():
         notes.append(
             "The `cholmod` extra is not installed, so the model 'neighbours' and the related-products "
