@@ -1,19 +1,23 @@
 """From a URL to a database, and from a database's errors to ours. No password gets past this file."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import quote
 
 import sqlalchemy as sa
 from sqlalchemy import exc
 
 from ..core.errors import InputError, RecmillError
-from .database import Database, TransientError
+from .causes import Cause
+from .database import Database
 from .duck import Duck
+from .generic import Generic
 from .mysql import Mysql
 from .postgres import Postgres
 from .sqlite import Sqlite
+from .urls import masked
+from .urls import secrets as secrets
 
 _KINDS = {
     "sqlite": Sqlite,
@@ -23,7 +27,8 @@ _KINDS = {
     "mariadb": Mysql,
     "duckdb": Duck,
 }
-_SECRET_KEYS = ("password", "passwd", "pwd", "sslpassword", "token", "odbc_connect")
+# The words before the value, as in `invalid input syntax for type integer: "x"`.
+_HEADING = re.compile(r"^[A-Za-z ]+ [A-Za-z]+: (?=.)")
 
 
 def open_database(address: str, folder: Path, key: str = "database") -> Database:
@@ -36,21 +41,14 @@ def open_database(address: str, folder: Path, key: str = "database") -> Database
             f"`{key}` is not a database URL. Write sqlite:///shop.db or postgresql://user:password@host/name, "
             "with @ in a password as %40."
         )
-    return _KINDS.get(url.get_backend_name(), Database)(url, folder)
-
-
-def secrets(url: sa.URL) -> list[str]:
-    found = [
-        url.password,
-        *(value for key in url.query if key.lower() in _SECRET_KEYS for value in url.normalized_query[key]),
-    ]
-    return [spelling for secret in found if secret for spelling in (quote(secret, safe=""), secret)]
+    return _KINDS.get(url.get_backend_name(), Generic)(url, folder)
 
 
 @contextmanager
 def translating(
-    database: Database, doing: str, remedy: str = "Check the URL, the names and the user's rights."
+    database: Database, doing: str, remedy: str = "Check the URL and the names.", reads_rows: bool = False
 ) -> Iterator[None]:
+    """`remedy` is for an error of no known cause. With `reads_rows`, such an error is taken to quote a cell."""
     try:
         yield
     except RecmillError:
@@ -58,12 +56,7 @@ def translating(
     except Exception as error:
         if not database.is_failure(error):
             raise
-        text = str(getattr(error, "orig", None) or error).split("\nLINE ")[0]
-        for secret in secrets(database.url):
-            text = text.replace(secret, "***")
-        text = f"Cannot {doing}: {' '.join(text.split())[:400].rstrip('.')}."
-        if database.is_transient(error):
-            raise TransientError(f"{text} Check that the database is up and the URL is right.") from None
-        if "disk is full" in text or "No space left" in text or "is full" in text or "disk I/O" in text:
-            raise RecmillError(f"{text} Free some space, and run again.") from None
-        raise InputError(f"{text} {remedy}") from None
+        cause = database.cause(error) or Cause(InputError, remedy, quotes_rows=reads_rows)
+        said = " ".join(masked(database.message(error), database.url).split())[:400].rstrip(".")
+        quoted = [_HEADING.sub("", said)] if said and cause.quotes_rows else []
+        raise cause.error(f"Cannot {doing}: {said}. {cause.remedy}", user_ids=quoted) from None

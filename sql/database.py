@@ -1,20 +1,23 @@
-"""Any SQLAlchemy database, as a source. Subclasses add what a database needs to be fast, or to take output."""
+"""What recmill asks of a database. Each kind has a subclass in a file of its own."""
 
 import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import sqlalchemy as sa
-from sqlalchemy import exc
+from sqlalchemy import event, exc
 
 from ..core.errors import InputError, RecmillError
+from .causes import DISK_FULL, UNREACHABLE, Cause
+from .causes import TransientError as TransientError
+from .urls import masked
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,11 +26,6 @@ BATCH_ROWS = 250_000
 LOCK_WAIT_SECONDS = 6 * 3600
 # A run makes dozens of short statements, and a login can take longer than all of them.
 ONE_SPARE_CONNECTION = {"pool_size": 1, "max_overflow": -1, "pool_pre_ping": True, "hide_parameters": True}
-_SNAPSHOT_LEVELS = ("SNAPSHOT", "REPEATABLE READ", "SERIALIZABLE")
-
-
-class TransientError(RecmillError):
-    """The database failed in a way that may pass."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,16 @@ class Relation:
     sql: str
     table: str | None = None
     schema: str | None = None
+
+
+@dataclass(frozen=True)
+class IdLimits:
+    """What a database asks of an id, whatever its column's type."""
+
+    max_bytes: int | None = None
+    encoding: str = "utf-8"  # as Python names it
+    takes_nul: bool = True
+    counts_bytes: bool = False  # in varchar(n), where others count characters
 
 
 class Database:
@@ -65,6 +73,9 @@ class Database:
             raise InputError(
                 f"{self.url.drivername} has no driver ({error}). Install its extra, or check the URL."
             ) from None
+        except (exc.ArgumentError, TypeError, ValueError) as error:
+            raise _bad_option(self.url, error) from None
+        event.listen(engine, "do_connect", partial(_connect, self.url))
         weakref.finalize(self, engine.dispose)
         return engine
 
@@ -94,8 +105,20 @@ class Database:
     def time_literal(self, local: datetime) -> str:
         return f"'{local:%Y-%m-%d %H:%M:%S}'"
 
+    # Errors.
+
+    def cause(self, error: BaseException) -> Cause | None:
+        """Of a failure, if it is known. A database with error codes looks them up instead."""
+        if self.is_transient(error):
+            return UNREACHABLE
+        return DISK_FULL if "No space left" in str(error) else None
+
     def is_transient(self, error: BaseException) -> bool:
         return isinstance(error, exc.DBAPIError) and error.connection_invalidated
+
+    def message(self, error: BaseException) -> str:
+        """The database's own words, without the statement."""
+        return str(driver_error(error)).split("\nLINE ")[0]
 
     def is_failure(self, error: BaseException) -> bool:
         """Whether the error came from the database or its driver."""
@@ -103,29 +126,32 @@ class Database:
 
     # Reading.
 
-    @contextmanager
-    def snapshot(self, zone: str) -> Iterator[Any]:
+    def snapshot(self, zone: str) -> AbstractContextManager[Any]:
         """A connection on which every read sees one moment."""
-        with self.engine.connect() as connection:
-            with suppress(NotImplementedError):
-                offered = connection.dialect.get_isolation_level_values(connection.connection.driver_connection)  # pyright: ignore[reportArgumentType]
-                for level in [level for level in _SNAPSHOT_LEVELS if level in offered][:1]:
-                    connection.execution_options(isolation_level=level)
-            yield connection
+        raise NotImplementedError
+
+    def align_clock(self, snapshot: Any, local_as_of: datetime) -> None:
+        """For a session that needs more than the zone's name to keep local time."""
+
+    def cancel(self, snapshot: Any) -> None:
+        """Ends the statement under way, from another thread. This is how SQLite and DuckDB do it."""
+        snapshot.interrupt()
 
     def describe(self, snapshot: Any, relation: Relation) -> dict[str, str | None]:
-        """Each column's declared type, where that is known."""
-        with execute(snapshot, f"SELECT * FROM {relation.sql} src WHERE 1 = 0") as result:
-            return dict.fromkeys(result.keys())
+        """Each readable column's declared type, where that is known."""
+        raise NotImplementedError
+
+    def withholds_columns(self, snapshot: Any, relation: Relation) -> bool:
+        """Whether the table has columns that this user may not read."""
+        return False
 
     def batches(
         self, snapshot: Any, relation: Relation, columns: Sequence[str], limit: int | None = None
     ) -> Iterator["pa.RecordBatch"]:
-        with execute(snapshot, self.select(relation, columns, limit), stream_results=True) as result:
-            while rows := result.fetchmany(limit or BATCH_ROWS):
-                yield as_batch(rows, columns)
+        raise NotImplementedError
 
     def select(self, relation: Relation, columns: Sequence[str], limit: int | None) -> str:
+        """For the databases that know LIMIT."""
         names = ", ".join(f"src.{self.quote(name)}" for name in columns)
         return f"SELECT {names} FROM {relation.sql} src" + (f" LIMIT {limit}" if limit else "")
 
@@ -146,6 +172,9 @@ class Database:
     def id_type(self, declared: str) -> str:
         """The type for our columns, given that of a source column in the same kind of database."""
         return declared
+
+    def id_limits(self) -> IdLimits:
+        return IdLimits()
 
     def try_lock(self, name: str) -> AbstractContextManager[tuple[bool, sa.Connection | None]]:
         """Whether it was free, and the connection that holds it. It ends with the process, however that ends."""
@@ -194,6 +223,24 @@ class Database:
 
     def after_load(self, table: sa.Table) -> None:
         """Called after many rows were written."""
+
+
+def _connect(url: sa.URL, dialect: sa.Dialect, _record: Any, arguments: Any, options: Any) -> Any:
+    """A driver meets the URL's options only now, and fails on a bad one as any Python function would."""
+    try:
+        return dialect.connect(*arguments, **options)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise _bad_option(url, error) from None
+
+
+def _bad_option(url: sa.URL, error: Exception) -> InputError:
+    said = " ".join(masked(str(error), url).split())
+    return InputError(f"The {url.get_backend_name()} URL has an option that its driver refuses ({said}). Correct it.")
+
+
+def driver_error(error: BaseException) -> BaseException:
+    """Out of SQLAlchemy's wrapper, if it is in one."""
+    return getattr(error, "orig", None) or error
 
 
 def execute(connection: sa.Connection, sql: str, **options: Any) -> sa.CursorResult[Any]:

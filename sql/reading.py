@@ -12,9 +12,10 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 
 from ..core.data.assemble import Catalogue, EventStore, LinkTable, TagTable, assemble, validate
-from ..core.data.columns import Column, concatenated
+from ..core.data.columns import Column, concatenated, distinct, positions
 from ..core.data.dataset import Dataset, Side
 from ..core.data.event_log import Horizon, read_events
+from ..core.data.ids import clean_ids
 from ..core.data.times import microseconds, moment
 from ..core.errors import InputError, suggestion
 from ..core.rules import Rules, build_rules
@@ -22,26 +23,30 @@ from ..core.settings import Clock, Feature
 from .connect import translating
 from .database import Database, Relation
 from .id_types import IdType
-from .settings import Described, Interactions, Source, Sources
+from .interrupts import cancelled_by_signals
+from .settings import Described, Interactions, Source, Sources, UserRule
 
 # Quoted text and comments are matched first, so that a :as_of inside them is left alone.
 _AS_OF = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?<![:\w])(:as_of)\b""", re.DOTALL)
+_REMEDY = "Correct the table's name or the query."
 
 
 class Reader:
     def __init__(self, database: Database, snapshot: Any, local_as_of: datetime) -> None:
-        self._database, self._snapshot, self._as_of = database, snapshot, database.time_literal(local_as_of)
+        self._database, self._snapshot, self._as_of = database, snapshot, local_as_of
         self.rows: Counter[str] = Counter()  # read so far, by the source's name in the config
 
     def relation(self, source: Source) -> Relation:
         if source.table:
             return self._database.relation(source.table)
-        query = _AS_OF.sub(lambda found: self._as_of if found[1] else found[0], str(source.query))
+        query = _AS_OF.sub(
+            lambda found: self._database.time_literal(self._as_of) if found[1] else found[0], str(source.query)
+        )
         return Relation(f"(\n{query.strip().rstrip(';')}\n)")
 
     def describe(self, where: str, source: Source) -> dict[str, str | None]:
         try:
-            with translating(self._database, f"read {where}", "Correct it, or grant SELECT on it."):
+            with translating(self._database, f"read {where}", _REMEDY):
                 return self._database.describe(self._snapshot, self.relation(source))
         except InputError as error:
             if source.table and "." not in source.table and source.table not in (known := self._database.table_names()):
@@ -54,16 +59,17 @@ class Reader:
         """The real name and the declared type of each. Case and outer spaces matter only where they tell two apart."""
         described, found, problems = self.describe(where, source), [], []
         for name in wanted:
-            alike = (
-                [name]
-                if name in described
-                else [real for real in described if real.strip().lower() == name.strip().lower()]
-            )
+            # The described name is the one to keep: SQLAlchemy's may carry how it is to be quoted.
+            exact = [real for real in described if real == name]
+            alike = exact or [real for real in described if str(real).strip().lower() == name.strip().lower()]
             if len(alike) == 1:
                 found.append((alike[0], described[alike[0]]))
             else:
                 problems.append(f"{where}: there is no column '{name}'. {suggestion(name, described)}")
         if problems:
+            with translating(self._database, f"read {where}", _REMEDY):
+                if self._database.withholds_columns(self._snapshot, self.relation(source)):
+                    problems.append(f"{where}: the user may read only some columns. Grant SELECT on those it needs.")
             raise InputError("\n".join(problems))
         return found
 
@@ -72,7 +78,7 @@ class Reader:
     ) -> Iterator[pa.RecordBatch]:
         real = [name for name, _ in self.columns(where, source, wanted)]
         self.rows[where] += 0  # an empty source is counted too
-        with translating(self._database, f"read {where}", "Correct it, or grant SELECT on it."):
+        with translating(self._database, f"read {where}", "Correct the query or the rows.", reads_rows=True):
             for batch in self._database.batches(self._snapshot, self.relation(source), real, limit):
                 self.rows[where] += len(batch)
                 yield batch.rename_columns(list(wanted))
@@ -85,8 +91,11 @@ class Reader:
 @contextmanager
 def reading(database: Database, as_of: datetime, clock: Clock) -> Iterator[Reader]:
     zone = clock.time_zone or "UTC"
+    local_as_of = as_of.astimezone(ZoneInfo(zone))
     with translating(database, "open the source database"), database.snapshot(zone) as snapshot:
-        yield Reader(database, snapshot, as_of.astimezone(ZoneInfo(zone)))
+        database.align_clock(snapshot, local_as_of)
+        with cancelled_by_signals(lambda: database.cancel(snapshot)):
+            yield Reader(database, snapshot, local_as_of)
 
 
 def missing_columns(database: Database, sources: Sources, as_of: datetime) -> list[str]:
@@ -158,7 +167,7 @@ def ingest(
     events = sources.interactions
     with reading(database, moment(horizon.as_of), sources.event_clock) as reader:
         users, items = _catalogue(reader, "users", sources.users), _catalogue(reader, "items", sources.items)
-        rules = {name: reader.read(f"rules.{name}", *rule) for name, rule in sources.rules.given().items()}
+        rules = {name: _rule(reader, name, *rule, horizon) for name, rule in sources.rules.given().items()}
         declared = {
             role: reader.columns(f"[{role}s]", side, [str(side.id)])
             if side.is_given
@@ -177,12 +186,25 @@ def ingest(
         )
     types, sides, dropped = {}, [], dict(data.dropped)
     for role, side in (("user", data.users), ("item", data.items)):
-        types[role] = IdType.of(declared[role][0][1], side.ids, database, output)
+        with translating(output, "open the output database"):
+            types[role] = IdType.of(declared[role][0][1], side.ids, database, output)
         sides.append(_publishable(side, types[role], role, dropped))
     data = data.with_sides(*sides)
     vars(data)["dropped"] = dropped
     cap = sources.rules.variety.at_most if sources.rules.variety else 0
     return Ingested(data, build_rules(data, rules, cap), types, dict(reader.rows))
+
+
+def _rule(reader: Reader, name: str, source: Source, wanted: list[str], horizon: Horizon) -> list[Column]:
+    """Without the rows of forgotten users, whose ids would look like a mistake in the table."""
+    columns = reader.read(f"rules.{name}", source, wanted)
+    if not isinstance(source, UserRule):
+        return columns
+    users = clean_ids(columns[wanted.index(source.user)], f"rules.{name}")
+    known = distinct(users)
+    forgotten = known.filter(horizon.is_forgotten(known))
+    kept = positions(users, forgotten) < 0
+    return [column.filter(kept) for column in columns]
 
 
 def _publishable(side: Side, id_type: IdType, role: str, dropped: dict[str, int]) -> Side:

@@ -13,12 +13,27 @@ from filelock import BaseFileLock, FileLock, Timeout
 from sqlalchemy import event
 
 from ..core.errors import InputError
-from .database import BATCH_ROWS, Database, Relation, as_batch
+from . import causes
+from .database import BATCH_ROWS, Database, Relation, as_batch, driver_error
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _BUSY_SECONDS = 120
+_FILE_DENIED = causes.Cause(InputError, "Check the permissions of the file and its folder, or set `output_database`.")
+_CAUSES = {
+    sqlite3.SQLITE_BUSY: causes.LOCKED,
+    sqlite3.SQLITE_LOCKED: causes.LOCKED,
+    sqlite3.SQLITE_FULL: causes.DISK_FULL,
+    sqlite3.SQLITE_IOERR: causes.DISK_FULL,
+    sqlite3.SQLITE_CORRUPT: causes.SERVER_FAULT,
+    sqlite3.SQLITE_MISMATCH: causes.BAD_VALUE,
+    sqlite3.SQLITE_TOOBIG: causes.BAD_VALUE,
+    sqlite3.SQLITE_NOTADB: causes.Cause(InputError, "The file is not a SQLite database. Correct the URL."),
+    sqlite3.SQLITE_CANTOPEN: _FILE_DENIED,
+    sqlite3.SQLITE_PERM: _FILE_DENIED,
+    sqlite3.SQLITE_READONLY: _FILE_DENIED,
+}
 
 
 class Sqlite(Database):
@@ -65,17 +80,17 @@ class Sqlite(Database):
 
         return engine
 
-    def is_transient(self, error: BaseException) -> bool:
-        code = getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF
-        return code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+    def cause(self, error: BaseException) -> causes.Cause | None:
+        return _CAUSES.get(_code(error))
 
     @contextmanager
     def snapshot(self, zone: str) -> Iterator[sqlite3.Connection]:
         with closing(self._connect()) as connection:
             connection.execute("PRAGMA query_only = ON")
-            in_the_way = connection.execute("PRAGMA journal_mode").fetchone() != ("wal",)
+            in_the_way = _when_free(connection, "PRAGMA journal_mode") != ("wal",)
             with self._turn() if in_the_way and os.access(self._turn().lock_file, os.W_OK) else nullcontext():
                 connection.execute("BEGIN")
+                _when_free(connection, "SELECT COUNT(*) FROM sqlite_master")  # takes the lock for all later reads
                 yield connection
                 connection.execute("COMMIT")
 
@@ -127,3 +142,20 @@ class Sqlite(Database):
             with self.writing() as connection:
                 if connection.execute(some).rowcount < 4 * self.WRITE_ROWS:
                     return
+
+
+def _code(error: BaseException) -> int:
+    """The primary result code, which is the low byte of the extended one."""
+    return getattr(driver_error(error), "sqlite_errorcode", 0) & 0xFF
+
+
+def _when_free(connection: sqlite3.Connection, sql: str) -> Any:
+    """The first row. Nothing interrupts SQLite's own wait for a lock, so that is kept short and repeated."""
+    connection.execute("PRAGMA busy_timeout = 200")
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            return connection.execute(sql).fetchall()[0]
+        except sqlite3.OperationalError as error:
+            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise

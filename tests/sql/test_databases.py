@@ -316,3 +316,27 @@ query = "SELECT DISTINCT taste AS segment, item_id FROM users, items WHERE taste
     assert all(max(map(found.count, found)) <= 3 and (user % 4 or 0 not in found) for user, found in genres.items())
     assert all(int(item[1:]) % 4 for (item,) in anywhere.sql("SELECT item_id FROM shop_popular"))
     assert "rules.exclude" in anywhere.call("explain", 1001, "--item", before[1001][0]).out
+
+
+def test_forgetting_the_owner_of_every_exclusion_does_not_stop_runs(project):
+    project.shop(FIXED + '[rules]\nexclude = { table = "bans" }\n')
+    project.load(bans=pd.DataFrame({"user_id": 1001, "item_id": [f"i{n:02}" for n in range(25)]}))
+    project.call("run")
+    project.call("forget", 1001)
+    project.call("run")
+    assert 1001 not in project.lists()
+
+
+@pytest.mark.parametrize(
+    ("anywhere", "declared", "shown"),
+    [("postgresql", "NUMERIC(10, 2)", "42.00"), ("postgresql", "CHAR(5)", "42   "), ("mysql", "NUMERIC(10, 2)", "42")],
+    indirect=["anywhere"],
+)
+def test_a_user_forgotten_as_the_view_shows_them_stays_away(anywhere, declared, shown):
+    anywhere.sql(f"CREATE TABLE events (user_id {declared}, item_id INTEGER)")
+    insert(anywhere, "events", [("42", 1), ("7.5", 1), ("7.5", 2), ("8", 3)])
+    anywhere.configure(PLAIN + FIXED).call("run")
+    anywhere.call("forget", shown)
+    assert {float(user) for user in anywhere.lists()} == {7.5, 8}
+    anywhere.call("run", "--force")
+    assert {float(user) for user in anywhere.lists()} == {7.5, 8}
