@@ -55,7 +55,7 @@ def is_operational(column: Seen, role: str) -> bool:
 
 
 def counted_events(database: Database, log: Surveyed, columns: list[Seen]) -> list[Condition]:
-    conditions = [_without(database, log, column, _UNDONE) for column in columns]
+    conditions = [_without(database, log, column, _UNDONE) for column in columns if not _mostly(column, _UNDONE)]
     return [condition for condition in conditions if condition]
 
 
@@ -83,6 +83,14 @@ def as_number(database: Database, column: Seen) -> str:
 
 def _name(database: Database, column: Seen) -> str:
     return f"t.{database.quote(column.name)}"
+
+
+def _mostly(column: Seen, words: str) -> bool:
+    """Most of a library's loans are `returned`, which undoes none of them."""
+    if is_status(column) and not is_flag(column):
+        marked = {value for value in column.distinct if hints(value, words)}
+        return sum(text in marked for text in column.texts) > len(column.values) / 2
+    return hints(column.name, words) and is_flag(column) and bool(flags(column.values, "").mean() > 0.5)
 
 
 def _is_stock(column: Seen) -> bool:
@@ -129,3 +137,11 @@ def _literals(values: list[str]) -> str:
     if any("\\" in value or not value.isprintable() for value in values):
         return ""
     return ", ".join("'" + value.replace("'", "''") + "'" for value in values)
+
+
+def all_of(conditions: list[Condition]) -> str:
+    return " AND ".join(condition.sql for condition in conditions)
+
+
+def meaning_of(conditions: list[Condition]) -> str:
+    return ", and ".join(condition.meaning for condition in conditions)

@@ -130,7 +130,8 @@ def encode(cells: Sequence[Cells], rows: int, clock: Clock, like: Features | Non
     known = {encoder.name: encoder for encoder in like.encoders} if like else {}
     blocks, gaps, encoders = [csr((rows, 0))], [csr((rows, 0))], []
     # The order in a config means nothing: columns follow the names, or stand where `like` has them.
-    for source in _in_order_of(like, cells, rows, clock) if like else sorted(cells, key=lambda source: source.name):
+    ordered = _in_order_of(like, cells, rows, clock) if like else sorted(cells, key=lambda source: source.name)
+    for source in ordered:
         block, encoder = _ENCODE[source.feature.kind](source, rows, clock, known.get(source.name))
         if not like and _is_constant(block, len(np.unique(source.rows)) if not source.long else rows):
             continue

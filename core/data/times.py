@@ -232,7 +232,8 @@ def _from_text(text: Column, clock: Clock, what: str) -> Times:
     is_local = np.append(is_local, False)[codes]
     if not is_number.any():
         return Times(utc, is_local)
-    counted, rows = _from_numbers(values, clock), ~np.isnan(values)
+    counted = _from_numbers(values, clock)
+    rows = ~np.isnan(values)
     if clock.time_format and len(counted.small):
         raise _unclear(what, text[int(counted.small_rows[0])].as_py())
     utc[rows] = counted.utc[rows]

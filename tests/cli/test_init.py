@@ -75,6 +75,14 @@ def test_a_real_shop(request, tmp_path, kind):
     assert "Cancelled" in text.partition("# Unsure of:")[2]
 
 
+def test_a_status_that_most_events_have_is_only_questioned(tmp_path):
+    events = shop_frames()["events"]
+    loans = events.assign(status=["out" if n % 9 == 0 else "returned" for n in events.index])
+    text, read = proposed(tmp_path, as_files(tmp_path, loans=loans))
+    assert read.data.event_count == len(loans)
+    assert "Whether every status should count" in text
+
+
 def test_every_user_schema_and_no_extension(tmp_path, postgresql):
     project = Project(tmp_path, postgresql.new_database())
     project.sql("CREATE SCHEMA sales", "CREATE SCHEMA goods", "CREATE TABLE stats (userid int, itemid int)")
