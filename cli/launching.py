@@ -5,9 +5,10 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from threading import Event, Thread
 from typing import Any
 
 from pydantic import ValidationError
@@ -24,6 +25,7 @@ from .stopping import stoppable
 
 # Prefect gives a cancelled run 30 seconds to end, before it kills the run's process.
 _SERVE_GRACE_SECONDS = 45
+_WATCH_SECONDS = 2
 
 
 @contextmanager
@@ -68,7 +70,7 @@ def launch(kind: str, config: Config, **parameters: Any) -> Any:
 def serve(config: Config, port: int) -> None:
     with (
         stoppable(_SERVE_GRACE_SECONDS, is_normal_end=True),
-        _reporting_prefect(config, "serve", datetime.now(UTC)),
+        _reporting_prefect(config, "serve"),
         prefect_server(port) as server_is_up,
     ):
         _prepare(config)
@@ -80,7 +82,29 @@ def serve(config: Config, port: int) -> None:
         # Prefect shuts down in good order on SIGTERM, so Ctrl-C becomes that.
         if callable(signal.getsignal(signal.SIGINT)):
             signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))
-        serving.serve_forever(deployments)
+        with _watching(server_is_up, config):
+            serving.serve_forever(deployments)
+
+
+@contextmanager
+def _watching(server_is_up: Callable[[], str], config: Config) -> Iterator[None]:
+    """Exit if our own server dies. Prefect would retry it for minutes, though nothing will start it again."""
+    finished = Event()
+
+    def watch() -> None:
+        try:
+            with _reporting_prefect(config, "serve"):
+                while not finished.wait(_WATCH_SECONDS):
+                    server_is_up()
+        except PrefectServerError as error:
+            print(f"recmill: {error}", file=sys.stderr, flush=True)
+            os._exit(error.exit_code)  # runs that are under way have processes of their own, and go on
+
+    Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
 
 
 def _prepare(config: Config) -> None:
@@ -108,12 +132,12 @@ def _import_flows() -> None:
 
 
 @contextmanager
-def _reporting_prefect(config: Config, kind: str, as_of: datetime) -> Iterator[None]:
+def _reporting_prefect(config: Config, kind: str, as_of: datetime | None = None) -> Iterator[None]:
     """A run tells the webhook of its own failure, but here no run began. That is run id 0."""
     try:
         yield
     except PrefectServerError as error:
-        if warning := call_webhook(config, 0, kind, as_of, "failed", str(error)):
+        if warning := call_webhook(config, 0, kind, as_of or datetime.now(UTC), "failed", str(error)):
             _warn(warning)
         raise
 

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from ..core.errors import InputError, RecmillError
@@ -25,7 +25,7 @@ class PrefectServerError(RecmillError):
 
 @contextmanager
 def prefect_server(port: int | None = None) -> Iterator[Callable[[], str]]:
-    """Yields at once a function that waits until the server is up, and returns its address.
+    """Yields at once a function that waits for the server and returns its address, or raises if ours is dead.
 
     With a `port` it has the scheduler and the UI. If the user's Prefect settings name a server, that is used instead.
     """
@@ -60,15 +60,10 @@ def prefect_server(port: int | None = None) -> Iterator[Callable[[], str]]:
 
     def wait() -> str:
         nonlocal was_up
-        probe = http.client.HTTPConnection("127.0.0.1", bound, timeout=_START_SECONDS)
-        try:
-            probe.request("GET", "/api/health")  # queues on the socket until the server takes it
-            probe.getresponse().read()
-        except (OSError, http.client.HTTPException):
-            raise PrefectServerError(f"Prefect's server did not start. See {records.log}.") from None
-        finally:
-            probe.close()
-        was_up = True
+        was_up = was_up or _answers(bound)
+        if not was_up or server.poll() is not None:
+            failure = "has died" if was_up else "did not start"
+            raise PrefectServerError(f"Prefect's server {failure}. See {records.log}.")
         return f"http://127.0.0.1:{bound}"
 
     try:
@@ -79,6 +74,17 @@ def prefect_server(port: int | None = None) -> Iterator[Callable[[], str]]:
             server.communicate(timeout=_STOP_SECONDS if was_up else 0)  # one that was never up has nothing to save
         server.kill()
         server.wait()
+
+
+def _answers(port: int) -> bool:
+    with (
+        suppress(OSError, http.client.HTTPException),
+        closing(http.client.HTTPConnection("127.0.0.1", port, timeout=_START_SECONDS)) as probe,
+    ):
+        probe.request("GET", "/api/health")  # queues on the socket until the server takes it
+        probe.getresponse().read()
+        return True
+    return False
 
 
 def _home() -> Path:

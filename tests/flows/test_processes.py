@@ -191,6 +191,21 @@ def test_a_cron_slot_fires_through_serve_and_sigterm_stops_it(project, tmp_path)
     assert (slot.second, slot.microsecond) == (0, 0)
 
 
+def test_serve_ends_when_its_own_server_dies(project):
+    with web_server() as webhook:
+        project.shop(f'{FIXED}[gate]\nwebhook = "{webhook.address}"\n[schedule]\nrun = "0 2 29 2 *"')
+        port = free_port()
+        process = project.spawn("serve", "--port", port, env=no_server(project.folder))
+        process.stdout.readline()
+        wait_for(lambda: len(api(f"http://127.0.0.1:{port}", "deployments/filter")) == 4, "the deployments")
+        (server,) = psutil.Process(process.pid).children()
+        server.kill()
+        _, errors = process.communicate(timeout=60)
+    assert process.returncode == 1
+    assert errors.splitlines()[-1].startswith("recmill: Prefect's server")
+    assert webhook.requests[0].json["kind"] == "serve"
+
+
 def test_the_shipped_deployments_run_on_a_worker(project, prefect, tmp_path):
     project.shop()
     api(prefect, "work_pools/", {"name": "recmill", "type": "process", "base_job_template": _process_template()})
