@@ -46,14 +46,17 @@ def size_check(
     normal = _counted(history.normal(name, subject), count)
     if not normal or not least:
         return []
-    expected = max(size * drift(now.days_from(run)) * _ebb(now.facts, run.facts) for run, size in normal)
-    passed = found >= least * expected or not is_beyond_chance(expected, found)
+    remembered = _counted(history.comparable(subject), count)
+    expected = [size * drift(now.days_from(run)) * _ebb(now.facts, run.facts) for run, size in normal]
+    # A rise may recede further than a table may leak, if it does so step by step.
+    was_as_low = any(0 < size <= found for _, size in _before_highest(remembered))
+    needed = least * max(expected[0], least * max(expected)) if was_as_low else least * max(expected)
     finding = f"{what}: {found:,} now, {described([size for _, size in normal])}"
-    if passed:
+    if found >= needed or not is_beyond_chance(max(expected), found):
         return [Check(name, True, finding)]
-    if _is_end_of_peak(found, _counted(history.comparable(subject), count), least):
+    if _is_end_of_peak(found, remembered, least):
         return [Check(name, True, f"{finding}; that is the level from before a peak")]
-    return [Check(name, False, f"{finding}; at least {least * expected:,.0f} are needed")]
+    return [Check(name, False, f"{finding}; at least {needed:,.0f} are needed")]
 
 
 def described(sizes: Sequence[float], spelling: str = ",.0f") -> str:
@@ -66,6 +69,11 @@ def described(sizes: Sequence[float], spelling: str = ",.0f") -> str:
 
 def _counted(runs: Sequence[Record], count: Callable[[Facts], int | None]) -> list[tuple[Record, int]]:
     return [(run, size) for run in runs if (size := count(run.facts)) is not None]
+
+
+def _before_highest(sizes: Sequence[tuple[Record, int]]) -> Sequence[tuple[Record, int]]:
+    counts = [size for _, size in sizes]
+    return sizes[counts.index(max(counts)) :]
 
 
 def _ebb(now: Facts, then: Facts) -> float:

@@ -116,7 +116,8 @@ def _last_accepted(ledger: Ledger) -> Run | None:
         return held
     if live.kind != "rollback":
         return live
-    refresh = ledger.run(kind="refresh", status=PUBLISHED, generation=live.generation)
+    # A rollback has the generation and the as-of time of its target.
+    refresh = ledger.run(kind="refresh", status=PUBLISHED, generation=live.generation, as_of=live.as_of)
     return refresh or ledger.run(run_id=live.generation)
 
 

@@ -1,5 +1,6 @@
 """The gate's measurements, its memory, and its judgement of views."""
 
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from recmill.core import Dataset, gate_survey
+from recmill.core.data.spooling import SpooledStore
 from recmill.core.gate import Gate
 from recmill.core.gate_checks import input_checks
 from recmill.core.gate_facts import EVENTS, Facts, Record, ViewSize, completed
@@ -18,6 +20,7 @@ from recmill.core.gate_sizes import source_checks
 from recmill.core.gate_survey import survey
 from recmill.core.lists import Lists
 from recmill.core.settings import ListOptions
+from tests.core.test_split import Apart, events, read
 from tests.support.replay import generated_log, remembered
 
 NOW = datetime(2023, 6, 1, tzinfo=UTC)
@@ -33,8 +36,9 @@ def failed(checks):
     return {check.name for check in checks if not check.passed}
 
 
-def judged(now, before, gate=Gate()):  # noqa: B008
-    return failed(input_checks(gate, History(Record(2, NOW, now.facts), [Record(1, NOW, before)]), now.times))
+def judged(now, before, **settings):
+    history = History(Record(2, NOW, now.facts), [Record(1, NOW, before)])
+    return failed(input_checks(Gate(**settings), history, now.times))
 
 
 def test_the_survey_counts_distinct_events_in_blocks_of_any_size(monkeypatch):
@@ -43,6 +47,12 @@ def test_the_survey_counts_distinct_events_in_blocks_of_any_size(monkeypatch):
     assert whole.distinct_events == len(log.drop_duplicates(["user_id", "item_id", "at"]))
     monkeypatch.setattr(gate_survey, "_EVENTS_AT_ONCE", 100)
     assert surveyed(log, time="at").facts == whole
+
+
+def test_the_survey_is_the_same_on_a_cluster(tmp_path):
+    with closing(SpooledStore(Apart(), tmp_path)) as store:
+        split = survey(read(events(), store), NOW, {}, DEFINITIONS)
+    assert split.facts == survey(read(events()), NOW, {}, DEFINITIONS).facts
 
 
 @pytest.mark.parametrize(
@@ -58,7 +68,7 @@ def test_a_share_of_zero_turns_its_checks_off():
     broken = surveyed(pd.concat([LOG.head(1000).assign(user_id=LOG.user_id + 9000)] * 2), time="at")
     before = surveyed(LOG, time="at").facts
     assert judged(broken, before) >= {"volume", "newest", "gap", "duplicates", "user ids"}
-    assert not judged(broken, before, Gate(min_volume=0, max_duplication=0, min_overlap=0, min_rows=0))
+    assert not judged(broken, before, min_volume=0, max_duplication=0, min_overlap=0, min_rows=0)
 
 
 def test_a_run_by_the_first_release_is_judged_by_what_it_recorded():
@@ -106,8 +116,20 @@ def is_refused(daily_rows):
         ([1000, 2000, 4000, 2000], True),
         ([round(1000 * 0.99**day) for day in range(100)], False),
         ([round(1000 * 0.96**day) for day in range(10)], True),
+        ([500, 600, 750, 900, 1000, 900, 800, 700, 650], False),
+        ([500, 600, 750, 900, 1000, 900, 800, 700, 600, 520], True),
     ],
-    ids=["peak ends", "below the old level", "emptied", "growth lost", "doubling lost", "slow decline", "leak"],
+    ids=[
+        "peak ends",
+        "below the old level",
+        "emptied",
+        "growth lost",
+        "doubling lost",
+        "slow decline",
+        "leak",
+        "rise recedes",
+        "rise halves",
+    ],
 )
 def test_rows_over_time(daily_rows, refused):
     assert is_refused(daily_rows) == refused
