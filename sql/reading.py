@@ -137,13 +137,15 @@ def unreadable_values(database: Database, sources: Sources, as_of: datetime) -> 
     attempt(log, events.but(value=None, feedback="implicit"))
     attempt(log, events.but(time=None))
     for role, side in (("user", sources.users), ("item", sources.items)):
+        if not side.is_given:
+            continue
         bare = side.but(available=None, created=None, label=None, features={}, tag_tables=(), similarity=None)
         parts = [
             {"available": side.available},
             {"created": side.created},
             *({"features": {k: v}} for k, v in side.features.items()),
         ]
-        for part in parts if side.is_given else ():
+        for part in parts:
             attempt(catalogue, role, bare.but(**part))
     return problems
 
@@ -166,7 +168,8 @@ def ingest(
 ) -> Ingested:
     events = sources.interactions
     with reading(database, moment(horizon.as_of), sources.event_clock) as reader:
-        users, items = _catalogue(reader, "users", sources.users), _catalogue(reader, "items", sources.items)
+        users = _catalogue(reader, "users", sources.users)
+        items = _catalogue(reader, "items", sources.items)
         rules = {name: _rule(reader, name, *rule, horizon) for name, rule in sources.rules.given().items()}
         declared = {
             role: reader.columns(f"[{role}s]", side, [str(side.id)])
@@ -184,7 +187,8 @@ def ingest(
             like,
             store,
         )
-    types, sides, dropped = {}, [], dict(data.dropped)
+    types, sides = {}, []
+    dropped = dict(data.dropped)
     for role, side in (("user", data.users), ("item", data.items)):
         with translating(output, "open the output database"):
             types[role] = IdType.of(declared[role][0][1], side.ids, database, output)

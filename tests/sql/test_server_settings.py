@@ -93,6 +93,27 @@ def test_mysql_reads_the_same_instants_as_postgresql(postgresql, mysql, tmp_path
         assert read(project, "t", query=query, as_of=as_of, zone=zone) == [t.replace(tzinfo=UTC) for t in times[:2]]
 
 
+def test_mysql_follows_daylight_saving_where_it_knows_the_zone(mysql, tmp_path):
+    project = Project(tmp_path, mysql.new_database())
+    mysql.admin(  # Europe/London, for 2024 alone
+        "INSERT INTO mysql.time_zone VALUES (1, 'N')",
+        "INSERT INTO mysql.time_zone_name VALUES ('Europe/London', 1)",
+        "INSERT INTO mysql.time_zone_transition_type VALUES (1, 0, 0, 0, 'GMT'), (1, 1, 3600, 1, 'BST')",
+        "INSERT INTO mysql.time_zone_transition VALUES (1, 1711846800, 1), (1, 1729990800, 0)",
+    )
+    project.sql(
+        "SET time_zone = '+00:00'",
+        "CREATE TABLE log (t TIMESTAMP NULL)",
+        "INSERT INTO log VALUES ('2024-01-01 10:00'), ('2024-10-27 00:30'), ('2024-10-27 01:30')",
+    )
+    assert read(project, "h", query="SELECT HOUR(t) AS h FROM log", zone="Europe/London") == [10, 1, 1]
+    # The last two are both 01:30 in London, and the as-of time lies between them.
+    as_of = datetime(2024, 10, 27, 1, 15, tzinfo=UTC)
+    assert len(read(project, "t", query="SELECT t FROM log WHERE t < :as_of", as_of=as_of, zone="Europe/London")) == 2
+    instants = read(project, "t", table="log", zone="Europe/London")
+    assert [instant.hour for instant in instants] == [10, 0, 1]
+
+
 def test_a_zero_date_is_missing_and_changes_no_other(mysql, tmp_path):
     project = Project(tmp_path, mysql.new_database())
     project.sql(
