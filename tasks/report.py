@@ -85,6 +85,7 @@ def _comparison(axes: Axes, rows: list[Summary]) -> None:
     axes.barh(range(len(rows)), [row["value"] for row in rows], xerr=reach, color=colours, capsize=3)
     axes.set_yticks(range(len(rows)), [row["model"] for row in rows], parse_math=False)
     axes.invert_yaxis()
+    axes.set_xlim(left=0)
     axes.set_xlabel(f"{rows[0]['label']}, with 95% intervals")
 
 

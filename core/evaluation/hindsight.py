@@ -20,6 +20,8 @@ from .comparison import Measurement, measurement
 from .metrics import RANKING_METRICS, estimate, hits, ranking_metric
 from .splits import COLD_ITEM, Cases, Split, cut_at, sampled
 
+_EVENTS_AT_ONCE = 1_000_000  # a copy of all the past would double a run's memory
+
 
 @dataclass(frozen=True)
 class Hindsight:
@@ -62,11 +64,15 @@ def acting_users(scope: Scope, published: int, plan: Evaluation) -> Hindsight | 
 
 def _sales_before(part: Dataset, time: int, half_lives: Sequence[float]) -> Array:
     """Each item's users: a row for all time, then one for each half-life."""
-    assert part.events.time is not None
-    past = part.keeping(part.events.time < time)
-    ages = (float(time) - past.liked_at) / DAY
-    recent = [column_counts(past.liked, np.exp2(-ages / days)) for days in half_lives]
-    return np.array([past.item_counts, *recent], float)
+    counts = np.zeros((1 + len(half_lives), len(part.items)))
+    everyone = np.arange(len(part.users))
+    for users in np.array_split(everyone, 1 + part.event_count // _EVENTS_AT_ONCE):
+        block = part.of_users(users)
+        assert block.events.time is not None
+        past = block.keeping(block.events.time < time)
+        ages = (float(time) - past.liked_at) / DAY
+        counts += [past.item_counts, *(column_counts(past.liked, np.exp2(-ages / days)) for days in half_lives)]
+    return counts
 
 
 def _activity(part: Dataset, time: int) -> tuple[Array, Array]:
