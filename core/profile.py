@@ -1,6 +1,5 @@
-"""What a dataset holds, and what a run on it will take."""
+"""What a dataset holds, and what a run on it will write."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,12 @@ from .data.dataset import Dataset, Side
 from .data.times import NEVER
 from .kernels.pairs import count_keys
 from .linalg.matrices import Array
-from .models.base import Model
-from .models.hybrid_svd import HybridSVD
 from .rules import Rules
 from .scope import Scope
 from .settings import ListOptions
 
-_PROCESS_BYTES, _BYTES_PER_EVENT, _BYTES_PER_PLACE = 0.5 * 2**30, 75, 30
 
-
-def profile(data: Dataset, rules: Rules, options: ListOptions, models: Sequence[Model]) -> dict[str, Any]:
+def profile(data: Dataset, rules: Rules, options: ListOptions) -> dict[str, Any]:
     by_user, by_item, pairs = zip(*data.parts.each(_event_counts), strict=True)
     sides = {"users": (data.users, np.concatenate(by_user)), "items": (data.items, sum(by_item))}
     scope = Scope(data, rules, options)
@@ -30,8 +25,6 @@ def profile(data: Dataset, rules: Rules, options: ListOptions, models: Sequence[
         for name, (count, length) in scope.shapes().items()
         if name in candidates
     }
-    largest = max(model.memory(data) for model in models or [HybridSVD(rank=256)])
-    memory = _PROCESS_BYTES + _BYTES_PER_EVENT * data.event_count + _BYTES_PER_PLACE * sum(rows.values()) + largest
     return {
         "events": data.event_count,
         "pairs": sum(pairs),
@@ -44,7 +37,6 @@ def profile(data: Dataset, rules: Rules, options: ListOptions, models: Sequence[
             *(note for role, (side, _) in sides.items() if (note := _near_duplicates(side, role))),
         ],
         "output_rows": rows,
-        "memory_gb": round(memory / 2**30, 1),
     }
 
 

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
-from ..core import profile
+from ..core import footprint, profile
 from ..core.data.event_log import Horizon
 from ..core.data.times import microseconds
 from ..core.errors import InputError
 from ..core.evaluation.comparison import usable_settings
-from ..core.scope import require_list_memory
+from ..core.scope import Scope, require_list_memory
 from ..core.workspace import Workspace
 from ..sql.ledger import Forgotten
 from ..sql.reading import missing_columns, unreadable_values
@@ -38,7 +39,7 @@ def _check(config: Config, intake: Intake) -> dict[str, Any]:
     for name in config.models:
         with noting():
             grids |= config.but(models={name: config.models[name]}).grids()
-    output = None
+    output, reading_bytes = None, 0
     with noting():
         ledger = config.ledger()
         output = ledger.database
@@ -53,7 +54,8 @@ def _check(config: Config, intake: Intake) -> dict[str, Any]:
                 )
     if not (missing := missing_columns(source, config.sources, now)) and output:
         with noting():
-            read = intake.read(output, Horizon(microseconds(now), forgotten=forgotten))
+            horizon = Horizon(microseconds(now), forgotten=forgotten)
+            read, reading_bytes = footprint.measured(partial(intake.read, output, horizon))
     if read is None:
         problems += missing + unreadable_values(source, config.sources, now)
     else:
@@ -67,9 +69,13 @@ def _check(config: Config, intake: Intake) -> dict[str, Any]:
         for name, grid in grids.items():
             with noting():
                 usable_settings(name, grid, read.data, workspace)
+        entries = 0
         for similarity in workspace.similarities():
             with noting():
-                _ = similarity.analysis
+                entries += similarity.analysis.entries if similarity.analysis else 0
         models = [candidate.model for grid in grids.values() for candidate in grid]
-        found |= profile.profile(read.data, read.rules, config.list_options, models)
+        found |= profile.profile(read.data, read.rules, config.list_options)
+        scope = Scope(read.data, read.rules, config.list_options)
+        peak = footprint.peak(scope, models, config.evaluation, reading_bytes, entries)
+        found["memory_gb"] = round(peak / 2**30, 1)
     return found | {"problems": [config.scrub(problem) for problem in dict.fromkeys(problems)]}

@@ -14,7 +14,7 @@ from .splits import COLD_ITEM, COLD_USER, WARM
 from .trials import Progress, Trials
 from .warm_search import WarmSearch
 
-_SAMPLE_EVENTS, _HIDDEN_SHARE, _FEWEST_CASES = 1_500_000, 0.1, 30
+SAMPLE_EVENTS, _HIDDEN_SHARE, _FEWEST_CASES = 1_500_000, 0.1, 30
 _FEWEST_IN_TIME = {WARM: 400, COLD_USER: 200, COLD_ITEM: 150}  # with fewer cases, random splits say more
 _COLD_PROTOCOLS: dict[str, Protocol] = {COLD_USER: "cold_users", COLD_ITEM: "cold_items"}
 
@@ -23,7 +23,7 @@ def warm_trials(
     data: Dataset, plan: Evaluation, options: ListOptions, workspace: Workspace, progress: Progress
 ) -> Trials:
     """On a sample of the users if the data is large."""
-    data = data.sample(_SAMPLE_EVENTS, plan.seed)
+    data = data.sample(SAMPLE_EVENTS, plan.seed)
     plan = plan.but(
         protocol=None if plan.protocol in _COLD_PROTOCOLS.values() else plan.protocol,
         sample=min(plan.sample, max(2000, 4 * 10**8 // len(data.items))),

@@ -15,11 +15,15 @@ from recmill.core.data.spooling import SpooledStore
 from recmill.core.edition import first_edition, next_edition
 from recmill.core.evaluation.candidates import Candidate
 from recmill.core.evaluation.comparison import ROLES, Pick
+from recmill.core.evaluation.hindsight import acting_users, score_lists
 from recmill.core.evaluation.selection import Chooser
 from recmill.core.explanation import explain
+from recmill.core.models.popular import Popular
 from recmill.core.models.registry import expand
 from recmill.core.profile import profile
+from recmill.core.recommender import Recommender
 from recmill.core.rules import Rules, build_rules
+from recmill.core.scope import Scope
 from recmill.core.settings import CatalogueColumns, Clock, Evaluation, EventColumns, ListOptions
 from recmill.core.training import train, without_events
 from recmill.core.workers import Workers
@@ -151,7 +155,7 @@ def test_the_figures_are_exact_and_no_part_holds_much(store, feedback):
     assert split.liked_from == whole.liked_from == 4 if whole.is_ratings else split.value_cap == whole.value_cap < 5000
     sent = split.stored.workers.events_sent
     assert sum(sent) == whole.event_count and max(sent) < 0.4 * whole.event_count and not len(split.events.user)
-    assert profile(split, Rules(), ListOptions(), []) == profile(whole, Rules(), ListOptions(), [])
+    assert profile(split, Rules(), ListOptions()) == profile(whole, Rules(), ListOptions())
     some = np.arange(1, 200, 7)
     np.testing.assert_equal(vars(split.of_users(some).events), vars(whole.of_users(some).events))
 
@@ -164,6 +168,22 @@ def test_a_search_and_an_explanation_are_the_same(store):
         told = explain(train(data, comparison.choice, ListOptions(), workspace), "u200", "58")
         found.append((comparison, told["absent" if "absent" in told else "liked"], told["user"]))
     assert found[0] == found[1]
+
+
+def test_segments_and_past_lists_are_the_same(store):
+    tables = {
+        "user_segments": [pa.array([f"u{n:03}" for n in range(200)]), pa.array(np.arange(200) % 3)],
+        "segment_items": [pa.array(np.arange(80) % 3), pa.array(np.arange(80) % 50)],
+    }
+    published = pd.Timestamp("2024-04-01").value // 1000
+    found = []
+    for data in (read(events(), store()), read(events())):
+        scope = Scope(data, build_rules(data, tables, 0), ListOptions(top_n=5))
+        recommender = replace(Recommender.of(data, scope.options, Popular().fit(data)), rules=scope.rules)
+        items = np.arange(ITEMS)
+        live = score_lists(acting_users(scope, published, Evaluation()), [], [0, 1], "m", 5, "ndcg")
+        found.append((recommender.similar_items(items).columns, recommender.audiences(items).columns, live))
+    np.testing.assert_equal(*found)
 
 
 def test_groups_of_items_are_joined_across_parts(store):
