@@ -47,7 +47,8 @@ class Cluster(Workers):
         self._client, self._losses = client, 0
         self._alive = self._survey()
         self._addresses = self._alive[share] or self._alive[:1]
-        self.count, self.available = len(self._addresses), len(self._alive)
+        self.count = len(self._addresses)
+        self.available = len(self._alive)
 
     def place(self, load: Callable[[], Any], slot: int = 0, keep: bool = False) -> _Recipe:
         return _Recipe(load, None, slot, keep)
@@ -146,7 +147,8 @@ def connected(address: str, share: slice) -> Iterator[Cluster]:
             raise RecmillError(
                 f"The Dask scheduler at {address} cannot be reached. Start it, or correct or remove `cluster`."
             ) from None
-        cluster, own = Cluster(client, share), version("recmill")
+        cluster = Cluster(client, share)
+        own = version("recmill")
         if any(found != own for found in client.run(version, "recmill", on_error="return").values()):
             raise InputError(
                 f"Not every worker of the cluster has recmill {own}. Install it on them, with the same extras."

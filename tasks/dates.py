@@ -54,7 +54,9 @@ def backfill_dates(first: str, last: str, every: str, config: Config) -> list[da
     """Both ends included; steps follow the local calendar."""
     if not (found := re.fullmatch(r"([1-9]\d{0,5})\s*([hdw])", every.strip().lower())):
         raise InputError(f"'{every}' is not a step. Write a number with h, d or w, such as 7d.")
-    start, stop, step = _local(first, config), _local(last, config), int(found[1]) * _UNITS[found[2]]
+    start = _local(first, config)
+    stop = _local(last, config)
+    step = int(found[1]) * _UNITS[found[2]]
     if not 0 <= (steps := (stop - start) // step) < MAX_DATES:
         raise InputError(
             f"A backfill takes 1 to {MAX_DATES:,} dates, from the earlier to the later. Check --from, --to and --every."
