@@ -1,0 +1,88 @@
+"""`recmill forget`. It needs no Prefect."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from ..core.data.columns import is_text
+from ..core.data.event_log import Horizon
+from ..core.errors import InputError
+from ..core.forgotten import Forgotten
+from ..core.offer import Offer
+from ..sql import offers, retention
+from ..sql.id_types import IdType
+from ..sql.ledger import Ledger
+from .config import Config
+from .offers import packed, unpacked
+from .state_folder import StateFolder
+
+
+@dataclass(frozen=True)
+class Erasure:
+    rows_removed: int
+    left: list[str]  # what may still hold the user, each with its remedy
+
+
+def forget(config: Config, user: str, lost_folders: bool = False) -> Erasure:
+    """With `lost_folders`, the other state folders on record are taken to exist no more."""
+    if any("\ud800" <= letter <= "\udfff" for letter in user):
+        raise InputError("The user id is not valid UTF-8. Type it as the views show it.")
+    ledger = config.ledger()
+    with ledger.guarded():
+        ledger.open(create=True)
+        rows_removed = _erase_from_tables(ledger, user)
+        try:
+            folder = StateFolder.open(config.state_path, ledger)
+            unread = folder.forget() if folder.path.is_dir() else []
+        except OSError as error:
+            return Erasure(rows_removed, [f"The state folder could not be cleaned ({error}). Fix that, and repeat."])
+        left = [f"{path} cannot be read, and was left alone. Restore or remove it, and repeat." for path in unread]
+        return Erasure(rows_removed, left + _other_folders(ledger, folder, lost_folders))
+
+
+def _erase_from_tables(ledger: Ledger, user: str) -> int:
+    """The duty is recorded in the same transaction that takes the user out of the lists."""
+    schema = ledger.schema
+    with ledger.publishing() as claim:
+        before = ledger.forgotten()
+        stored = offers.load(ledger)
+        offer = unpacked(stored) if stored else None
+        spellings, values = _meanings(ledger, user, offer)
+        after = before.including(spellings)
+        retention.remove_partial_writes(ledger, claim)
+        with claim.writing() as connection:
+            for digest in after.digests - before.digests:
+                connection.execute(sa.insert(schema.forgotten).values(digest=digest))
+            if stored and offer:
+                cleaned = packed(offer.without_users(after(offer.users)))
+                offers.store(schema, connection, replace(stored, content=cleaned.content))
+            return sum(retention.erase_user(schema, connection, value) for value in values)
+
+
+def _meanings(ledger: Ledger, typed: str, offer: Offer | None) -> tuple[list[str], list[Any]]:
+    """How ingest may spell the id, and how the views may hold it."""
+    declared = ledger.state().user_type
+    if not declared:
+        return [typed], []
+    texts = [typed]
+    if offer and is_text(offer.users):  # ingest takes 1001.0 for the user 1001, unless it is another user's id
+        horizon = Horizon(forgotten=Forgotten().including([typed]))
+        texts += offer.users.filter(horizon.is_forgotten(offer.users)).to_pylist()
+    readings = [IdType.stored(declared, ledger.database).typed(text) for text in dict.fromkeys(texts)]
+    spellings = [spelling for own, _ in readings for spelling in own]
+    return spellings, [value for _, value in readings if value is not None]
+
+
+def _other_folders(ledger: Ledger, own: StateFolder, are_lost: bool) -> list[str]:
+    duties = len(ledger.forgotten().digests)
+    folders = ledger.folders()
+    behind = [row for row in folders if row.forgotten < duties and row.folder_id != own.folder_id]
+    if are_lost:
+        for row in behind:
+            ledger.strike_folder(row.folder_id)
+        return []
+    remedy = "The next recmill command that uses it will clean it. If it no longer exists, repeat with --lost-folders."
+    if not folders and ledger.stored():
+        return [f"The models' state folder is not {own.path}, and still holds the user. {remedy}"]
+    return [f"The state folder {row.location} still holds the user. {remedy}" for row in behind]
