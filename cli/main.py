@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it is called, so that the quick ones stay quick."""
 
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,6 +9,7 @@ import typer
 
 from ..core.errors import InputError, RecmillError
 from . import printing
+from .stopping import stoppable
 
 if TYPE_CHECKING:
     from ..tasks.config import Config
@@ -141,8 +143,8 @@ def backfill(
 
 @app.command()
 def status(config: ConfigPath = DEFAULT, json: Json = False) -> None:
-    """Show the live run and the latest ones. Exits 1 if the live run is stale or the last one failed."""
-    from ..tasks.summaries import status as read_status
+    """Show the live run and the latest ones. Exits 1 if anything is stale, failed or hanging."""
+    from ..tasks.status import status as read_status
 
     found = read_status(_load(config))
     printing.either(json, found, printing.status)
@@ -152,17 +154,24 @@ def status(config: ConfigPath = DEFAULT, json: Json = False) -> None:
 @app.command()
 def rollback(
     run: RunId = None,
+    exact: Annotated[bool, typer.Option("--exact", help="Also bring back what has been withdrawn since.")] = False,
     release: Annotated[bool, typer.Option("--release", help="Unpin, so that the next run goes live.")] = False,
     config: ConfigPath = DEFAULT,
     json: Json = False,
 ) -> None:
     """Return to the previous training, or to RUN, and pin it."""
-    ledger = _load(config).ledger()
-    if release and run:
-        raise InputError("--release unpins whatever is live. Give it without a run id.")
+    from ..tasks.rollback import roll_back
+
+    settings = _load(config)
+    if not release:
+        printing.either(json, asdict(roll_back(settings, run, exact)), printing.rollback)
+        return
+    if run or exact:
+        raise InputError("--release unpins whatever is live. Give it alone.")
+    ledger = settings.ledger()
     with ledger.guarded():
-        live = ledger.release() if release else ledger.roll_back(run)
-    printing.either(json, {"live_run": live.run_id, "pinned": not release}, printing.rollback)
+        live = ledger.release()
+    printing.either(json, {"live_run": live.run_id, "pinned": False}, printing.rollback)
 
 
 @app.command()
@@ -195,11 +204,20 @@ def explain(
 
 
 @app.command()
-def forget(user: str, config: ConfigPath = DEFAULT, json: Json = False) -> None:
-    """Remove a user from all that recmill stores, and leave them out from now on."""
-    from ..tasks.operations import forget as forget_user
+def forget(
+    user: str,
+    lost_folders: Annotated[
+        bool, typer.Option("--lost-folders", help="The other state folders on record no longer exist.")
+    ] = False,
+    config: ConfigPath = DEFAULT,
+    json: Json = False,
+) -> None:
+    """Remove a user from all that recmill stores, and leave them out from now on. Exits 1 if anything is left."""
+    from ..tasks.forgetting import forget as forget_user
 
-    printing.either(json, {"rows_removed": forget_user(_load(config), user)}, printing.forgetting)
+    erasure = forget_user(_load(config), user, lost_folders)
+    printing.either(json, asdict(erasure), printing.forgetting)
+    raise typer.Exit(1 if erasure.left else 0)
 
 
 @app.command()
@@ -215,7 +233,9 @@ def serve(
 
 def main() -> None:
     try:
-        app()
+        with stoppable():
+            app()
     except (RecmillError, OSError) as error:
-        print(f"recmill: {printing.harmless(str(error))}", file=sys.stderr)
+        message = error.for_terminal if isinstance(error, RecmillError) else str(error)
+        print(f"recmill: {printing.harmless(message)}", file=sys.stderr)
         sys.exit(error.exit_code if isinstance(error, RecmillError) else 1)

@@ -148,6 +148,12 @@ def status(found: Found) -> None:
 
 def rollback(found: Found) -> None:
     if found["pinned"]:
+        if found["restored_run"] != found["live_run"]:
+            say(
+                f"Run {found['live_run']} holds the lists of run {found['restored_run']}, less "
+                f"{found['rows_left_out']:,} rows that were withdrawn since. --exact brings those back too."
+            )
+        _remarks(None, found["notes"])
         say(
             f"Run {found['live_run']} is live and pinned. Refreshes go on; "
             "new trainings wait until `recmill rollback --release`."
@@ -199,9 +205,10 @@ def explanation(found: Found) -> None:
 
 
 def forgetting(found: Found) -> None:
-    say(
-        f"{found['rows_removed']:,} list rows removed. Stored models and reports no longer hold this "
-        "user, and later runs leave them out."
-    )
+    say(f"{found['rows_removed']:,} list rows removed, and later runs leave this user out.")
+    for problem in found["left"]:
+        say(f"Not finished: {problem}")
+    if not found["left"]:
+        say("Stored models and reports no longer hold this user.")
     if not found["rows_removed"]:
         say("No list held this id. Ids match exactly, case included.")

@@ -1,13 +1,13 @@
 """The models as a library. It imports neither Prefect nor a database driver."""
 
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .errors import InputError
 
 if TYPE_CHECKING:
     from .data.dataset import Dataset
+    from .loading import load
     from .models.cmf import CMF
     from .models.ease import Ease
     from .models.hybrid_svd import HybridSVD, PureSVD
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .workspace import Workspace
 
 __all__ = ["CMF", "Dataset", "Ease", "HybridSVD", "InputError", "Offsets", "Popular", "PureSVD", "Workspace", "load"]
-_HOMES = {"Dataset": ".data.dataset", "Workspace": ".workspace"}
+_HOMES = {"Dataset": ".data.dataset", "Workspace": ".workspace", "load": ".loading"}
 
 
 def __getattr__(name: str) -> Any:
@@ -24,9 +24,3 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(name)
     return getattr(import_module(_HOMES.get(name, ".models.registry"), __name__), name)
-
-
-def load(path: str | Path) -> Any:
-    """A model written by `save`."""
-    import_module(".models.registry", __name__)
-    return import_module(".storage", __name__).load(path)

@@ -1,7 +1,8 @@
 """The failures that callers tell apart."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from typing import Self
 
 
 class RecmillError(Exception):
@@ -13,6 +14,7 @@ class RecmillError(Exception):
         """`user_ids` are the pieces of the message that name users. Only a terminal may show them."""
         super().__init__(message)
         self.user_ids = tuple(user_ids)
+        self.for_terminal = message
 
     @property
     def anonymous(self) -> str:
@@ -21,6 +23,12 @@ class RecmillError(Exception):
         for piece in self.user_ids:
             message = message.replace(piece, "<user ids: `recmill check` shows them>")
         return message
+
+    def redacted(self, scrub: Callable[[str], str]) -> Self:
+        """A copy that is safe to log. Only its `for_terminal` still names users."""
+        copy = type(self)(scrub(self.anonymous))
+        copy.for_terminal = scrub(self.for_terminal)
+        return copy
 
 
 class InputError(RecmillError, ValueError):

@@ -1,12 +1,13 @@
 """Saving as arrays plus versioned JSON in one .npz file. Loading runs no code from the file."""
 
+import io
 import json
 import os
 import tempfile
 import zipfile
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from pydantic import BaseModel
 
 from .errors import InputError
 
-FORMAT = 1
+FORMAT = 2  # it only added classes, and fields with defaults, so format 1 needs no migration
 _CLASSES: dict[str, Any] = {}
 C = TypeVar("C", bound=type)
 
@@ -26,15 +27,23 @@ def storable(cls: C) -> C:
     return cls
 
 
+@storable
+@dataclass(frozen=True)
+class Labelled:
+    """A file's content with the name it was saved under, so that a swapped file is noticed."""
+
+    label: str
+    content: Any
+
+
 def save(path: str | Path, value: Any) -> None:
     """Write the whole file or nothing."""
-    path, arrays = Path(path), {}
-    manifest = json.dumps({"format": FORMAT, "value": _encode(value, arrays, {})})
+    path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     handle, partial = tempfile.mkstemp(".partial", dir=path.parent)
     try:
         with os.fdopen(handle, "wb") as file:
-            np.savez(file, allow_pickle=False, manifest=np.frombuffer(manifest.encode(), np.uint8), **arrays)
+            _write(file, value)
             file.flush()
             os.fsync(file.fileno())
         Path(partial).replace(path)
@@ -43,14 +52,34 @@ def save(path: str | Path, value: Any) -> None:
 
 
 def load(path: str | Path) -> Any:
+    return _read(path, str(path))
+
+
+def as_bytes(value: Any) -> bytes:
+    file = io.BytesIO()
+    _write(file, value)
+    return file.getvalue()
+
+
+def from_bytes(content: bytes) -> Any:
+    return _read(io.BytesIO(content), "a stored value")
+
+
+def _write(file: BinaryIO, value: Any) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    manifest = json.dumps({"format": FORMAT, "value": _encode(value, arrays, {})})
+    np.savez(file, allow_pickle=False, manifest=np.frombuffer(manifest.encode(), np.uint8), **arrays)
+
+
+def _read(file: str | Path | BinaryIO, name: str) -> Any:
     try:
-        with np.load(path, allow_pickle=False) as arrays:
+        with np.load(file, allow_pickle=False) as arrays:
             manifest = json.loads(arrays["manifest"].tobytes())
             if manifest["format"] <= FORMAT:
                 return _decode(manifest["value"], arrays, {})
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"Cannot read {path} as a file saved by recmill ({error}). Restore or remove it.") from None
-    raise InputError(f"{path} was saved by a newer recmill (format {manifest['format']}). Upgrade recmill.")
+        raise InputError(f"Cannot read {name} as a file saved by recmill ({error}). Restore or remove it.") from None
+    raise InputError(f"{name} was saved by a newer recmill (format {manifest['format']}). Upgrade recmill.")
 
 
 def _encode(value: Any, arrays: dict[str, np.ndarray], seen: dict[int, int]) -> Any:

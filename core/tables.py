@@ -1,62 +1,91 @@
 """Lists as long tables of the source's ids."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from .data.columns import Column
 from .data.dataset import Dataset, Side
+from .list_kinds import AUDIENCES, REASON, RECOMMENDATIONS, SIMILAR_ITEMS, ListKind, Role
 from .lists import Lists
 from .models.fitted import Fitted
 from .recommender import SOURCES, Recommender
+from .rules import Rules
 from .settings import ListOptions
 
-# For each table: what a list is for, what it lists, and the side that each is on.
-KEYS = {
-    "recommendations": ("user_id", "users", "item_id", "items"),
-    "similar_items": ("item_id", "items", "similar_item_id", "items"),
-    "audiences": ("item_id", "items", "user_id", "users"),
-    "popular": (None, "users", "item_id", "items"),
-}
 
-
-def as_table(name: str, lists: Lists, data: Dataset) -> pa.Table:
-    owner, owners, member, members = KEYS[name]
-    row, place = cells = np.nonzero(lists.columns >= 0)
-    columns = {owner: getattr(data, owners).ids.take(lists.rows[row])} if owner else {}
-    columns |= {
+def as_table(kind: ListKind, lists: Lists, ids: Mapping[Role, Column]) -> pa.Table:
+    cells = np.nonzero(lists.columns >= 0)
+    row, place = cells
+    columns = {
         "position": (place + 1).astype(np.int32),
-        member: getattr(data, members).ids.take(lists.columns[cells]),
+        kind.member.name: ids[kind.member.role].take(lists.columns[cells]),
         "score": lists.scores[cells],
     }
-    if name == "recommendations":
+    if kind.owner:
+        columns[kind.owner.name] = ids[kind.owner.role].take(lists.rows[row])
+    if kind.has_reasons:
+        reasons = lists.because[cells]
         columns["source"] = pa.array(SOURCES).take(lists.sources[cells])
-        columns["because_item_id"] = data.items.ids.take(pa.array(lists.because[cells], mask=lists.because[cells] < 0))
-    return pa.table(columns)
+        columns[REASON.name] = ids[REASON.role].take(pa.array(reasons, mask=reasons < 0))
+    return pa.table(columns).select(kind.columns)
+
+
+@dataclass(frozen=True)
+class PipelineModel:
+    """The models that a run chose for each cohort. A stored one holds no events and no rules: use `on`."""
+
+    recommender: Recommender
+
+    @classmethod
+    def of(cls, model: Fitted, repeat_items: bool = False) -> "PipelineModel":
+        return cls(Recommender.of(model.data, ListOptions(repeat_items=repeat_items), model))
+
+    @property
+    def data(self) -> Dataset:
+        return self.recommender.data
+
+    def on(self, data: Dataset) -> "PipelineModel":
+        """The same models over data built with `like=model.data`."""
+        return PipelineModel(self.recommender.on(data, Rules()))
+
+    def recommend(self, n: int = 10, users: Iterable[Any] | None = None) -> pd.DataFrame:
+        recommender = self._with_length(n)
+        lists = recommender.recommendations(_rows(self.data.users, users, "user", recommender.users))
+        return self._table(RECOMMENDATIONS, lists).drop_columns(REASON.name).to_pandas()
+
+    def similar_items(self, n: int = 10, items: Iterable[Any] | None = None) -> pd.DataFrame:
+        recommender = self._with_length(n)
+        lists = recommender.similar_items(_rows(self.data.items, items, "item", recommender.similar_item_rows))
+        return self._table(SIMILAR_ITEMS, lists).to_pandas()
+
+    def audiences(self, n: int = 10, items: Iterable[Any] | None = None) -> pd.DataFrame:
+        recommender = self._with_length(n)
+        lists = recommender.audiences(_rows(self.data.items, items, "item", recommender.audience_items))
+        return self._table(AUDIENCES, lists).to_pandas()
+
+    def _with_length(self, n: int) -> Recommender:
+        kept = self.recommender.options.model_dump(include={"repeat_items", "new_item_slots", "substitutes"})
+        return replace(self.recommender, options=ListOptions.parse({"top_n": n, **kept}))
+
+    def _table(self, kind: ListKind, lists: Lists) -> pa.Table:
+        return as_table(kind, lists, {"user": self.data.users.ids, "item": self.data.items.ids})
 
 
 def recommendations_frame(model: Fitted, n: int, users: Iterable[Any] | None, repeat_items: bool) -> pd.DataFrame:
-    recommender = _recommender(model, top_n=n, repeat_items=repeat_items)
-    lists = recommender.recommendations(_rows(model.data.users, users, "user", recommender.users))
-    return as_table("recommendations", lists, model.data).drop_columns("because_item_id").to_pandas()
+    return PipelineModel.of(model, repeat_items).recommend(n, users)
 
 
 def similar_items_frame(model: Fitted, n: int, items: Iterable[Any] | None) -> pd.DataFrame:
-    recommender = _recommender(model, top_n=n)
-    lists = recommender.similar_items(_rows(model.data.items, items, "item", recommender.similar_item_rows))
-    return as_table("similar_items", lists, model.data).to_pandas()
+    return PipelineModel.of(model).similar_items(n, items)
 
 
 def audiences_frame(model: Fitted, n: int, items: Iterable[Any] | None) -> pd.DataFrame:
-    recommender = _recommender(model, top_n=n)
-    lists = recommender.audiences(_rows(model.data.items, items, "item", recommender.audience_items))
-    return as_table("audiences", lists, model.data).to_pandas()
-
-
-def _recommender(model: Fitted, **options: Any) -> Recommender:
-    return Recommender.of(model.data, ListOptions.parse(options), model)
+    return PipelineModel.of(model).audiences(n, items)
 
 
 def _rows(side: Side, ids: Iterable[Any] | None, role: str, default: np.ndarray) -> np.ndarray:

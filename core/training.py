@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from .data.dataset import Dataset
-from .edition import row_prints
 from .evaluation.comparison import Pick
 from .evaluation.splits import COLD_ITEM, COLD_USER, WARM
+from .fingerprints import row_fingerprints
 from .models.base import Model
 from .models.fitted import Fitted
 from .recommender import Recommender
@@ -57,7 +57,7 @@ def data_key(data: Dataset) -> str:
     digest.update(b"".join(data.parts.each(_events_key)))
     for side in (data.users, data.items):
         digest.update(
-            row_prints(
+            row_fingerprints(
                 len(side), [side.features.matrix, side.features.missing, side.links, side.listed, side.eligible]
             ).tobytes()
         )
@@ -69,7 +69,7 @@ def data_key(data: Dataset) -> str:
 
 
 def _events_key(part: Dataset) -> bytes:
-    digest = hashlib.sha256(row_prints(len(part.users), [part.seen]).data)
+    digest = hashlib.sha256(row_fingerprints(len(part.users), [part.seen]).data)
     if part.events.time is not None and part.event_count:
         digest.update(np.add.reduceat(part.events.time, part.pair_starts[:-1]).data)
     digest.update(np.diff(part.pair_starts).astype(np.int32).data)

@@ -1,7 +1,5 @@
-"""The record of runs, the pointer to the live one, and the locks around them."""
+"""The record of runs, and the pointer to the live one."""
 
-import hashlib
-import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
@@ -10,14 +8,18 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..core.errors import InputError
+from ..core.forgotten import Forgotten
+from . import migrations
+from .claim import Claim
 from .connect import translating
 from .database import Database
-from .schema import KEPT, Schema, current_version
+from .schema import KEPT, Schema
 from .sqlite import Sqlite
 
 Run = Any  # a row of the runs table
 RUNNING, PUBLISHED, HELD, DONE = "running", "published", "held", "done"
 REFUSED, FAILED, INTERRUPTED, SUPERSEDED = "refused", "failed", "interrupted", "superseded"
+DIED = "The process ended before the run did."
 
 
 class Ledger:
@@ -46,7 +48,7 @@ class Ledger:
         )
 
     def _version(self) -> int | None:
-        return None if self._may_create and self.database.is_absent else self.schema.stored_version()
+        return None if self._may_create and self.database.is_absent else migrations.stored_version(self.schema)
 
     def exists(self) -> bool:
         """Whether our tables do; this changes nothing."""
@@ -57,21 +59,23 @@ class Ledger:
         if create and self._may_create:
             self.database.create()
         version = self._version()
-        if version != current_version() and (version or create):
-            with self.publishing():
-                self.schema.upgrade(secrets.token_hex(16))
+        if version != migrations.current_version() and (version or create):
+            with self.database.lock(self._lock_name("publish")):
+                migrations.upgrade(self.schema)
         return bool(version or create)
 
-    def publishing(self) -> AbstractContextManager[None]:
-        """Held by whoever changes lists or the pointer."""
-        return self.database.lock(self._lock_name("publish"), fence=True)
+    @contextmanager
+    def publishing(self) -> Iterator[Claim]:
+        """For whoever changes lists or the pointer. The lock only spares them from voiding each other's claims."""
+        with self.database.lock(self._lock_name("publish")):
+            yield Claim.take(self.schema)
 
     @contextmanager
     def alone(self, kind: str) -> Iterator[None]:
         """Held for the length of a run, so any other of its kind that is still marked as running has died."""
         with self.database.lock(self._lock_name(kind)):
             dead = self._runs.update().where(self._runs.c.kind == kind, self._runs.c.status == RUNNING)
-            self._write(dead.values(status=INTERRUPTED, error="The process ended before the run did."))
+            self._write(dead.values(status=INTERRUPTED, error=DIED))
             yield
 
     def is_running(self, kind: str) -> bool:
@@ -100,14 +104,11 @@ class Ledger:
     def run(self, **equal: Any) -> Run | None:
         return next(iter(self.runs(1, **equal)), None)
 
-    def kept(self) -> list[Any]:
-        """The runs whose lists are stored, newest first, without their large columns."""
+    def stored(self) -> list[Any]:
+        """The runs whose lists are stored or being written, newest first, without their large columns."""
         runs = self._runs.c
-        return self.read(
-            sa.select(runs.run_id, runs.generation, runs.model_key, runs.started_at)
-            .filter_by(storage=KEPT)
-            .order_by(runs.run_id.desc())
-        )
+        brief = sa.select(runs.run_id, runs.kind, runs.generation, runs.storage, runs.model_key, runs.started_at)
+        return self.read(brief.where(runs.storage.is_not(None)).order_by(runs.run_id.desc()))
 
     def live(self) -> Run | None:
         live = self._runs.c.run_id == sa.select(self._state.c.live_run).scalar_subquery()
@@ -119,8 +120,13 @@ class Ledger:
         return live
 
     def head(self, generation: int) -> Run:
-        """A training's latest refresh, or else the training."""
+        """The latest run whose lists build on this training's."""
         return self.run(generation=generation, storage=KEPT)
+
+    def last_scored(self, generation: int) -> Run:
+        """A training's latest refresh, or else the training. Unlike `head`, never a rollback."""
+        refresh = self.run(generation=generation, storage=KEPT, kind="refresh")
+        return refresh or self.run(run_id=generation, storage=KEPT)
 
     def begin(self, kind: str, as_of: datetime, config_key: str) -> int:
         new = self._runs.insert().values(
@@ -133,54 +139,17 @@ class Ledger:
     def update(self, run_id: int, **values: Any) -> None:
         self._write(self._runs.update().filter_by(run_id=run_id).values(**values))
 
-    def fail(self, run_id: int, status: str, error: str, **values: Any) -> None:
-        """A run that has already switched stays published."""
-        unfinished = self._runs.update().filter_by(run_id=run_id, status=RUNNING)
+    def finish(self, run_id: int, status: str, error: str | None = None, **values: Any) -> None:
+        """End a run that stores no lists. One that has already switched stays published."""
+        # A run that lost its lock is taken for dead by the next, yet it may go on.
+        unfinished = self._runs.update().filter_by(run_id=run_id).where(self._runs.c.status.in_([RUNNING, INTERRUPTED]))
         self._write(unfinished.values(status=status, error=error, finished_at=datetime.now(UTC), **values))
 
-    def finish(self, run_id: int, status: str, **values: Any) -> None:
-        """Record the end, and if the run is published, switch every view to it in the same transaction."""
-        done = (
-            self._runs.update()
-            .filter_by(run_id=run_id)
-            .values(status=status, error=None, finished_at=datetime.now(UTC), **values)
-        )
-        switch = (
-            [self._state.update().values(live_run=run_id, live_generation=values["generation"])]
-            if status == PUBLISHED
-            else []
-        )
-        self._write(done, *switch)
-
-    def roll_back(self, run_id: int | None) -> Run:
-        """Point at a kept run, by default the training before the live one, and pin it."""
-        self.require_live()
-        with self.publishing():
-            if run_id is None:
-                live = self.require_live()
-                earlier = [
-                    run for run in self.runs(kind="run", status=PUBLISHED, storage=KEPT) if run.run_id < live.generation
-                ]
-                if not earlier:
-                    raise InputError(
-                        "No earlier training is kept, so there is nothing to return to. "
-                        "`recmill status` lists the runs."
-                    )
-                target = self.head(earlier[0].run_id)
-            elif (target := self.run(run_id=run_id, storage=KEPT)) is None or target.kind == "backfill":
-                raise InputError(
-                    f"Run {run_id} is not a training or refresh whose lists are kept. `recmill status` lists the runs."
-                )
-            self._write(
-                self._state.update().values(live_run=target.run_id, live_generation=target.generation, pinned=True)
-            )
-        return target
-
     def release(self) -> Run:
-        live = self.require_live()
-        with self.publishing():
-            self._write(self._state.update().values(pinned=False))
-        return live
+        self.require_live()
+        with self.publishing() as claim, claim.writing() as connection:
+            connection.execute(self._state.update().values(pinned=False))
+        return self.require_live()
 
     def record_metrics(self, run_id: int, measurements: Iterable[Mapping[str, Any]]) -> None:
         """Replaces the run's rows for the same protocols."""
@@ -194,27 +163,18 @@ class Ledger:
     def metrics(self, **equal: Any) -> list[Any]:
         return self.read(sa.select(self.schema.metrics).filter_by(**equal))
 
-    def forgotten(self) -> "Forgotten":
-        return Forgotten(
-            self.state().salt, frozenset(row.digest for row in self.read(sa.select(self.schema.forgotten)))
-        )
+    def forgotten(self) -> Forgotten:
+        digests = frozenset(row.digest for row in self.read(sa.select(self.schema.forgotten)))
+        return Forgotten(self.state().salt, digests)
 
-    def forget(self, user: str) -> None:
-        if (digest := (known := self.forgotten()).digest(user)) not in known.digests:
-            self._write(self.schema.forgotten.insert().values(digest=digest))
+    def folders(self) -> list[Any]:
+        return self.read(sa.select(self.schema.folders))
 
+    def record_folder(self, folder_id: str, location: str, forgotten: int) -> None:
+        """It replaces any folder that stood in the same place before."""
+        folders = self.schema.folders
+        outdated = folders.delete().where((folders.c.folder_id == folder_id) | (folders.c.location == location))
+        self._write(outdated, folders.insert().values(folder_id=folder_id, location=location, forgotten=forgotten))
 
-class Forgotten:
-    """The users to leave out, held as salted hashes so that the list does not itself name them."""
-
-    def __init__(self, salt: str = "", digests: frozenset[str] = frozenset()) -> None:
-        self.salt, self.digests = salt, digests
-
-    def digest(self, user: object) -> str:
-        return hashlib.sha256(f"{self.salt}{user.hex() if isinstance(user, bytes) else user}".encode()).hexdigest()
-
-    def __call__(self, ids: Any) -> list[int]:
-        """The places of forgotten users among `ids`."""
-        return [
-            at for at, user in enumerate(ids.to_pylist() if self.digests else ()) if self.digest(user) in self.digests
-        ]
+    def strike_folder(self, folder_id: str) -> None:
+        self._write(self.schema.folders.delete().filter_by(folder_id=folder_id))

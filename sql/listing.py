@@ -2,11 +2,11 @@
 
 import sqlalchemy as sa
 
+from ..core.list_kinds import LISTS
 from .database import Database
 from .duck import Duck
 from .mysql import Mysql
 from .postgres import Postgres
-from .schema import LISTS
 from .sqlite import Sqlite
 
 Listed = tuple[str | None, str]  # the schema, unless it goes without saying, and the table

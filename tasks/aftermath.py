@@ -1,8 +1,11 @@
-"""The stages after the switch."""
+"""The stages after the switch. The run has published by then, so a failure here is only a warning."""
+
+from collections.abc import Callable
+from functools import wraps
 
 from ..core.evaluation.splits import WARM
-from ..sql import lists
-from ..sql.ledger import DONE, RUNNING
+from ..sql import retention
+from ..sql.ledger import DONE
 from ..sql.schema import KEPT
 from .artifacts import leave_artifact
 from .job import Job
@@ -11,34 +14,54 @@ from .stage import stage
 from .summaries import run_summary
 
 
+def warning_on_failure(work: Callable[[Job], str | None]) -> Callable[[Job], str | None]:
+    @wraps(work)
+    def tolerant(job: Job) -> str | None:
+        try:
+            with job.ledger.guarded():
+                return work(job)
+        except Exception as error:
+            warning = f"Warning: the step '{job.stage}' failed after the run had ended: {job.storable_text(error)}"
+            job.details["notes"].append(warning)
+            job.summary["details"] = job.details
+            return warning
+
+    return tolerant
+
+
 @stage
+@warning_on_failure
 def hindsight(job: Job) -> str | None:
     return score_past_lists(job)
 
 
 @stage
+@warning_on_failure
 def tidy(job: Job) -> None:
     ledger = job.ledger
-    with ledger.publishing():
-        if job.kind == "backfill":
-            repeats = [
-                run for run in ledger.runs(kind="backfill", storage=KEPT, as_of=job.as_of) if run.run_id != job.run_id
-            ]
-            lists.remove(ledger, [run.run_id for run in repeats])
-        elif job.kind == "run":
-            lists.expire(ledger, job.config.output.keep)
-        kept = ledger.kept()
-        heads = {run.generation: run for run in reversed(kept)}
-        job.folder.tidy(kept, heads.values(), training=job.kind == "run")
+    if job.kind != "refresh":
+        with ledger.publishing() as claim:
+            if job.kind == "backfill":
+                same_date = ledger.runs(kind="backfill", storage=KEPT, as_of=job.as_of)
+                retention.remove(ledger, claim, [run.run_id for run in same_date[1:]])
+            else:
+                retention.expire(ledger, claim, job.config.output.keep)
+    job.folder.remove_unused(models_too=job.kind == "run")
 
 
 @stage
 def conclude(job: Job) -> None:
     """Complete the run's record, and leave its summary with Prefect."""
-    if job.ledger.run(run_id=job.run_id, status=RUNNING):
-        picks = job.comparison.choice
-        job.ledger.finish(job.run_id, DONE, model=picks[WARM].name, **job.record())
+    if job.kind == "evaluate":
+        job.ledger.finish(job.run_id, DONE, model=job.comparison.choice[WARM].name, **job.record())
+        job.summary = run_summary(job.ledger, job.ledger.run(run_id=job.run_id))
     else:
-        job.ledger.update(job.run_id, stage_seconds=job.seconds)
+        _complete_record(job)
+    if warning := leave_artifact(job.summary):
+        job.say(warning, 0.0)
+
+
+@warning_on_failure
+def _complete_record(job: Job) -> None:
+    job.ledger.update(job.run_id, stage_seconds=job.seconds, details=job.details)
     job.summary = run_summary(job.ledger, job.ledger.run(run_id=job.run_id))
-    leave_artifact(job.summary)

@@ -5,22 +5,27 @@ from dataclasses import replace
 from importlib.metadata import version
 
 from ..core import training
+from ..core.data.dataset import Dataset
 from ..core.data.times import DAY, microseconds
-from ..core.edition import first_edition, next_edition
+from ..core.edition import first_edition
 from ..core.evaluation import selection
 from ..core.evaluation.comparison import ROLES, Comparison, Pick
 from ..core.evaluation.splits import WARM
 from ..core.recommender import Recommender
+from ..core.refresh import next_edition
+from ..core.scope import Scope, require_list_memory
+from ..core.settings import ListOptions
 from .gating import check_sources, is_in_order
 from .job import Job
 from .stage import stage
-from .state_folder import Choice
+from .state_folder import Choice, StateFolder
 
 
 @stage
 def begin(job: Job) -> None:
     job.resources.close()  # a retry starts over
     job.ledger.open(create=True)
+    job.folder = StateFolder.open(job.config.state_path, job.ledger)
     if job.kind != "backfill":  # whose dates share one lock
         job.say(f"waiting for any other {job.kind} to end")
         job.resources.enter_context(job.ledger.alone(job.kind))
@@ -32,7 +37,7 @@ def begin(job: Job) -> None:
 @stage
 def ingest(job: Job) -> str:
     job.ingested = job.read()
-    return _took_in(job)
+    return _took_in(job, job.config.list_options)
 
 
 @stage
@@ -41,29 +46,32 @@ def fold_in(job: Job) -> str:
     live = job.ledger.require_live()
     job.base = job.ledger.head(live.generation)
     job.config.require_meaning(job.base)
-    stored, job.edition = job.folder.published(job.base)
-    job.as_of, job.trained_as_of, job.model_key = (
-        max(job.as_of, job.base.as_of),
-        job.base.trained_as_of,
-        job.base.model_key,
-    )
-    catch_up(job, stored)
-    return _took_in(job)
+    stored, job.edition = job.folder.published(job.ledger.last_scored(live.generation))
+    job.as_of = max(job.as_of, job.base.as_of)  # a late refresh must not take back published events
+    job.trained_as_of = job.base.trained_as_of
+    job.model_key = job.base.model_key
+    return catch_up(job, stored, job.edition.frame)
 
 
-def catch_up(job: Job, stored: Recommender) -> None:
-    job.ingested = job.read(like=job.edition.frame)
+def catch_up(job: Job, stored: Recommender, frame: Dataset) -> str:
+    job.ingested = job.read(like=frame)
+    outcome = _took_in(job, stored.options)
     job.recommender = stored.on(job.data, job.ingested.rules)
+    return outcome
 
 
-def _took_in(job: Job) -> str:
+def _took_in(job: Job, options: ListOptions) -> str:
     data, facts = job.data, job.details["facts"]
     facts["events"] = data.event_count
-    job.details["notes"] = list(data.notes)
+    rules = job.ingested.rules
+    notes = [*job.details["notes"], *data.notes]
     if job.kind != "evaluate":
-        job.ledger.schema.require_id_types(
-            job.ledger.state(), {side: found.sql for side, found in job.ingested.id_types.items()}
-        )
+        id_types = {role: id_type.sql for role, id_type in job.ingested.id_types.items()}
+        job.ledger.schema.require_id_types(job.ledger.state(), id_types)
+        require_list_memory(data, rules, options)
+        notes += Scope(data, rules, options).notes()
+    job.details["notes"] = list(dict.fromkeys(notes))
+    job.ledger.update(job.run_id, stage_seconds=job.seconds)  # which tells `status` that the reading is over
     if job.kind in ("run", "refresh"):
         check_sources(job)
     return f"{facts['events']:,} events, {int(data.users.listed.sum()):,} users, {int(data.items.listed.sum()):,} items"
@@ -99,7 +107,7 @@ def evaluate(job: Job) -> str | None:
         outcome = _choose(job)
     job.details["notes"] += job.comparison.notes
     job.details["compared"] = job.comparison.settings or {}
-    if (lift := job.comparison.lift) and lift.ci_low is not None:
+    if (lift := job.comparison.lift_over_all_time) and lift.ci_low is not None:
         job.details["facts"]["lift"] = {"value": lift.value, "low": lift.ci_low, "high": lift.ci_high}
     job.ledger.record_metrics(job.run_id, map(vars, job.comparison.measurements))
     return outcome
@@ -107,7 +115,9 @@ def evaluate(job: Job) -> str | None:
 
 def _choose(job: Job) -> str:
     config, now = job.config, microseconds(job.as_of)
-    chooser = selection.Chooser(job.data, job.grids, config.evaluation, config.list_options, job.workspace, job.say)
+    chooser = selection.Chooser(
+        job.data, job.grids, config.evaluation, config.list_options, job.workspace, job.say, job.ingested.rules
+    )
     if job.kind != "run":  # a backfill must not inherit what was chosen on later data
         job.comparison = chooser.search(ablate_all=job.kind == "evaluate")
         return f"chose {job.comparison.choice[WARM].name}"
@@ -147,6 +157,7 @@ def train(job: Job) -> str:
         job.model_key = _key(job, job.config.key(), *(pick.candidate.key for pick in choice.values()))
         stored = job.folder.load("models", job.model_key)
     if stored:
+        job.stored_model = stored
         recommender = stored.on(job.data, job.ingested.rules)
     else:
         warm_start = is_run and any(
@@ -155,7 +166,8 @@ def train(job: Job) -> str:
         previous = job.folder.load("models", live.model_key) if warm_start and (live := job.ledger.live()) else None
         recommender = training.train(job.data, choice, job.config.list_options, job.workspace, previous)
         if is_run:
-            job.folder.save("models", job.model_key, training.without_events(recommender))
+            job.stored_model = training.without_events(recommender)
+            job.folder.save("models", job.model_key, job.stored_model)
     job.recommender = replace(recommender, rules=job.ingested.rules)
     return choice[WARM].candidate.describe() + (", reused because nothing has changed" if stored else "")
 

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +41,13 @@ class Schedule(Settings):
     """The zone of the cron expressions. Unset: the config's `time_zone`."""
     stale_after_hours: float = Field(default=48.0, gt=0)
     """`recmill status` fails once the live run is older than this."""
+    stale_training_days: float = Field(default=35.0, gt=0)
+    """It also fails once the live run's training is older than this, however lately that was refreshed."""
+
+    @field_validator("time_zone")
+    @classmethod
+    def _real_zone(cls, name: str | None) -> str | None:
+        return Clock.parse({"time_zone": name}).time_zone
 
 
 class Config(Clock):
@@ -73,6 +81,13 @@ class Config(Clock):
             raise ValueError("use up to 30 lower-case letters, digits and single underscores, starting with a letter")
         return name
 
+    @field_validator("state_dir")
+    @classmethod
+    def _local_folder(cls, folder: str) -> str:
+        if re.match(r"[A-Za-z][\w+.-]*://", folder):
+            raise ValueError("this is a URL, and state can be kept only in a folder. Name one on lasting storage")
+        return folder
+
     @classmethod
     def load(cls, path: str | Path) -> "Config":
         path = Path(path).resolve()
@@ -95,6 +110,10 @@ class Config(Clock):
     @property
     def state_path(self) -> Path:
         return self._path.parent / Path(self.state_dir).expanduser() / self.name
+
+    @property
+    def schedule_zone(self) -> str:
+        return self.schedule.time_zone or self.time_zone or "UTC"
 
     @property
     def sources(self) -> Sources:
@@ -122,8 +141,12 @@ class Config(Clock):
         return Ledger(database, self.name, self.output_schema, may_create=address is not None)
 
     def scrub(self, text: str) -> str:
-        hidden = [*secrets(self.source().url), *secrets(self.ledger().database.url)]
-        for secret in hidden + ([self.gate.webhook.get_secret_value()] if self.gate.webhook else []):
+        """Without the config's secrets."""
+        hidden = [self.gate.webhook.get_secret_value()] if self.gate.webhook else []
+        for address in filter(None, (self.database, self.output_database)):
+            with suppress(InputError):  # no message quotes a URL that cannot be parsed
+                hidden += secrets(open_database(address.get_secret_value(), self._path.parent).url)
+        for secret in hidden:
             text = text.replace(secret, "***")
         return text
 
@@ -154,8 +177,8 @@ class Config(Clock):
         return meaning
 
     def require_meaning(self, run: Run) -> None:
-        now = self.meaning()
-        if changed := [key for key, before in run.details["meaning"].items() if now.get(key) != before]:
+        now = [_unnumbered(key, setting) for key, setting in self.meaning().items()]
+        if changed := [key for key, before in run.details["meaning"].items() if _unnumbered(key, before) not in now]:
             raise InputError(
                 f"{changed[0]} has changed in the config since the live model was trained. "
                 "Run `recmill run`, or restore it."
@@ -176,6 +199,11 @@ class Config(Clock):
         }
         content = self.model_dump(mode="json", include=shaping, exclude={"output": {"keep"}}, exclude_defaults=True)
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _unnumbered(key: str, setting: Any) -> tuple[str, Any]:
+    """Tag tables that share a name are numbered in the config's order, which means nothing."""
+    return re.sub(r"(\.tag_tables\..*) \d+$", r"\1", key), setting
 
 
 def _expanded(value: Any, key: str = "") -> Any:

@@ -11,12 +11,14 @@ from typing import Any
 from ..core.data.dataset import Dataset
 from ..core.data.event_log import Horizon
 from ..core.data.times import microseconds
-from ..core.edition import Change, Edition
+from ..core.edition import Edition
 from ..core.errors import RecmillError, RefusedError
 from ..core.evaluation.comparison import Comparison
+from ..core.forgotten import Forgotten
 from ..core.recommender import Recommender
+from ..core.refresh import Change
 from ..core.workspace import Workspace
-from ..sql.ledger import FAILED, REFUSED, Forgotten, Run
+from ..sql.ledger import FAILED, INTERRUPTED, REFUSED, Run
 from ..sql.reading import Ingested
 from .config import Config
 from .intake import Intake
@@ -32,6 +34,8 @@ class Job:
     ingested: Ingested
     comparison: Comparison
     recommender: Recommender
+    stored_model: Recommender
+    folder: StateFolder
     edition: Edition
     changes: dict[str, Change]  # of a refresh
     summary: dict[str, Any]
@@ -40,7 +44,7 @@ class Job:
     def __init__(self, config: Config, kind: str, as_of: datetime, share: slice = slice(None)) -> None:
         self.config, self.kind, self.as_of, self.trained_as_of = config, kind, as_of, as_of
         self.intake, self.ledger, self.grids = Intake(config, share), config.ledger(), config.grids()
-        self.folder = StateFolder(config.state_path)
+        self.live_at_read: int | None = None
         self.resources = ExitStack()
         self.forgotten = Forgotten()
         self.run_id = 0
@@ -63,9 +67,8 @@ class Job:
             listener(self.stage, text, seconds)
 
     def read(self, like: Dataset | None = None) -> Ingested:
-        with self.ledger.guarded():
-            if self.ledger.exists():
-                self.forgotten = self.ledger.forgotten()
+        self.forgotten = self.ledger.forgotten()
+        self.live_at_read = self.ledger.state().live_run
         horizon = Horizon(microseconds(self.as_of), self.kind == "backfill", self.forgotten)
         return self.intake.read(self.ledger.database, horizon, like)
 
@@ -81,18 +84,25 @@ class Job:
         }
 
     def harmless(self, error: Exception) -> Exception:
-        """The error, or if it would show a password, its text without."""
-        text = str(error) if isinstance(error, RecmillError) else "".join(traceback.format_exception(error))
-        if isinstance(error, OSError | MemoryError):
-            return RecmillError(
-                self.config.scrub(
-                    f"The machine failed in {self.stage}: {error or 'out of memory'}. "
-                    "Free space or fix rights, and run again."
-                )
-            )
+        """The error as Prefect may store it: with no password and no user's id."""
         if isinstance(error, RecmillError):
-            return type(error)(self.config.scrub(text))
+            return error.redacted(self.config.scrub)
+        if isinstance(error, OSError):
+            text = f"The machine failed in {self.stage}: {error}. Free space or fix rights, and run again."
+            return RecmillError(self.config.scrub(text))
+        if isinstance(error, MemoryError):
+            return RecmillError(
+                f"The machine ran out of memory in {self.stage}. Give it more, or use a smaller model or less history; "
+                "`recmill check` estimates the need."
+            )
+        text = "".join(traceback.format_exception(error))
         return error if self.config.scrub(text) == text else RecmillError(self.config.scrub(text))
+
+    def storable_text(self, error: BaseException) -> str:
+        if not isinstance(error, Exception):
+            return str(error) or "Stopped by a signal."
+        harmless = self.harmless(error)
+        return str(harmless) if isinstance(harmless, RecmillError) else self.config.scrub(repr(harmless))
 
 
 @contextmanager
@@ -106,10 +116,13 @@ def running(
         try:
             yield job
         except BaseException as error:
-            status = REFUSED if isinstance(error, RefusedError) else FAILED
-            text = job.config.scrub(str(error) if isinstance(error, RecmillError) else repr(error))
+            if hasattr(job, "summary"):  # it has already ended well
+                raise
+            is_failure = isinstance(error, Exception)
+            status = REFUSED if isinstance(error, RefusedError) else FAILED if is_failure else INTERRUPTED
+            text = job.storable_text(error)
             with suppress(Exception):  # the database may be the very thing that failed
-                job.ledger.fail(job.run_id, status, text, **job.record())
+                job.ledger.finish(job.run_id, status, text, **job.record())
             if warning := call_webhook(job.config, job.run_id, job.kind, job.as_of, status, text):
                 job.say(warning, 0.0)
             raise

@@ -7,8 +7,7 @@ from ..core.data.event_log import Horizon
 from ..core.data.times import microseconds
 from ..core.errors import InputError
 from ..core.explanation import explain as explain_user
-from ..sql import lists
-from ..sql.id_types import IdType
+from ..sql import retention
 from ..sql.schema import KEPT
 from .config import Config
 from .intake import Intake
@@ -20,27 +19,13 @@ BACKFILL_NOTE = (
 )
 
 
-def forget(config: Config, user: str) -> int:
-    """Returns how many list rows went."""
-    ledger = config.ledger()
-    with ledger.guarded():
-        ledger.open(create=True)
-        with ledger.publishing():
-            declared = ledger.state().user_type
-            spellings, key = IdType.stored(declared, ledger.database).typed(user) if declared else ([user], None)
-            for spelling in spellings:
-                ledger.forget(spelling)
-            StateFolder(config.state_path).forget(ledger.forgotten())
-            return 0 if key is None else lists.erase_user(ledger, key)
-
-
 def explain(config: Config, user: str, item: str | None) -> dict[str, Any]:
     """By the live model, on the source's rows from before the live run."""
     ledger = config.ledger()
     with ledger.guarded():
         live = ledger.require_live()
         config.require_meaning(live)
-        stored, edition = StateFolder(config.state_path).published(ledger.head(live.generation))
+        stored, edition = StateFolder.open(config.state_path, ledger).published(ledger.last_scored(live.generation))
         horizon = Horizon(microseconds(live.as_of), forgotten=ledger.forgotten())
     with Intake(config) as intake:
         read = intake.read(ledger.database, horizon, edition.frame)
@@ -66,7 +51,7 @@ def drop_backfills(config: Config, first: datetime, last: datetime) -> int:
     with ledger.guarded():
         if not ledger.open(create=False):
             return 0
-        with ledger.publishing():
+        with ledger.publishing() as claim:
             doomed = [run.run_id for run in ledger.runs(kind="backfill", storage=KEPT) if first <= run.as_of <= last]
-            lists.remove(ledger, doomed)
+            retention.remove(ledger, claim, doomed)
     return len(doomed)

@@ -6,18 +6,25 @@ from typing import Any
 from ..core import training
 from ..core.edition import first_edition
 from ..core.evaluation.splits import WARM
-from ..core.lists import Lists
+from ..core.forgetting import without
+from ..core.list_kinds import LISTS, RECOMMENDATIONS
+from ..core.offer import Offer
 from ..core.overview import overview
+from ..core.refresh import Change, whole_edition
 from ..core.resources import blocks
-from ..core.tables import KEYS, as_table
-from ..sql import lists
-from ..sql.ledger import DONE, HELD, PUBLISHED, SUPERSEDED
+from ..core.tables import as_table
+from ..sql import offers
+from ..sql.claim import Claim
+from ..sql.ledger import DONE, HELD, PUBLISHED, SUPERSEDED, Run
 from ..sql.schema import KEPT
+from ..sql.writer import ListWriter
 from .building import catch_up
 from .gating import check_lists, is_in_order
 from .job import Job
+from .offers import packed
 from .stage import stage
-from .state_folder import without
+from .state_folder import edition_key
+from .summaries import run_summary
 
 _ROWS_AT_ONCE = 500_000
 
@@ -30,65 +37,101 @@ def gate(job: Job) -> str:
 
 @stage
 def publish(job: Job) -> str:
-    with job.ledger.publishing():
+    with job.ledger.publishing() as claim:
         if job.ledger.run(run_id=job.run_id, storage=KEPT):  # a retry, after a commit whose answer was lost
-            return "already done"
-        state, live, forgotten = job.ledger.state(), job.ledger.live(), job.ledger.forgotten()
-        has_forgotten = forgotten.digests != job.forgotten.digests
-        if job.kind == "refresh":
-            if has_forgotten or live is None or live.generation != job.base.generation:
-                job.ledger.finish(job.run_id, SUPERSEDED, **job.record())
-                return "skipped: a training, rollback or forget came in between"
-            return _write(job, job.base.generation, PUBLISHED, job.base.model, job.base.settings)
-        status = DONE if job.kind == "backfill" else HELD if state.pinned else PUBLISHED
-        if status == PUBLISHED and live and is_in_order(job, live):
-            job.as_of = max(job.as_of, live.as_of)  # a refresh may have published newer events meanwhile
-        if has_forgotten or job.as_of != job.trained_as_of:
-            _score_again(job)
-        choice = job.comparison.choice
-        settings = {cohort: {"name": pick.name, **pick.candidate.settings()} for cohort, pick in choice.items()}
-        return _write(job, job.run_id, status, choice[WARM].name, settings)
+            outcome = "already done"
+        elif job.kind == "refresh":
+            outcome = _publish_refresh(job, claim)
+        else:
+            outcome = _publish_training(job, claim)
+    job.summary = run_summary(job.ledger, job.ledger.run(run_id=job.run_id))
+    return outcome
+
+
+def is_superseded(job: Job) -> bool:
+    """Whether a refresh's changes no longer apply to what is stored."""
+    live = job.ledger.live()
+    if live.generation != job.base.generation:
+        return True
+    # Rows are valid from one run id until another, so a generation's runs must come in order.
+    return job.ledger.head(live.generation).run_id != job.base.run_id or job.run_id < job.base.run_id
+
+
+def _has_forgotten(job: Job) -> bool:
+    return job.ledger.forgotten() != job.forgotten
+
+
+def _publish_refresh(job: Job, claim: Claim) -> str:
+    if is_superseded(job) or _has_forgotten(job) or job.ledger.state().live_run != job.live_at_read:
+        job.ledger.finish(job.run_id, SUPERSEDED, **job.record())
+        return "skipped: a training, refresh, rollback or forget came in between"
+    base = job.base
+    job.details["meaning"] = base.details["meaning"]
+    # A rollback changed the stored lists, and no edition knows how.
+    changes = whole_edition(job.edition) if base.kind == "rollback" else job.changes
+    return _write(job, claim, base.generation, changes, PUBLISHED, base.model, base.settings)
+
+
+def _publish_training(job: Job, claim: Claim) -> str:
+    state = job.ledger.state()
+    live: Run | None = job.ledger.live()
+    status = DONE if job.kind == "backfill" else HELD if state.pinned else PUBLISHED
+    if status == PUBLISHED and live and is_in_order(job, live):
+        job.as_of = max(job.as_of, live.as_of)  # a refresh may have published newer events meanwhile
+    # Whatever was published meanwhile may have read the source later, and withdrawn something.
+    was_overtaken = status != DONE and state.live_run != job.live_at_read
+    if was_overtaken or _has_forgotten(job) or job.as_of != job.trained_as_of:
+        _score_again(job)
+    job.details["meaning"] = job.config.meaning()
+    choice = job.comparison.choice
+    settings = {cohort: {"name": pick.name, **pick.candidate.settings()} for cohort, pick in choice.items()}
+    changes = {name: Change(lists.rows[:0], lists) for name, lists in job.edition.lists.items()}
+    if job.kind == "backfill":
+        changes = {RECOMMENDATIONS.name: changes[RECOMMENDATIONS.name]}
+    return _write(job, claim, job.run_id, changes, status, choice[WARM].name, settings)
 
 
 def _score_again(job: Job) -> None:
     job.say("folding in what changed during the run")
-    forgotten = job.ledger.forgotten()
-    stored, job.edition = without(training.without_events(job.recommender), forgotten), without(job.edition, forgotten)
-    if job.kind == "run":
-        job.folder.save("models", job.model_key, stored)
-    catch_up(job, stored)
+    stored = without(training.without_events(job.recommender), job.ledger.forgotten())
+    catch_up(job, stored, stored.data)
     job.edition = first_edition(job.recommender, recommendations_only=job.kind == "backfill")
-    job.details["facts"]["events"] = job.data.event_count
     check_lists(job)
 
 
-def _write(job: Job, generation: int, status: str, model: str, settings: Any) -> str:
-    writer = lists.ListWriter(job.ledger, job.run_id, generation, job.ingested.id_types)
-    for name in ["recommendations"] if job.kind == "backfill" else KEYS:
-        if job.kind == "refresh":
-            writer.retire(name, getattr(job.data, KEYS[name][1]).ids.take(job.changes[name].retired))
-        new: Lists = job.changes[name].lists if job.kind == "refresh" else job.edition.lists[name]
+def _write(
+    job: Job, claim: Claim, generation: int, changes: dict[str, Change], status: str, model: str, settings: Any
+) -> str:
+    ledger, ids, workers = job.ledger, job.edition.ids, job.intake.workers
+    id_types = {role: id_type.sql for role, id_type in job.ingested.id_types.items()}
+    writer = ListWriter(ledger, claim, job.run_id, generation, job.model_key, id_types)
+    for name, change in changes.items():
+        kind, lists = LISTS[name], change.lists
         job.say(f"{name}, after {writer.rows:,} rows")
-        size = min(_ROWS_AT_ONCE // new.columns.shape[1], -(-len(new.rows) // job.intake.workers.count))
-        writer.add(
-            name,
-            [partial(as_table, name, new.take(part), job.data) for part in blocks(len(new.rows), size)],
-            job.intake.workers,
-        )
+        owners = ids[(kind.owner or kind.member).role]
+        writer.retire(kind, None if change.retired is None else owners.take(change.retired))
+        size = min(_ROWS_AT_ONCE // lists.columns.shape[1], -(-len(lists.rows) // workers.count))
+        shards = [partial(as_table, kind, lists.take(part), ids) for part in blocks(len(lists.rows), size)]
+        writer.add(kind, shards, workers)
     if job.kind != "refresh":
         writer.loaded()
-    job.folder.save("overviews", job.run_id, overview(job.data, job.edition.lists["recommendations"]))
+    _save_state(job)
+    offer = None
     if job.kind != "backfill":
-        job.folder.save("editions", job.folder.edition_key(job.ledger.run(run_id=job.run_id)), job.edition)
-    if job.new_choice:
-        job.folder.save("choices", "last", job.new_choice)
-    job.details["meaning"] = job.base.details["meaning"] if job.kind == "refresh" else job.config.meaning()
-    outcome = {
-        "model": model,
-        "model_key": job.model_key,
-        "settings": settings,
-        "rows_written": writer.rows,
-        "trained_as_of": job.trained_as_of,
-    }
-    job.ledger.finish(job.run_id, status, generation=generation, storage=KEPT, **outcome, **job.record())
+        offer = packed(Offer.of(job.recommender))
+        job.details["offer"] = offer.fingerprint
+        if offer.fingerprint == offers.stored_fingerprint(ledger):
+            offer = None
+    writer.finish(status, offer, model=model, settings=settings, trained_as_of=job.trained_as_of, **job.record())
     return f"{writer.rows:,} rows" + (", not made live because an earlier run is pinned" if status == HELD else "")
+
+
+def _save_state(job: Job) -> None:
+    folder = job.folder
+    folder.save("overviews", job.run_id, overview(job.data, job.edition.lists[RECOMMENDATIONS.name]))
+    if job.kind != "backfill":
+        folder.save("editions", edition_key(job.ledger.run(run_id=job.run_id)), job.edition)
+    if job.kind == "run" and not folder.has("models", job.model_key):  # a training that overlapped removed it
+        folder.save("models", job.model_key, job.stored_model)
+    if job.new_choice:
+        folder.save("choices", "last", job.new_choice)

@@ -42,3 +42,11 @@ def test_a_released_pipeline_refreshes_rolls_back_forgets_and_runs(anywhere):
     assert set(anywhere.lists()) == set(range(1000, 1040)) - {1003, 1005}
     assert anywhere.sql("SELECT COUNT(*) FROM shop_recommendation_history WHERE run_id = 2")[0][0] > 0
     anywhere.call("report", 4)
+
+
+def test_a_released_model_ignores_a_feature_put_ahead_of_its_own(project):
+    restore(project).call("refresh", "--as-of", "2024-04-15")
+    before = project.lists()
+    project.config.write_text(project.config.read_text().replace("{ taste =", '{ user_id = "category", taste ='))
+    project.call("refresh", "--as-of", "2024-04-15")
+    assert project.lists() == before

@@ -2,47 +2,23 @@
 
 import errno
 import shutil
+from collections import Counter
 
-import numpy as np
 import pytest
 
-from recmill.core import edition, storage, training
-from recmill.sql import lists
+from recmill.core import refresh, training
 from recmill.sql.database import TransientError
+from recmill.sql.writer import ListWriter
 from tests.support import drills
+from tests.support.interposing import during, raiser
 from tests.support.project import FIXED, SHOP, Project
+from tests.support.rescoring import assert_views_equal, rescored_views
 
 GRID = FIXED.replace("rank = 4", "rank = [2, 4]")
 
 
 def live(project):
     return project.sql("SELECT DISTINCT run_id FROM shop_recommendations")[0][0]
-
-
-def during(monkeypatch, owner, name, action):
-    """Does `action` once, just before the next call of owner.name."""
-    original, pending = getattr(owner, name), [action]
-
-    def interposed(*arguments, **options):
-        while pending:
-            pending.pop()()
-        return original(*arguments, **options)
-
-    monkeypatch.setattr(owner, name, interposed)
-
-
-def raiser(error):
-    def fail():
-        raise error
-
-    return fail
-
-
-def test_a_stale_run_fails_status(project):
-    project.shop().call("status", expect=1)
-    project.call("run")
-    project.sql("UPDATE shop__runs SET finished_at = '2020-01-01 00:00:00.000000'")
-    assert "stale" in project.call("status", "--json", expect=1).json["problems"][0]
 
 
 def test_a_refresh_takes_in_every_kind_of_change_and_writes_little(anywhere):
@@ -80,7 +56,7 @@ def test_a_refresh_takes_in_every_kind_of_change_and_writes_little(anywhere):
     ],
     ids=["svd", "cmf", "offsets", "ease", "popular", "rules"],
 )
-def test_a_refresh_gives_the_lists_that_folding_in_everyone_would(project, monkeypatch, more):
+def test_a_refresh_gives_the_lists_that_folding_in_everyone_would(project, more):
     project.shop(more).sql("UPDATE items SET available = 0 WHERE item_id = 'i01'")
     project.call("run")
     changes = [
@@ -101,15 +77,29 @@ def test_a_refresh_gives_the_lists_that_folding_in_everyone_would(project, monke
     for statements in changes:
         project.sql(*statements)
         project.call("refresh")
-        rows = "SELECT user_id, position, score FROM shop_recommendations ORDER BY 1, 2"
-        partial = project.sql(rows)
-        with monkeypatch.context() as everyone:
-            everyone.setattr(edition, "_differing", lambda prints, _: np.ones(len(prints), bool))
-            project.call("refresh")
-        np.testing.assert_allclose(partial, project.sql(rows), atol=2e-4, rtol=1e-3)
-    assert 1010 not in project.lists() and (
-        "n2" in project.lists()[1119] + project.lists("similar_items")["i03"] or "kind" in more
-    )
+        assert_views_equal(project.views(), rescored_views(project))
+    assert 1010 not in project.lists()
+    assert "n2" in project.lists("similar_items")
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, 3), (4, 3), (3, 4)])
+def test_a_refresh_follows_a_new_or_changed_variety(project, before, after):
+    def with_cap(cap):
+        return FIXED + (f'[rules]\nvariety = {{ table = "items", group = "genre", at_most = {cap} }}' if cap else "")
+
+    project.shop(with_cap(before)).call("run")
+    project.configure(SHOP + with_cap(after)).call("refresh")
+    genres = [Counter(int(item[1:]) % 4 for item in items) for items in project.lists().values()]
+    assert max(max(counts.values()) for counts in genres) == after
+
+
+def test_a_refresh_drops_a_deleted_item_as_a_reason(project):
+    project.shop().call("run")
+    reasons = "SELECT COUNT(*) FROM shop_recommendations WHERE because_item_id = 'i01'"
+    assert project.sql(reasons) != [(0,)]
+    project.sql("DELETE FROM items WHERE item_id = 'i01'")
+    project.call("refresh")
+    assert project.sql(reasons) == [(0,)]
 
 
 def test_a_refresh_needs_the_live_model_and_a_run_rebuilds_it(project):
@@ -216,54 +206,14 @@ def test_a_training_that_ends_after_a_refresh_folds_in_the_newer_events(anywhere
 def test_a_refresh_never_undoes_a_rollback_that_came_between(project, monkeypatch):
     project.shop().call("run")
     project.call("run")
-    during(monkeypatch, edition, "_differing", lambda: project.command("rollback"))
+    during(monkeypatch, refresh, "changed", lambda: project.call("rollback"))
     assert project.call("refresh", "--json").json["status"] == "superseded" and live(project) == 1
-
-
-def stored_text(project):
-    text = b"".join(path.read_bytes() for path in project.state.rglob("*") if path.is_file())
-    return (
-        text
-        + str(
-            [project.sql(f"SELECT * FROM {table}") for table in project.tables() if table.startswith("shop__")]
-        ).encode()
-    )
-
-
-def test_forget(anywhere, monkeypatch):
-    from tests.support.project import shop_frames
-
-    frames = shop_frames()
-    anywhere.load(
-        **{
-            name: frame.assign(user_id="user-" + frame.user_id.astype(str)) if "user_id" in frame else frame
-            for name, frame in frames.items()
-        }
-    )
-    anywhere.configure(SHOP + FIXED + '[output]\naudiences = "all"').call("run")
-    anywhere.call("backfill", "--from", "2024-04-01", "--to", "2024-04-01")
-    anywhere.call("report")
-    user = storage.load(anywhere.state / "overviews" / "1.npz").content["samples"][1]["user"]
-    assert user.encode() in stored_text(anywhere) and any(
-        user in users for users in anywhere.lists("audiences").values()
-    )
-    anywhere.call("forget", user)
-    for command in ("report", "refresh", "run", "rollback", "refresh"):
-        anywhere.call(command)
-        assert (
-            user.encode() not in stored_text(anywhere) and len(anywhere.lists()) == 119 and anywhere.lists("audiences")
-        )
-    anywhere.call("rollback", "--release")
-    anywhere.sql("DELETE FROM events WHERE item_id = 'i30'")
-    during(monkeypatch, training, "train", lambda: anywhere.command("forget", "user-1117"))
-    anywhere.call("run")
-    assert b"user-1117" not in stored_text(anywhere) and len(anywhere.lists()) == 118
 
 
 def test_a_full_disk_leaves_the_lists_and_the_next_run_reuses_the_finished_stages(anywhere, monkeypatch):
     anywhere.shop().call("run")
     before = anywhere.lists()
-    during(monkeypatch, lists.ListWriter, "loaded", raiser(OSError(errno.ENOSPC, "No space left on device")))
+    during(monkeypatch, ListWriter, "loaded", raiser(OSError(errno.ENOSPC, "No space left on device")))
     assert "No space left" in anywhere.configure(SHOP + GRID).call("run", expect=1).err
     assert anywhere.lists() == before and drills.stored_rows(anywhere) == 2400
     progress = anywhere.call("run").err
@@ -285,10 +235,10 @@ def test_a_sqlite_file_that_cannot_grow(project, monkeypatch):
 
 
 def test_only_transient_errors_are_retried(project, monkeypatch):
-    during(monkeypatch, lists.ListWriter, "loaded", raiser(TransientError("connection lost")))
+    during(monkeypatch, ListWriter, "loaded", raiser(TransientError("connection lost")))
     project.shop().call("run")
     assert drills.stored_rows(project) == 1200
-    during(monkeypatch, lists.ListWriter, "loaded", raiser(PermissionError("read-only")))
+    during(monkeypatch, ListWriter, "loaded", raiser(PermissionError("read-only")))
     project.call("run", expect=1)
 
 

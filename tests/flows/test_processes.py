@@ -25,13 +25,11 @@ ROOT = Path(__file__).parents[2]
 SIGNAL_IN_TRAINING = """
 import signal
 from recmill.cli.main import main
-from recmill.cli.stopping import stoppable
 from recmill.core.models.hybrid_svd import HybridSVD
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 HybridSVD.learn = lambda *_: signal.raise_signal({number:d})
-with stoppable():
-    main()
+main()
 """
 
 
@@ -175,7 +173,7 @@ def test_a_signal_ends_a_run_in_one_line_and_its_record_says_so(project, number)
     assert process.returncode == 128 + number
     assert "Traceback" not in process.stderr
     assert process.stderr.splitlines()[-1].startswith("recmill: Stopped by")
-    assert "Stopped by" in project.sql("SELECT error FROM shop_runs")[0][0]
+    assert project.sql("SELECT status FROM shop_runs WHERE error LIKE 'Stopped by%'") == [("interrupted",)]
 
 
 def test_a_cron_slot_fires_through_serve_and_sigterm_stops_it(project, tmp_path):

@@ -14,6 +14,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from recmill.cli.main import main
+from recmill.core.list_kinds import LISTS
 
 RECMILL = str(Path(sys.executable).parent / "recmill")
 SHOP = """
@@ -121,6 +122,10 @@ class Project:
             lists.setdefault(owner, []).append(entry)
             assert position == len(lists[owner]), "positions must run 1..n"
         return lists
+
+    def views(self):
+        """Each list view's rows, without their run."""
+        return {name: self.sql(f"SELECT {', '.join(kind.columns)} FROM shop_{name}") for name, kind in LISTS.items()}
 
     def tables(self):
         inspector = sa.inspect(self.engine)
