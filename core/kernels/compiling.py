@@ -23,7 +23,8 @@ class Target(NamedTuple):
     features: str  # such as "+avx2,-avx512f"
 
 
-TARGET = Target(*cpu_target.target_context.codegen().magic_tuple())
+_context: Any = cpu_target.target_context
+TARGET = Target(*_context.codegen().magic_tuple())
 _TARGET_DIGEST = sha256(repr(TARGET).encode()).hexdigest()[:12]
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _SOURCES_DIGEST = sha256(_SOURCES).hexdigest()
