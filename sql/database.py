@@ -56,7 +56,6 @@ class Database:
 
     def __init__(self, url: sa.URL, folder: Path) -> None:
         self.url, self.folder = url, folder
-        self._publisher: sa.Connection | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy shares no connection."""
@@ -176,35 +175,29 @@ class Database:
     def id_limits(self) -> IdLimits:
         return IdLimits()
 
-    def try_lock(self, name: str) -> AbstractContextManager[tuple[bool, sa.Connection | None]]:
-        """Whether it was free, and the connection that holds it. It ends with the process, however that ends."""
+    def try_lock(self, name: str) -> AbstractContextManager[bool]:
+        """Whether it was free. It ends with the process, however that ends."""
         raise NotImplementedError
 
     @contextmanager
-    def lock(self, name: str, fence: bool = False) -> Iterator[None]:
-        """With `fence`, writes go through the lock's own connection, so that none can outlive the lock."""
-        deadline, pause = time.monotonic() + LOCK_WAIT_SECONDS, 0.01
+    def lock(self, name: str) -> Iterator[None]:
+        """It may be lost unnoticed, with its connection, so nothing that must be right may rest on it."""
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        pause = 0.01
         while time.monotonic() < deadline:
-            with self.try_lock(name) as (acquired, connection):
+            with self.try_lock(name) as acquired:
                 if acquired:
-                    self._publisher = connection if fence else self._publisher
-                    try:
-                        yield
-                    finally:
-                        self._publisher = None if fence else self._publisher
+                    yield
                     return
-            time.sleep(pause := min(2 * pause, 2))
+            pause = min(2 * pause, 2)
+            time.sleep(pause)
         raise RecmillError(f"Another recmill process has held the lock '{name}' for hours. Stop it, and try again.")
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         """One transaction."""
-        if self._publisher is not None:
-            with self._publisher.begin():
-                yield self._publisher
-        else:
-            with self.engine.connect() as connection, connection.execution_options(writes=True).begin():
-                yield connection
+        with self.engine.connect() as connection, connection.execution_options(writes=True).begin():
+            yield connection
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: "pa.Table") -> None:
         marks = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * rows.num_columns)
@@ -216,10 +209,6 @@ class Database:
     def target(self, table: sa.Table, columns: Sequence[str]) -> str:
         name = ".".join(self.quote(part) for part in (table.schema, table.name) if part)
         return f"{name} ({', '.join(map(self.quote, columns))})"
-
-    def delete(self, table: sa.Table, where: sa.ColumnElement[bool]) -> None:
-        with self.writing() as connection:
-            connection.execute(table.delete().where(where))
 
     def after_load(self, table: sa.Table) -> None:
         """Called after many rows were written."""

@@ -41,11 +41,7 @@ class Ledger:
         return Ledger, (self.database, self.schema.name, self.schema.schema)
 
     def guarded(self) -> AbstractContextManager[None]:
-        return translating(
-            self.database,
-            "use the output tables",
-            "Check the URL, `output_schema` and the right to create tables there.",
-        )
+        return translating(self.database, "use the output tables", "Check the URL and `output_schema`.")
 
     def _version(self) -> int | None:
         return None if self._may_create and self.database.is_absent else migrations.stored_version(self.schema)
@@ -79,7 +75,7 @@ class Ledger:
             yield
 
     def is_running(self, kind: str) -> bool:
-        with self.database.try_lock(self._lock_name(kind)) as (free, _):
+        with self.database.try_lock(self._lock_name(kind)) as free:
             return not free
 
     def _lock_name(self, purpose: str) -> str:

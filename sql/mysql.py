@@ -191,12 +191,12 @@ class Mysql(Database):
         return "ALL PRIVILEGES" in held or held >= {"CREATE", "CREATE VIEW", "INDEX", "INSERT", "UPDATE", "DELETE"}
 
     @contextmanager
-    def try_lock(self, name: str) -> Iterator[tuple[bool, sa.Connection]]:
+    def try_lock(self, name: str) -> Iterator[bool]:
         key = hashlib.sha256(f"{self.url.database} {name}".encode()).hexdigest()  # locks are shared by the whole server
         with self.own_connection() as connection:
             acquired = connection.scalar(sa.select(sa.func.get_lock(key, 0)))
             connection.commit()
-            yield bool(acquired), connection
+            yield bool(acquired)
 
 
 def _code(error: BaseException) -> Any:

@@ -199,11 +199,11 @@ class Postgres(Database):
             )
 
     @contextmanager
-    def try_lock(self, name: str) -> Iterator[tuple[bool, sa.Connection]]:
+    def try_lock(self, name: str) -> Iterator[bool]:
         with self.own_connection() as connection:
             acquired = connection.scalar(sa.select(sa.func.pg_try_advisory_lock(sa.func.hashtextextended(name, 0))))
             connection.commit()
-            yield bool(acquired), connection
+            yield bool(acquired)
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: "pa.Table") -> None:
         import pyarrow as pa

@@ -113,15 +113,15 @@ class Sqlite(Database):
             yield as_batch(rows, columns)
 
     @contextmanager
-    def try_lock(self, name: str) -> Iterator[tuple[bool, None]]:
+    def try_lock(self, name: str) -> Iterator[bool]:
         lock = FileLock(f"{self.path}-{name}.lock", timeout=0, thread_local=False)
         try:
             lock.acquire()
         except Timeout:
-            yield False, None
+            yield False
             return
         try:
-            yield True, None
+            yield True
         finally:
             lock.release()
 
@@ -132,16 +132,6 @@ class Sqlite(Database):
             yield connection
         # SQLite has no queue: others poll for the lock, and would never find it free between our transactions.
         time.sleep(min(0.1, (time.monotonic() - start) / 5))
-
-    def delete(self, table: sa.Table, where: sa.ColumnElement[bool]) -> None:
-        rowid = sa.literal_column("rowid")
-        some = table.delete().where(
-            rowid.in_(sa.select(rowid).select_from(table).where(where).limit(4 * self.WRITE_ROWS).correlate(None))
-        )
-        while True:
-            with self.writing() as connection:
-                if connection.execute(some).rowcount < 4 * self.WRITE_ROWS:
-                    return
 
 
 def _code(error: BaseException) -> int:
