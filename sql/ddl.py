@@ -69,9 +69,9 @@ def create_lists(schema: Schema, state: Any, id_types: Mapping[str, str]) -> Non
                 for index in table.indexes:
                     index.create(connection, checkfirst=True)
             _create_views(schema, connection, schema.views(), existing)
-    if isinstance(schema.database, Mysql) and state.user_type:
+    if isinstance(schema.database, Mysql):
         _take_over_views(schema)
-        if (state.user_type, state.item_type) != (id_types["user"], id_types["item"]):
+        if state.user_type and (state.user_type, state.item_type) != (id_types["user"], id_types["item"]):
             _change_collations(schema, id_types)
             with schema.database.writing() as connection:
                 connection.execute(record_types)
@@ -96,20 +96,22 @@ def _take_over_views(schema: Schema) -> None:
     So the views follow the account that publishes. With SQL SECURITY INVOKER they would need no definer, but an
     application that is granted only the views could not read them.
     """
-    views = schema.views()
-    foreign = sa.text(
-        "SELECT table_name FROM information_schema.views "
-        "WHERE table_schema = COALESCE(:schema, DATABASE()) AND definer <> CURRENT_USER()"
+    ours = sa.text(
+        "SELECT table_name FROM information_schema.views WHERE table_schema = COALESCE(:schema, DATABASE()) "
+        "AND definer IN (CURRENT_USER(), CONCAT(CURRENT_ROLE(), '@'))"
     )
     with schema.database.engine.connect() as connection:
-        names = [name for name in connection.scalars(foreign, {"schema": schema.schema}) if name in views]
-    for name in names:
-        replace = f"CREATE OR REPLACE {_view_definition(schema, name, views[name])}"
-        if unreadable(schema, name):
-            alter(schema, replace)
-        else:
-            with suppress(InputError, TransientError):  # it still works, so this can wait for the right or the lock
-                alter(schema, replace, tries=1)
+        defined_by_us = set(connection.scalars(ours, {"schema": schema.schema}))
+    for name, select in schema.views().items():
+        definition = _view_definition(schema, name, select)
+        if not unreadable(schema, name):
+            if name not in defined_by_us:
+                with suppress(InputError, TransientError):  # it still works, so it can wait for the right or the lock
+                    alter(schema, f"CREATE OR REPLACE {definition}", tries=1)
+            continue
+        alter(schema, f"CREATE OR REPLACE {definition}")
+        if unreadable(schema, name):  # on MariaDB, a definer has none of the rights of its roles
+            alter(schema, f"CREATE OR REPLACE DEFINER = CURRENT_ROLE {definition}")
 
 
 def _change_collations(schema: Schema, id_types: Mapping[str, str]) -> None:

@@ -95,3 +95,20 @@ def test_mysql_ids_take_up_the_catalogues_collation(mysql, prefect, tmp_path):
     project.sql("ALTER TABLE items MODIFY item_id text COLLATE utf8mb4_bin")
     project.call("refresh")
     assert project.sql("SELECT COUNT(*) FROM shop_recommendations JOIN items USING (item_id)") == [(39 * 3,)]
+
+
+def test_mysql_views_work_when_the_rights_come_from_a_role(mysql, prefect, tmp_path):
+    project = Project(tmp_path, mysql.new_database()).shop()
+    account = "by_role@'127.0.0.1'"
+    preposition = "FOR" if "MariaDB" in project.sql("SELECT VERSION()")[0][0] else "TO"
+    mysql.admin(
+        "CREATE ROLE publishers",
+        f"GRANT ALL ON {project.engine.url.database}.* TO publishers",
+        f"CREATE USER {account} IDENTIFIED BY '{PASSWORD}'",
+        f"GRANT publishers TO {account}",
+        f"SET DEFAULT ROLE publishers {preposition} {account}",
+    )
+    publisher = Project(tmp_path, project.url.replace("owner", "by_role")).configure(SHOP + FIXED)
+    for command in ("run", "refresh", "status"):
+        publisher.call(command)
+    assert len(project.lists()) == 120
