@@ -186,7 +186,8 @@ def test_an_older_run_needs_force_and_a_newer_one_scores_it(project):
     hit_rate = len({user for user, item in later if item in shown[user]}) / len({user for user, _ in later})
     project.call("run")
     scored = project.sql(
-        "SELECT run_id, value FROM shop_metrics WHERE protocol = 'live' AND cohort = 'warm' AND metric = 'hit_rate'"
+        "SELECT run_id, value FROM shop_metrics "
+        "WHERE protocol = 'live' AND model = 'svd' AND cohort = 'warm' AND metric = 'hit_rate'"
     )
     assert scored == [(1, pytest.approx(hit_rate))]
     project.call("run", "--as-of", "2024-03-10", "--force")
