@@ -15,7 +15,6 @@ from .cold_start import MAX_CELLS
 from .data.dataset import Dataset, Side
 from .evaluation.automatic import SAMPLE_EVENTS
 from .evaluation.search import fit_work
-from .lists import BYTES_PER_PLACE
 from .models.alternating import Alternating
 from .models.base import Model
 from .models.cmf import CMF
@@ -35,12 +34,14 @@ _VALUE = 4  # not fitted: a float32
 _USER = 50  # 1 million x 2,000, 3 million
 _FEATURE_ENTRY = 58  # 20,000 items with vectors of 768
 _SEGMENT_ENTRY = 70  # 2,000 segments of 4,400 items
+_PLACE = 26  # 100,000 lists of 100: the lists, and as much again to count them for the gate
 _MIX_CELL = 8  # 10,000 x 30,000, 150,000: a block of new items' audiences
 _SVD_FACTOR = 5  # 1 million x 2,000, 3 million, at rank 64
 _BASIS_CELL = 6  # not fitted: a float32, and half as much again at a restart
 _ALS_FACTOR = 8  # not fitted: a float32 as solved, and one as exported
 _ALS_PAIR = 12  # 200,000 x 10,000, 20 million
 _EASE_CELL = 9  # 20,000 x 8,000, 500,000
+_SEARCHED_EASE_CELL = 15  # 30,000 x 8,000, 600,000 and 70,000 x 10,000, 5 million: the best fit is kept
 _CHOLESKY_ENTRY = 24  # not fitted: CHOLMOD's float64, the root and its transpose
 _SEARCH = 0.25 * 2**30  # 20,000 x 3,000, 500,000: every family's kernels, and the fits that are kept
 _EASE_WORK = 20  # the automatic search's allowance for EASE
@@ -114,10 +115,10 @@ def _automatic(data: Dataset) -> float:
     sample = min(SAMPLE_EVENTS / data.event_count, 1) * _events(data)
     fits = [_fit(PureSVD(rank=128), data), _fit(CMF(), data)]
     if fit_work(Ease(), data) <= _EASE_WORK and Ease().memory(data) <= memory_budget():
-        fits.append(_fit(Ease(), data))
+        fits.append(_SEARCHED_EASE_CELL * len(data.items) ** 2)
     return _SEARCH + 2 * sample + max(fits)
 
 
 def _scoring(scope: Scope) -> float:
     mixes = min(len(scope.audience_items) * len(scope.data.items), MAX_CELLS)
-    return BYTES_PER_PLACE * scope.places + _MIX_CELL * mixes
+    return _PLACE * scope.places + _MIX_CELL * mixes
