@@ -62,7 +62,10 @@ def _history_fingerprints(recommender: Recommender, everyone: Array) -> Array:
 
 def item_fingerprints(recommender: Recommender) -> Array:
     data, rules = recommender.data, recommender.rules
-    inputs = [data.items.eligible, data.item_counts, data.item_has_events, data.items.features.matrix, data.items.links]
+    inputs = [data.items.eligible, data.item_counts > 0, data.item_has_events]
+    inputs += [data.items.features.matrix, data.items.links]
+    if recommender.warm.IS_LATENT:
+        inputs.append(recommender.warm.item_trust)
     for tier in recommender.tiers(np.empty(0, int), repeats=False):
         inputs += [tier.boost, *(item_side for _, item_side in tier.terms)]
     inputs.append(rules.groups)

@@ -20,12 +20,12 @@ def likeness(model: Fitted, items: Array, n: int, limits: Limits) -> list[Scores
 
     Only what can make a list of `n` within the `limits` is sure to be there.
     """
-    content, counts = model.ridge_start.item_design[:, :-1], model.data.item_counts
+    content = model.ridge_start.item_design[:, :-1]
     by_features = Scores.of(content[items], content)
-    trust = np.sqrt(counts / (counts + 5)).astype(np.float32)  # a few events give a noisy direction
+    trust = model.item_trust
     if not model.IS_LATENT:
         shared = _by_shared_users(model.data, items, n + 1, limits, trust)
-        return [Scores.of(shared, csr(sp.eye_array(len(counts)))), by_features]
+        return [Scores.of(shared, csr(sp.eye_array(len(trust)))), by_features]
     positions = unit_rows(model.item_positions())
     trained = scale_rows(positions, model.is_trained)
     # Factors break the ties among items with the same features.

@@ -101,6 +101,7 @@ class Fitted:
         """Derive all that must stay as it was at training when the events change."""
         _ = (
             self.boost,
+            self.item_trust,
             self.ridge_start.item_design,
             self.user_design,
             self._typical_history(),
@@ -150,6 +151,15 @@ class Fitted:
         return np.pad(trend, (0, len(self.data.items) - len(trend)), constant_values=1) ** np.float32(
             self.settings.trend
         )
+
+    @cached_property
+    def item_trust(self) -> Array:
+        """From 0 to 1: a few events give an item a noisy direction. With factors, it stays as trained, as they do."""
+        counts = self.data.item_counts
+        if self.IS_LATENT and counts.any():
+            at_training = self.keep("item counts", (), lambda: self.data.item_counts)
+            counts = np.pad(at_training, (0, len(counts) - len(at_training)))
+        return np.sqrt(counts / (counts + 5)).astype(np.float32)
 
     def faded(self, liked: Sparse, users: Array) -> Sparse:
         """The users' rows of a matrix with the pattern of `data.liked`, older entries weighing less."""
