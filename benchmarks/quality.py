@@ -5,6 +5,7 @@ Each peer gets the best of its settings on the test data itself, which can only 
 
 import itertools
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -17,14 +18,16 @@ from implicit.nearest_neighbours import BM25Recommender, CosineRecommender
 from threadpoolctl import threadpool_limits
 
 from recmill.core import Dataset, HybridSVD, Popular
+from recmill.core.data.event_log import Horizon
+from recmill.core.data.times import microseconds
 from recmill.core.evaluation import metrics
 from recmill.core.linalg.matrices import csr, entries_where, row_counts
 from recmill.core.ranking import Limits, Scores, top_n
 from recmill.core.recommender import Recommender
 from recmill.core.resources import thread_count
 from recmill.core.settings import ListOptions
+from recmill.sql.reading import ingest
 from recmill.tasks.config import Config
-from recmill.tasks.job import Job
 from tests.support import data as sets
 from tests.support.project import Project
 
@@ -43,9 +46,9 @@ class Case:
     ) -> None:
         self.seconds = command(project.load(**frames).configure(config), "", "run")["s"]
         self.chosen = project.sql("SELECT model FROM shop_runs")[0][0]
-        self.train: Dataset = (
-            Job(Config.load(project.config), "run", pd.Timestamp.now("UTC").to_pydatetime()).read().data
-        )
+        settings = Config.load(project.config)
+        now = Horizon(microseconds(datetime.now(UTC)))
+        self.train: Dataset = ingest(settings.source(), settings.ledger().database, settings.sources, now).data
         self.of_items, train = view == "audiences", self.train
         users, items = train.users.find(hidden.user_id.tolist(), ""), train.items.find(hidden.item_id.tolist(), "")
         known = (users >= 0) & (items >= 0) & ((row_counts(train.seen) > 0)[users] != new_users)

@@ -11,9 +11,9 @@ from ..core.data.event_log import Horizon
 from ..core.data.times import microseconds
 from ..core.errors import InputError
 from ..core.evaluation.comparison import usable_settings
+from ..core.forgotten import Forgotten
 from ..core.scope import Scope, require_list_memory
 from ..core.workspace import Workspace
-from ..sql.ledger import Forgotten
 from ..sql.reading import missing_columns, unreadable_values
 from .config import Config
 from .intake import Intake

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..core.errors import InputError
 from ..core.evaluation.selection import RULES_NOTE
+from ..core.forgetting import without
 from .comparisons import COHORTS, comparison_rows
 from .config import Config
 from .state_folder import StateFolder
@@ -23,17 +24,18 @@ _OWNER_ONLY = 0o600  # the page shows users and their histories
 
 
 def write_report(config: Config, run_id: int | None = None, path: Path | None = None) -> Path:
-    ledger, folder = config.ledger(), StateFolder(config.state_path)
+    ledger = config.ledger()
     with ledger.guarded():
         if run_id is None:
             run = ledger.require_live()
         elif not ledger.open(create=False) or (run := ledger.run(run_id=run_id)) is None:
             raise InputError(f"There is no run {run_id}. `recmill status` lists the runs.")
+        folder = StateFolder.open(config.state_path, ledger)
         summary = run_summary(ledger, run)
         # A refresh evaluates nothing, so its figures are those of its training.
         trained = (
             run_summary(ledger, ledger.run(run_id=run.generation))
-            if run.kind == "refresh" and run.generation
+            if run.kind in ("refresh", "rollback") and run.generation
             else summary
         )
         trainings = [found for found in ledger.runs(60, kind="run") if found.run_id <= run.run_id and found.model]
@@ -64,6 +66,9 @@ def write_report(config: Config, run_id: int | None = None, path: Path | None = 
     if path.is_file():  # an older report keeps its mode otherwise; a device or pipe is not ours to change
         path.chmod(_OWNER_ONLY)
     path.write_text(page, encoding="utf-8")
+    with ledger.guarded():
+        if overview and without(overview, ledger.forgotten()) is not overview:  # a forget came in between
+            return write_report(config, run_id, path)
     return path
 
 

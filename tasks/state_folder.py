@@ -56,7 +56,7 @@ def edition_key(run: Run) -> str:
 
 
 class StateFolder:
-    def __init__(self, path: Path, ledger: Any = None) -> None:
+    def __init__(self, path: Path, ledger: Ledger) -> None:
         """Use `open`."""
         self.path = path
         self.analyses = path / "analyses"

@@ -38,6 +38,7 @@ def test_withdrawn_items_pairs_and_users_stay_out_unless_exact(anywhere):
     expected[1001].remove(banned)
     assert anywhere.lists() == expected
     assert not shows(anywhere, "i02")
+    anywhere.call("report", "-o", anywhere.folder / "report.html")
 
     anywhere.call("rollback", 1, "--exact")
     assert_views_equal(anywhere.views(), first_views)
