@@ -41,7 +41,7 @@ def assert_views_equal(actual, expected):
         for owner, entries in wanted.items():
             scores = [entry["score"] for entry in entries]
             assert [entry["position"] for entry in shown[owner]] == list(range(1, len(entries) + 1)), (name, owner)
-            assert [entry["score"] for entry in shown[owner]] == _about(scores), (name, owner)
+            assert [entry["score"] for entry in shown[owner]] == _about(scores), (name, shown[owner], entries)
             by_member = {entry[kind.member.name]: entry for entry in entries}
             for entry in shown[owner]:
                 if same := by_member.get(entry[kind.member.name]):
@@ -51,4 +51,4 @@ def assert_views_equal(actual, expected):
 
 
 def _about(scores):
-    return pytest.approx(scores, rel=3e-4, abs=1e-6)
+    return pytest.approx(scores, rel=3e-4, abs=1e-4)  # ALS solves a user to about 1e-5
