@@ -32,7 +32,7 @@ class Rules:
     def are_given(self) -> bool:
         return any(rule is not None for rule in (self.excluded, self.scored, self.allowed, self.boost, self.groups))
 
-    def of_users(self, users: slice) -> "Rules":
+    def of_users(self, users: slice | Array) -> "Rules":
         cut = {name: getattr(self, name) for name in ("excluded", "scored", "segments")}
         return replace(self, **{name: rows[users] for name, rows in cut.items() if rows is not None})
 

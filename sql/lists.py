@@ -13,7 +13,7 @@ from .schema import Schema, valid_at
 _KEYS_AT_ONCE = 2000
 
 
-def among(schema: Schema, column: sa.Column[Any], ids: Sequence[Any]) -> Iterator[sa.ColumnElement[bool]]:
+def among(schema: Schema, column: sa.ColumnElement[Any], ids: Sequence[Any]) -> Iterator[sa.ColumnElement[bool]]:
     """Conditions that between them match exactly these ids."""
     for start in range(0, len(ids), _KEYS_AT_ONCE):
         some = ids[start : start + _KEYS_AT_ONCE]

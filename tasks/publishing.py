@@ -50,7 +50,7 @@ def publish(job: Job) -> str:
 
 def is_superseded(job: Job) -> bool:
     """Whether a refresh's changes no longer apply to what is stored."""
-    live = job.ledger.live()
+    live = job.ledger.require_live()
     if live.generation != job.base.generation:
         return True
     # Rows are valid from one run id until another, so a generation's runs must come in order.

@@ -99,7 +99,7 @@ def _staleness(config: Config, ledger: Ledger, live: Run, now: datetime) -> Iter
     hours = (now - scored.finished_at) / timedelta(hours=1)
     if hours > schedule.stale_after_hours:
         yield f"The live run is stale: {hours:,.1f} hours old, and the limit is {schedule.stale_after_hours:g}."
-    training = ledger.run(run_id=live.generation)
+    (training,) = ledger.runs(run_id=live.generation)
     days = (now - training.finished_at) / timedelta(days=1)
     if days > schedule.stale_training_days:
         yield f"The live training is stale: {days:,.1f} days old, and the limit is {schedule.stale_training_days:g}."
