@@ -19,11 +19,11 @@ from threadpoolctl import threadpool_limits
 
 from recmill.core import Dataset, HybridSVD, Popular
 from recmill.core.data.event_log import Horizon
-from recmill.core.data.times import microseconds
+from recmill.core.data.parsing.times import microseconds
 from recmill.core.evaluation import metrics
 from recmill.core.linalg.matrices import csr, entries_where, row_counts
-from recmill.core.ranking import Limits, Scores, top_n
-from recmill.core.recommender import Recommender
+from recmill.core.ranking.top_n import Limits, Scores, top_n
+from recmill.core.recommend.recommender import Recommender
 from recmill.core.resources import thread_count
 from recmill.core.settings import ListOptions
 from recmill.sql.reading import ingest

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 from .errors import InputError
 
 if TYPE_CHECKING:
+    from .api.loading import load
     from .data.dataset import Dataset
-    from .loading import load
+    from .models.baselines.popular import Popular
     from .models.cmf import CMF
     from .models.ease import Ease
     from .models.hybrid_svd import HybridSVD, PureSVD
     from .models.offsets import Offsets
-    from .models.popular import Popular
-    from .workspace import Workspace
+    from .models.workspace import Workspace
 
 __all__ = ["CMF", "Dataset", "Ease", "HybridSVD", "InputError", "Offsets", "Popular", "PureSVD", "Workspace", "load"]
-_HOMES = {"Dataset": ".data.dataset", "Workspace": ".workspace", "load": ".loading"}
+_HOMES = {"Dataset": ".data.dataset", "Workspace": ".models.workspace", "load": ".api.loading"}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,10 +6,10 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from recmill.core.gate import Gate
 from recmill.core.models.alternating import Alternating
 from recmill.core.models.base import Model
 from recmill.core.models.registry import KINDS
+from recmill.core.publishing.gate.verdict import Gate
 from recmill.core.settings import Evaluation, Feature
 from recmill.sql import settings as sources
 from recmill.tasks.config import Config, Output, Schedule

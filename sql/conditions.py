@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from ..core.data.columns import flags, is_text
+from ..core.data.parsing.columns import flags, is_text
 from .database import Database
 from .duck import Duck
 from .guessing import as_numbers, is_flag, is_time

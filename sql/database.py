@@ -240,7 +240,7 @@ def execute(connection: sa.Connection, sql: str, **options: Any) -> sa.CursorRes
 def as_batch(rows: Sequence[Any], columns: Sequence[str]) -> "pa.RecordBatch":
     import pyarrow as pa
 
-    from ..core.data.columns import from_values
+    from ..core.data.parsing.columns import from_values
 
     return pa.record_batch([from_values(list(map(itemgetter(at), rows))) for at in range(len(columns))], list(columns))
 

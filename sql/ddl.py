@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..core.errors import InputError
-from ..core.list_kinds import LISTS
+from ..core.recommend.list_kinds import LISTS
 from .connect import translating
 from .database import TransientError, execute
 from .mysql import Mysql

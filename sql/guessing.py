@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..core.data.columns import flags, numbers
-from ..core.data.times import UNKNOWN, instants
+from ..core.data.parsing.columns import flags, numbers
+from ..core.data.parsing.times import UNKNOWN, instants
 from ..core.errors import InputError
 from ..core.settings import Clock
 from .names import ITEM, KEY, TAG, TIME, USER, hints

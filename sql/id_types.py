@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..core.data.columns import Column
+from ..core.data.parsing.columns import Column
 from .database import Database, IdLimits
 from .sqlite import Sqlite
 

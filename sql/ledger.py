@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..core.errors import InputError
-from ..core.forgotten import Forgotten
+from ..core.publishing.forgotten import Forgotten
 from . import migrations
 from .claim import Claim
 from .connect import translating

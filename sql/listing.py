@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from ..core.list_kinds import LISTS
+from ..core.recommend.list_kinds import LISTS
 from .database import Database
 from .duck import Duck
 from .mysql import Mysql

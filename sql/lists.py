@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ..core.list_kinds import POPULAR, RECOMMENDATIONS, ListKind
+from ..core.recommend.list_kinds import POPULAR, RECOMMENDATIONS, ListKind
 from .ledger import Ledger, Run
 from .mysql import Mysql
 from .schema import Schema, valid_at

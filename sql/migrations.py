@@ -11,7 +11,7 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from ..core.errors import InputError
-from ..core.list_kinds import LISTS
+from ..core.recommend.list_kinds import LISTS
 from . import ddl
 from .postgres import Postgres
 from .schema import Schema, natural_key

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ..core.list_kinds import LISTS, USER, ListKind
+from ..core.recommend.list_kinds import LISTS, USER, ListKind
 from .claim import Claim
 from .ledger import PUBLISHED, Ledger
 from .lists import among

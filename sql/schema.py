@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 from ..core.errors import InputError
-from ..core.list_kinds import LISTS, RECOMMENDATIONS, ListKind
+from ..core.recommend.list_kinds import LISTS, RECOMMENDATIONS, ListKind
 from .database import Database
 from .mysql import Mysql
 from .postgres import Postgres

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..core.data.columns import is_text
+from ..core.data.parsing.columns import is_text
 from ..core.linalg.cholesky import cholmod_installed
 from .conditions import all_of, availability, from_clause, is_operational, meaning_of
 from .config_text import comment, setting

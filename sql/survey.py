@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ..core.data.columns import Column
+from ..core.data.parsing.columns import Column
 from ..core.errors import InputError
 from ..core.settings import Clock
 from .connect import translating

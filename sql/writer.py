@@ -14,9 +14,9 @@ from typing import Any
 import pyarrow as pa
 from sqlalchemy import exc
 
-from ..core.data.columns import Column
-from ..core.list_kinds import LISTS, ListKind
-from ..core.workers import HERE, Workers
+from ..core.data.parsing.columns import Column
+from ..core.distributed.executor import HERE, Workers
+from ..core.recommend.list_kinds import LISTS, ListKind
 from . import ddl, offers, pointer
 from .claim import Claim
 from .id_types import IdType

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from datetime import datetime
 
-from ..core.data.spooling import PART_EVENTS
+from ..core.data.spill import PART_EVENTS
 from .config import Config
 from .job import Job
 from .operations import pending_dates

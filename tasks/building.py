@@ -4,16 +4,15 @@ import hashlib
 from dataclasses import replace
 from importlib.metadata import version
 
-from ..core import training
 from ..core.data.dataset import Dataset
-from ..core.data.times import DAY, microseconds
-from ..core.edition import first_edition
-from ..core.evaluation import selection
+from ..core.data.parsing.times import DAY, microseconds
 from ..core.evaluation.comparison import ROLES, Comparison, Pick
 from ..core.evaluation.splits import WARM
-from ..core.recommender import Recommender
-from ..core.refresh import next_edition
-from ..core.scope import Scope, require_list_memory
+from ..core.publishing.edition import first_edition
+from ..core.publishing.refresh import next_edition
+from ..core.recommend.recommender import Recommender
+from ..core.recommend.scope import Scope, require_list_memory
+from ..core.selection import selector, training
 from ..core.settings import ListOptions
 from .gating import check_sources, is_in_order
 from .job import Job
@@ -115,7 +114,7 @@ def evaluate(job: Job) -> str | None:
 
 def _choose(job: Job) -> str:
     config, now = job.config, microseconds(job.as_of)
-    chooser = selection.Chooser(
+    chooser = selector.Chooser(
         job.data, job.grids, config.evaluation, config.list_options, job.workspace, job.say, job.ingested.rules
     )
     if job.kind != "run":  # a backfill must not inherit what was chosen on later data
@@ -132,7 +131,7 @@ def _choose(job: Job) -> str:
     return f"chose {job.comparison.choice[WARM].name} ({outcome})"
 
 
-def _reuse_choice(job: Job, chooser: selection.Chooser) -> str:
+def _reuse_choice(job: Job, chooser: selector.Chooser) -> str:
     last: Choice | None = None if job.retune else job.folder.load("choices", "last")
     life = job.config.evaluation.search_every_days * DAY
     if last is None or last.config_key != job.config.key() or not 0 <= microseconds(job.as_of) - last.as_of < life:

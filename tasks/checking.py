@@ -6,14 +6,15 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from ..core import footprint, profile
 from ..core.data.event_log import Horizon
-from ..core.data.times import microseconds
+from ..core.data.parsing.times import microseconds
 from ..core.errors import InputError
 from ..core.evaluation.comparison import usable_settings
-from ..core.forgotten import Forgotten
-from ..core.scope import Scope, require_list_memory
-from ..core.workspace import Workspace
+from ..core.models.workspace import Workspace
+from ..core.publishing.forgotten import Forgotten
+from ..core.recommend import profile
+from ..core.recommend.scope import Scope, require_list_memory
+from ..core.selection import footprint
 from ..sql.reading import missing_columns, unreadable_values
 from .config import Config
 from .intake import Intake

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field, PrivateAttr, SecretStr, field_validator
 
 from ..core.errors import InputError
-from ..core.gate import Gate
+from ..core.publishing.gate.verdict import Gate
 from ..core.settings import Clock, Evaluation, Feedback, ListOptions, Settings
 from ..sql.connect import open_database, secrets
 from ..sql.database import Database

@@ -5,11 +5,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ..core.data.columns import is_text
 from ..core.data.event_log import Horizon
+from ..core.data.parsing.columns import is_text
 from ..core.errors import InputError
-from ..core.forgotten import Forgotten
-from ..core.offer import Offer
+from ..core.publishing.forgotten import Forgotten
+from ..core.publishing.offer import Offer
 from ..sql import offers, retention
 from ..sql.id_types import IdType
 from ..sql.ledger import Ledger

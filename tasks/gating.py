@@ -5,13 +5,13 @@ import json
 from dataclasses import asdict, replace
 from typing import Any
 
-from ..core.gate import Check, verdict
-from ..core.gate_checks import input_checks, output_checks, with_lists
-from ..core.gate_facts import AVAILABLE, EVENTS, Facts, Lift, Record, completed
-from ..core.gate_history import History
-from ..core.gate_ids import HISTORIES
-from ..core.gate_lists import Plan, is_exhausted
-from ..core.gate_survey import survey
+from ..core.publishing.gate.checks import input_checks, output_checks, with_lists
+from ..core.publishing.gate.facts import AVAILABLE, EVENTS, Facts, Lift, Record, completed
+from ..core.publishing.gate.history import History
+from ..core.publishing.gate.ids import HISTORIES
+from ..core.publishing.gate.source_facts import survey
+from ..core.publishing.gate.verdict import Check, verdict
+from ..core.publishing.gate.views import Plan, is_exhausted
 from ..core.settings import ListOptions
 from ..sql.ledger import HELD, PUBLISHED, Ledger, Run
 from ..sql.settings import Source, Sources

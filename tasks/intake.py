@@ -6,9 +6,9 @@ from importlib.util import find_spec
 
 from ..core.data.dataset import Dataset
 from ..core.data.event_log import Horizon
-from ..core.data.spooling import SpooledStore
+from ..core.data.spill import SpooledStore
+from ..core.distributed.executor import HERE, Workers
 from ..core.errors import InputError
-from ..core.workers import HERE, Workers
 from ..sql.database import Database
 from ..sql.reading import Ingested, ingest
 from .config import Config

@@ -10,14 +10,14 @@ from typing import Any
 
 from ..core.data.dataset import Dataset
 from ..core.data.event_log import Horizon
-from ..core.data.times import microseconds
-from ..core.edition import Edition
+from ..core.data.parsing.times import microseconds
 from ..core.errors import RecmillError, RefusedError
 from ..core.evaluation.comparison import Comparison
-from ..core.forgotten import Forgotten
-from ..core.recommender import Recommender
-from ..core.refresh import Change
-from ..core.workspace import Workspace
+from ..core.models.workspace import Workspace
+from ..core.publishing.edition import Edition
+from ..core.publishing.forgotten import Forgotten
+from ..core.publishing.refresh import Change
+from ..core.recommend.recommender import Recommender
 from ..sql.ledger import FAILED, INTERRUPTED, REFUSED, Run
 from ..sql.reading import Ingested
 from .config import Config

@@ -4,7 +4,7 @@ import hashlib
 import zlib
 
 from ..core import storage
-from ..core.offer import Offer
+from ..core.publishing.offer import Offer
 from ..sql.offers import PackedOffer
 
 

@@ -4,9 +4,9 @@ from datetime import datetime
 from typing import Any
 
 from ..core.data.event_log import Horizon
-from ..core.data.times import microseconds
+from ..core.data.parsing.times import microseconds
 from ..core.errors import InputError
-from ..core.explanation import explain as explain_user
+from ..core.recommend.explanation import explain as explain_user
 from ..sql import retention
 from ..sql.schema import KEPT
 from .config import Config

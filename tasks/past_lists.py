@@ -2,9 +2,9 @@
 
 from dataclasses import asdict
 
-from ..core.data.times import microseconds
-from ..core.evaluation.hindsight import acting_users, score_lists
-from ..core.scope import Scope
+from ..core.data.parsing.times import microseconds
+from ..core.evaluation.live_metrics import acting_users, score_lists
+from ..core.recommend.scope import Scope
 from ..sql import lists
 from ..sql.ledger import PUBLISHED
 from ..sql.schema import KEPT

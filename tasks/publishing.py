@@ -3,16 +3,16 @@
 from functools import partial
 from typing import Any
 
-from ..core import training
-from ..core.edition import first_edition
 from ..core.evaluation.splits import WARM
-from ..core.forgetting import without
-from ..core.list_kinds import LISTS, RECOMMENDATIONS
-from ..core.offer import Offer
-from ..core.overview import overview
-from ..core.refresh import Change, whole_edition
+from ..core.publishing.edition import first_edition
+from ..core.publishing.forgetting import without
+from ..core.publishing.offer import Offer
+from ..core.publishing.overview import overview
+from ..core.publishing.refresh import Change, whole_edition
+from ..core.recommend.list_kinds import LISTS, RECOMMENDATIONS
+from ..core.recommend.tables import as_table
 from ..core.resources import blocks
-from ..core.tables import as_table
+from ..core.selection import training
 from ..sql import offers
 from ..sql.claim import Claim
 from ..sql.ledger import DONE, HELD, PUBLISHED, SUPERSEDED, Run

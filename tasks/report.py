@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..core.errors import InputError
-from ..core.evaluation.selection import RULES_NOTE
-from ..core.forgetting import without
+from ..core.publishing.forgetting import without
+from ..core.selection.selector import RULES_NOTE
 from .comparisons import COHORTS, comparison_rows
 from .config import Config
 from .state_folder import StateFolder

@@ -5,11 +5,11 @@ from functools import partial
 
 import pyarrow as pa
 
-from ..core.data.columns import positions
-from ..core.data.ids import clean_ids
+from ..core.data.parsing.columns import positions
+from ..core.data.parsing.ids import clean_ids
 from ..core.errors import RefusedError
-from ..core.list_kinds import LISTS, POPULAR, RECOMMENDATIONS
-from ..core.offer import Offer
+from ..core.publishing.offer import Offer
+from ..core.recommend.list_kinds import LISTS, POPULAR, RECOMMENDATIONS
 from ..core.settings import Clock
 from ..sql import offers
 from ..sql.claim import Claim

@@ -17,13 +17,13 @@ from typing import Any
 from filelock import FileLock
 
 from ..core import storage
-from ..core.edition import Edition
 from ..core.errors import InputError
 from ..core.evaluation.comparison import Comparison
-from ..core.forgetting import without
-from ..core.forgotten import Forgotten
 from ..core.models import registry  # noqa: F401  (makes every model storable)
-from ..core.recommender import Recommender
+from ..core.publishing.edition import Edition
+from ..core.publishing.forgetting import without
+from ..core.publishing.forgotten import Forgotten
+from ..core.recommend.recommender import Recommender
 from ..sql.ledger import Ledger, Run
 from ..sql.schema import KEPT
 

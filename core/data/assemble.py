@@ -10,13 +10,13 @@ import pyarrow as pa
 from ..errors import InputError
 from ..linalg.matrices import Array, Sparse
 from ..settings import CatalogueColumns, Clock, EventColumns, Feature, Feedback
-from .columns import Column, as_text, distinct, flags, fold, numbers, positions, present
 from .dataset import Dataset, Side, as_sparse, symmetric_links
 from .event_log import EventIds, Horizon, read_events
 from .events import Events
 from .features import Cells, encode
-from .ids import clean_ids, overlap, require_overlap, same_type
-from .times import NEVER, UNKNOWN, instants
+from .parsing.columns import Column, as_text, distinct, flags, fold, numbers, positions, present
+from .parsing.ids import clean_ids, overlap, require_overlap, same_type
+from .parsing.times import NEVER, UNKNOWN, instants
 
 
 @dataclass(frozen=True)

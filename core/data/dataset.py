@@ -9,17 +9,17 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from ..distributed.executor import Parts
 from ..errors import InputError
 from ..kernels.pairs import combine, count_keys, find_pairs, latest
 from ..linalg.matrices import Array, Sparse, column_counts, csr, entries_where, entry_rows, row_counts, with_values
 from ..settings import Feedback, FeedbackKind, Transform
 from ..storage import storable
-from ..workers import Parts
-from .columns import Column, from_values, positions
 from .events import Events
 from .features import Features, require_known
-from .ids import clean_ids, same_type
-from .times import DAY, NEVER, UNKNOWN
+from .parsing.columns import Column, from_values, positions
+from .parsing.ids import clean_ids, same_type
+from .parsing.times import DAY, NEVER, UNKNOWN
 
 CAP_SHARE, TIMELINE_SHARES = 0.99, (0.95, 0.999)
 _OUTSIDE_USERS = "user not in [users] (kept)"  # a key of `dropped`

@@ -14,11 +14,11 @@ from ..kernels.pairs import count_keys
 from ..linalg.matrices import Array
 from ..resources import ahead
 from ..settings import Clock, EventColumns
-from .columns import Column, fold, folded, numbers, positions, present
 from .events import Events
-from .ids import clean_ids, other_spellings, same_type
-from .tallies import Tally
-from .times import DAY, NEVER, UNKNOWN, microseconds, read_times
+from .histogram import Tally
+from .parsing.columns import Column, fold, folded, numbers, positions, present
+from .parsing.ids import clean_ids, other_spellings, same_type
+from .parsing.times import DAY, NEVER, UNKNOWN, microseconds, read_times
 
 MAX_EVENTS = 2**31 - 1
 _CLOCK_DRIFT = DAY // 288  # five minutes

@@ -30,9 +30,9 @@ from ..linalg.matrices import (
 from ..resources import serial_blas
 from ..settings import Clock, Feature
 from ..storage import storable
-from .columns import Column, as_text, distinct, filled, folded, is_text, numbers, plain, positions, present
-from .ids import without_zero_fraction
-from .times import UNKNOWN, instants
+from .parsing.columns import Column, as_text, distinct, filled, folded, is_text, numbers, plain, positions, present
+from .parsing.ids import without_zero_fraction
+from .parsing.times import UNKNOWN, instants
 
 _BINS = 10
 storable(Feature)

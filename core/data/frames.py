@@ -10,10 +10,10 @@ import pyarrow as pa
 from ..errors import InputError, suggestion
 from ..settings import CatalogueColumns, Clock, EventColumns, Feature
 from .assemble import Catalogue, LinkTable, TagTable, assemble
-from .columns import Column, from_values
 from .dataset import Dataset
 from .event_log import Horizon
-from .times import NEVER, instants
+from .parsing.columns import Column, from_values
+from .parsing.times import NEVER, instants
 
 
 def from_frames(

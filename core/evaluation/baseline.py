@@ -3,8 +3,8 @@
 from collections.abc import Container
 
 from ..data.dataset import Dataset
-from ..data.times import DAY
-from ..models.popular import Popular
+from ..data.parsing.times import DAY
+from ..models.baselines.popular import Popular
 from .candidates import Candidate
 from .splits import COLD_ITEM
 from .trials import Trials

@@ -7,12 +7,12 @@ import numpy as np
 
 from ..data.dataset import Dataset
 from ..errors import InputError
+from ..models.workspace import Workspace
 from ..storage import storable
-from ..workspace import Workspace
 from .baseline import ALL_TIME, VS_BASELINE, baseline_name, best_sellers, is_plain
 from .candidates import Candidate
+from .folds import Key
 from .metrics import Estimate, estimate
-from .outcomes import Key
 from .splits import COLD_ITEM, COLD_USER, WARM
 from .trials import Trials
 

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from ..data.dataset import Dataset
-from ..data.times import DAY, NEVER
+from ..data.parsing.times import DAY, NEVER
 from ..errors import InputError
 from ..linalg.matrices import Array, Sparse, contains, csr, entries_where, entry_rows, row_counts
 from ..settings import Evaluation, Protocol

@@ -7,15 +7,15 @@ from functools import cached_property, reduce
 import numpy as np
 
 from ..data.dataset import Dataset
+from ..distributed.executor import Handle
 from ..linalg.matrices import Array
 from ..models.base import Model
+from ..models.workspace import Workspace
 from ..settings import Evaluation, ListOptions
-from ..workers import Handle
-from ..workspace import Workspace
 from . import metrics
 from .candidates import Candidate
+from .folds import Exam, Key, Outcome, Sample
 from .metrics import Estimate, estimate
-from .outcomes import Exam, Key, Outcome, Sample
 from .splits import BOTH_COLD, COLD_ITEM, COLD_USER, WARM, protocol_for, splits
 
 Progress = Callable[[str], None]

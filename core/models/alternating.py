@@ -18,7 +18,9 @@ from pydantic import Field
 
 from ..data.dataset import Dataset
 from ..data.features import Features
-from ..data.split import Frames
+from ..data.partitioned import Frames
+from ..distributed.executor import Parts
+from ..distributed.row_blocks import transposed
 from ..errors import DivergedError, InputError
 from ..linalg.matrices import (
     Array,
@@ -35,14 +37,12 @@ from ..linalg.matrices import (
     row_lengths,
     rows_of,
 )
-from ..linalg.row_blocks import transposed
-from ..linalg.sweeps import EXACT, Entries, Half, SplitEntries
 from ..settings import FeedbackKind
 from ..storage import storable
-from ..workers import Parts
-from ..workspace import Workspace
 from .base import Model
 from .fitted import Fitted
+from .sweeps import EXACT, Entries, Half, SplitEntries
+from .workspace import Workspace
 
 Role = Literal["user", "item"]
 MAX_FACTORS = 512

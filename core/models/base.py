@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from pydantic import Field
 
 from ..data.dataset import Dataset
-from ..data.split import SplitDataset
+from ..data.partitioned import SplitDataset
 from ..errors import InputError
 from ..resources import over_budget, serial_blas
 from ..settings import Settings, Transform
-from ..workspace import Workspace
+from .workspace import Workspace
 
 if TYPE_CHECKING:
     from .fitted import Fitted

@@ -14,10 +14,10 @@ from pydantic import Field
 
 from ..data.features import Features
 from ..linalg.matrices import Array, aligned, column_counts, csr, inner, pattern, product, row_counts, sparse_hstack
-from ..linalg.sweeps import Half, Pull
 from ..storage import storable
 from . import cmf_sigmoid
 from .alternating import MAX_FACTORS, Alternating, Problem, Role
+from .sweeps import Half, Pull
 
 
 class SideMatrix:

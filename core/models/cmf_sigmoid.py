@@ -10,8 +10,8 @@ from scipy.special import expit
 
 from ..errors import DivergedError, InputError
 from ..linalg.matrices import Array, dense, entry_rows, pair_products, product
-from ..linalg.sweeps import Entries
 from ..resources import blocks
+from .sweeps import Entries
 
 MAX_CELLS = 50_000_000
 Slopes = tuple[float, list[Array]]

@@ -17,12 +17,12 @@ from ..data.features import idf
 from ..errors import DivergedError
 from ..kernels.products import add_gram, mirror
 from ..linalg.matrices import Array, Sparse, aligned, csr, parts, row_counts, scale_columns, scale_rows, unit_rows
-from ..ranking import Scores
+from ..ranking.top_n import Scores
 from ..resources import all_blas_threads, balanced, parallel
 from ..storage import storable
-from ..workspace import Workspace
 from .base import Model
 from .fitted import Fitted
+from .workspace import Workspace
 
 
 @storable

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from .. import recency, storage
-from ..cold_start import RidgeStart
+from .. import storage
 from ..data.dataset import Dataset
 from ..data.features import Features
-from ..data.split import Frames, by_part
+from ..data.partitioned import Frames, by_part
+from ..distributed.row_blocks import stacked
 from ..errors import DivergedError, InputError
 from ..linalg.matrices import (
     Array,
@@ -30,9 +30,10 @@ from ..linalg.matrices import (
     rows_of,
     scale_rows,
 )
-from ..linalg.row_blocks import stacked
-from ..ranking import Scores
+from ..ranking.top_n import Scores
 from ..resources import serial_blas
+from . import recency
+from .cold_start import RidgeStart
 
 T = TypeVar("T")
 
@@ -229,18 +230,18 @@ class Fitted:
 
     def recommend(self, n: int = 10, users: Iterable[Any] | None = None, repeat_items: bool = False) -> pd.DataFrame:
         """user_id, position, item_id, score and source, for `users` or for everyone."""
-        from ..tables import recommendations_frame
+        from ..recommend.tables import recommendations_frame
 
         return recommendations_frame(self, n, users, repeat_items)
 
     def similar_items(self, n: int = 10, items: Iterable[Any] | None = None) -> pd.DataFrame:
-        from ..tables import similar_items_frame
+        from ..recommend.tables import similar_items_frame
 
         return similar_items_frame(self, n, items)
 
     def audiences(self, n: int = 10, items: Iterable[Any] | None = None) -> pd.DataFrame:
         """The users most likely to want `items`, or each item with no events."""
-        from ..tables import audiences_frame
+        from ..recommend.tables import audiences_frame
 
         return audiences_frame(self, n, items)
 

@@ -18,15 +18,15 @@ from scipy.sparse.csgraph import connected_components
 
 from ..data.dataset import Dataset, Side
 from ..data.features import Features
+from ..distributed.row_blocks import Operator, stacked
 from ..linalg.lanczos import largest_eigenpairs
 from ..linalg.matrices import Array, Sparse, column_counts, csr, product, resized, row_lengths, scale_columns
-from ..linalg.row_blocks import Operator, stacked
-from ..ranking import Scores
-from ..similarity import Factorization, Measure, Recipe, Similarity
+from ..ranking.top_n import Scores
 from ..storage import storable
-from ..workspace import Workspace
 from .base import MAX_RANK, Model
 from .fitted import Fitted
+from .similarity import Factorization, Measure, Recipe, Similarity
+from .workspace import Workspace
 
 
 @storable

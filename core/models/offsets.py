@@ -15,9 +15,9 @@ from pydantic import Field, model_validator
 from ..data.features import Features
 from ..linalg.matrices import Array, Sparse, aligned, csr, padded, product, rows_of, scale_rows
 from ..linalg.ridge import Ridge, conjugate_gradients
-from ..linalg.sweeps import EXACT, Half, Pull
 from ..storage import storable
 from .alternating import MAX_FACTORS, Alternating, Problem, Role
+from .sweeps import EXACT, Half, Pull
 
 
 @dataclass(eq=False, kw_only=True)

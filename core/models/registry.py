@@ -8,14 +8,14 @@ from typing import Any
 
 from ..errors import InputError, suggestion
 from .base import Model
-from .baselines import Random, Sim
+from .baselines.lce import Lce
+from .baselines.logistic import Fm, Sgd
+from .baselines.popular import Popular
+from .baselines.simple import Random, Sim
 from .cmf import CMF
 from .ease import Ease
 from .hybrid_svd import HybridSVD, PureSVD
-from .lce import Lce
-from .logistic import Fm, Sgd
 from .offsets import Offsets
-from .popular import Popular
 
 KINDS: dict[str, type[Model]] = {
     model.model_fields["kind"].default: model

@@ -7,8 +7,8 @@ from scipy.special import expit
 
 from recmill.core import CMF, Dataset, InputError, Offsets
 from recmill.core.errors import DivergedError
-from recmill.core.linalg.sweeps import EXACT
 from recmill.core.models import cmf_sigmoid
+from recmill.core.models.sweeps import EXACT
 
 
 def problem(feedback, gaps=True):

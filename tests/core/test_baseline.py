@@ -12,10 +12,10 @@ import pytest
 
 from recmill.core import Dataset, HybridSVD, Popular, Workspace
 from recmill.core.evaluation.candidates import Candidate
-from recmill.core.evaluation.hindsight import acting_users, score_lists
-from recmill.core.evaluation.selection import RULES_NOTE, Chooser
-from recmill.core.rules import Rules, build_rules
-from recmill.core.scope import Scope
+from recmill.core.evaluation.live_metrics import acting_users, score_lists
+from recmill.core.recommend.rules import Rules, build_rules
+from recmill.core.recommend.scope import Scope
+from recmill.core.selection.selector import RULES_NOTE, Chooser
 from recmill.core.settings import Evaluation, ListOptions
 from recmill.tasks.comparisons import comparison_rows
 from tests.support.project import FIXED, SHOP, START, Project, shop_frames

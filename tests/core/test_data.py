@@ -13,11 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recmill.core import Dataset, InputError, Popular
-from recmill.core.data import times as times_module
 from recmill.core.data.assemble import Catalogue, LinkTable, TagTable, assemble
-from recmill.core.data.columns import flags
 from recmill.core.data.event_log import Horizon
-from recmill.core.data.times import FAR_FUTURE, UNKNOWN, instants, microseconds, read_times
+from recmill.core.data.parsing import times as times_module
+from recmill.core.data.parsing.columns import flags
+from recmill.core.data.parsing.times import FAR_FUTURE, UNKNOWN, instants, microseconds, read_times
 from recmill.core.settings import CatalogueColumns, Clock, EventColumns, Feature
 
 NOON = datetime(2024, 4, 3, 12, tzinfo=UTC)

@@ -10,11 +10,11 @@ from recmill.core import CMF, Dataset, Ease, HybridSVD, InputError, Offsets, Pop
 from recmill.core.evaluation import metrics
 from recmill.core.evaluation.candidates import Candidate
 from recmill.core.evaluation.comparison import compare
-from recmill.core.evaluation.selection import Chooser
 from recmill.core.evaluation.splits import cut_at, splits
 from recmill.core.evaluation.trials import Trials
 from recmill.core.linalg.matrices import csr
 from recmill.core.models.registry import expand
+from recmill.core.selection.selector import Chooser
 from recmill.core.settings import Evaluation, ListOptions
 from tests.support.project import shop_frames
 

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from recmill.core import Dataset, PureSVD, footprint
+from recmill.core import Dataset, PureSVD
 from recmill.core.linalg.matrices import csr
-from recmill.core.rules import Rules
-from recmill.core.scope import Scope
+from recmill.core.recommend.rules import Rules
+from recmill.core.recommend.scope import Scope
+from recmill.core.selection import footprint
 from recmill.core.settings import Evaluation, ListOptions
 
 GB = 2**30

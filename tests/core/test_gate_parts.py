@@ -8,17 +8,18 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from recmill.core import Dataset, gate_survey
-from recmill.core.data.spooling import SpooledStore
-from recmill.core.gate import Gate
-from recmill.core.gate_checks import input_checks
-from recmill.core.gate_facts import EVENTS, Facts, Record, ViewSize, completed
-from recmill.core.gate_history import History
-from recmill.core.gate_ids import USERS, id_hashes, sketches
-from recmill.core.gate_lists import Plan, is_exhausted, soundness_checks, view_checks
-from recmill.core.gate_sizes import source_checks
-from recmill.core.gate_survey import survey
-from recmill.core.lists import Lists
+from recmill.core import Dataset
+from recmill.core.data.spill import SpooledStore
+from recmill.core.publishing.gate import source_facts
+from recmill.core.publishing.gate.checks import input_checks
+from recmill.core.publishing.gate.facts import EVENTS, Facts, Record, ViewSize, completed
+from recmill.core.publishing.gate.history import History
+from recmill.core.publishing.gate.ids import USERS, id_hashes, sketches
+from recmill.core.publishing.gate.sizes import source_checks
+from recmill.core.publishing.gate.source_facts import survey
+from recmill.core.publishing.gate.verdict import Gate
+from recmill.core.publishing.gate.views import Plan, is_exhausted, soundness_checks, view_checks
+from recmill.core.recommend.lists import Lists
 from recmill.core.settings import ListOptions
 from tests.core.test_split import Apart, events, read
 from tests.support.replay import generated_log, remembered
@@ -45,7 +46,7 @@ def test_the_survey_counts_distinct_events_in_blocks_of_any_size(monkeypatch):
     log = pd.concat([LOG, LOG.head(500), LOG.tail(40).assign(at=pd.NaT)])
     whole = surveyed(log, time="at").facts
     assert whole.distinct_events == len(log.drop_duplicates(["user_id", "item_id", "at"]))
-    monkeypatch.setattr(gate_survey, "_EVENTS_AT_ONCE", 100)
+    monkeypatch.setattr(source_facts, "_EVENTS_AT_ONCE", 100)
     assert surveyed(log, time="at").facts == whole
 
 

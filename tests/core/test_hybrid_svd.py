@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from recmill.core import Dataset, HybridSVD, InputError, PureSVD, Workspace
 from recmill.core.linalg import cholesky
-from recmill.core.similarity import Recipe, Similarity, expanded
+from recmill.core.models.similarity import Recipe, Similarity, expanded
 
 
 def problem(users, items, seed=0):

@@ -11,9 +11,9 @@ from recmill.core import CMF, Dataset, Ease, HybridSVD, Popular
 from recmill.core.errors import DivergedError
 from recmill.core.linalg.matrices import csr
 from recmill.core.linalg.ridge import Ridge
-from recmill.core.ranking import Limits, Scores, top_n
-from recmill.core.recommender import ITEM_FEATURES, Recommender
-from recmill.core.rules import build_rules
+from recmill.core.ranking.top_n import Limits, Scores, top_n
+from recmill.core.recommend.recommender import ITEM_FEATURES, Recommender
+from recmill.core.recommend.rules import build_rules
 from recmill.core.settings import ListOptions
 from tests.support.project import shop_frames
 

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 
 from recmill.core import Dataset, Ease, HybridSVD, InputError, Popular
 from recmill.core.evaluation.splits import splits
-from recmill.core.explanation import explain
 from recmill.core.linalg.matrices import csr
-from recmill.core.permitted import Permitted
-from recmill.core.ranking import Limits, Scores, top_n
-from recmill.core.recommender import Recommender
-from recmill.core.rules import Rules, build_rules
-from recmill.core.scope import require_list_memory
+from recmill.core.ranking.permitted import Permitted
+from recmill.core.ranking.top_n import Limits, Scores, top_n
+from recmill.core.recommend.explanation import explain
+from recmill.core.recommend.recommender import Recommender
+from recmill.core.recommend.rules import Rules, build_rules
+from recmill.core.recommend.scope import require_list_memory
 from recmill.core.settings import Evaluation, ListOptions
 from tests.support.project import FIXED, SHOP, shop_frames
 

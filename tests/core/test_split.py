@@ -11,23 +11,23 @@ import pytest
 
 from recmill.core.data.assemble import Catalogue, LinkTable, assemble
 from recmill.core.data.event_log import Horizon
-from recmill.core.data.spooling import SpooledStore
-from recmill.core.edition import first_edition, next_edition
+from recmill.core.data.spill import SpooledStore
+from recmill.core.distributed.executor import Workers
 from recmill.core.evaluation.candidates import Candidate
 from recmill.core.evaluation.comparison import ROLES, Pick
-from recmill.core.evaluation.hindsight import acting_users, score_lists
-from recmill.core.evaluation.selection import Chooser
-from recmill.core.explanation import explain
-from recmill.core.models.popular import Popular
+from recmill.core.evaluation.live_metrics import acting_users, score_lists
+from recmill.core.models.baselines.popular import Popular
 from recmill.core.models.registry import expand
-from recmill.core.profile import profile
-from recmill.core.recommender import Recommender
-from recmill.core.rules import Rules, build_rules
-from recmill.core.scope import Scope
+from recmill.core.models.workspace import Workspace
+from recmill.core.publishing.edition import first_edition, next_edition
+from recmill.core.recommend.explanation import explain
+from recmill.core.recommend.profile import profile
+from recmill.core.recommend.recommender import Recommender
+from recmill.core.recommend.rules import Rules, build_rules
+from recmill.core.recommend.scope import Scope
+from recmill.core.selection.selector import Chooser
+from recmill.core.selection.training import train, without_events
 from recmill.core.settings import CatalogueColumns, Clock, Evaluation, EventColumns, ListOptions
-from recmill.core.training import train, without_events
-from recmill.core.workers import Workers
-from recmill.core.workspace import Workspace
 
 USERS, ITEMS = 240, 60
 

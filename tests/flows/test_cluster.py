@@ -12,7 +12,7 @@ from distributed.cli import dask_worker
 from distributed.system import MEMORY_LIMIT
 from distributed.worker_memory import parse_memory_limit
 
-from recmill.core.linalg import sweeps
+from recmill.core.models import sweeps
 from tests.support import drills, servers
 from tests.support.project import FIXED, SHOP, Project
 

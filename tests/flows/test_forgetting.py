@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from recmill.core import storage, training
+from recmill.core import storage
+from recmill.core.selection import training
 from recmill.sql import offers
 from recmill.tasks.config import Config
 from recmill.tasks.offers import unpacked

@@ -6,7 +6,8 @@ from collections import Counter
 
 import pytest
 
-from recmill.core import refresh, training
+from recmill.core.publishing import refresh
+from recmill.core.selection import training
 from recmill.sql.database import TransientError
 from recmill.sql.writer import ListWriter
 from tests.support import drills

@@ -20,7 +20,7 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_s
 from prefect import Task
 
 from recmill.core.errors import RecmillError
-from recmill.core.list_kinds import LISTS
+from recmill.core.recommend.list_kinds import LISTS
 from recmill.flows import pipelines
 from recmill.sql.claim import Claim
 from recmill.sql.database import Database, TransientError

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from recmill.core import training
+from recmill.core.selection import training
 from recmill.sql import reading, retention
 from recmill.tasks import aftermath
 from tests.support import drills

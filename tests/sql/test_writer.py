@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from recmill.core.errors import RecmillError
-from recmill.core.list_kinds import AUDIENCES
+from recmill.core.recommend.list_kinds import AUDIENCES
 from recmill.sql.claim import Claim, LostClaimError
 from recmill.sql.retention import remove_partial_writes
 from recmill.sql.writer import ListWriter

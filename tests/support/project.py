@@ -14,7 +14,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from recmill.cli.main import main
-from recmill.core.list_kinds import LISTS
+from recmill.core.recommend.list_kinds import LISTS
 
 RECMILL = str(Path(sys.executable).parent / "recmill")
 SHOP = """

@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recmill.core import training
 from recmill.core.data.event_log import Horizon
-from recmill.core.data.times import microseconds
-from recmill.core.edition import first_edition
+from recmill.core.data.parsing.times import microseconds
 from recmill.core.evaluation.comparison import ROLES, Pick
-from recmill.core.gate_checks import input_checks, output_checks, with_lists
-from recmill.core.gate_facts import Record
-from recmill.core.gate_history import History
-from recmill.core.gate_lists import Plan
-from recmill.core.gate_survey import survey
-from recmill.core.workspace import Workspace
+from recmill.core.models.workspace import Workspace
+from recmill.core.publishing.edition import first_edition
+from recmill.core.publishing.gate.checks import input_checks, output_checks, with_lists
+from recmill.core.publishing.gate.facts import Record
+from recmill.core.publishing.gate.history import History
+from recmill.core.publishing.gate.source_facts import survey
+from recmill.core.publishing.gate.views import Plan
+from recmill.core.selection import training
 from recmill.sql.reading import ingest
 from recmill.tasks.config import Config
 from recmill.tasks.gating import list_definition, source_definitions

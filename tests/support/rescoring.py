@@ -3,10 +3,10 @@
 import pytest
 
 from recmill.core.data.event_log import Horizon
-from recmill.core.data.times import microseconds
-from recmill.core.edition import first_edition
-from recmill.core.list_kinds import LISTS
-from recmill.core.tables import as_table
+from recmill.core.data.parsing.times import microseconds
+from recmill.core.publishing.edition import first_edition
+from recmill.core.recommend.list_kinds import LISTS
+from recmill.core.recommend.tables import as_table
 from recmill.sql.reading import ingest
 from recmill.tasks.config import Config
 from recmill.tasks.state_folder import StateFolder

@@ -1,0 +1,1 @@
+"""Columns as people really fill them."""

@@ -1,0 +1,121 @@
+"""Reading a column as people really fill it: text, numbers and true/false."""
+
+import unicodedata
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...errors import InputError
+
+Column: TypeAlias = Any  # a pyarrow Array or ChunkedArray
+
+_NOTHING = pa.array(["", "na", "n/a", "nan", "nat", "null", "none", "-", "\\n", "#n/a"], pa.large_string())
+NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_TRUE, _FALSE = {"1", "1.0", "true", "t", "y", "yes"}, {"0", "0.0", "false", "f", "n", "no"}
+
+
+def plain(column: Column) -> Column:
+    """One contiguous array without dictionary encoding."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def is_text(column: Column) -> bool:
+    return column.type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def as_text(column: Column, what: str) -> Column:
+    try:
+        return plain(column).cast(pa.large_string())
+    except pa.ArrowException:
+        raise InputError(f"{what} holds {column.type} values, not text. Cast it in a query.") from None
+
+
+def fold(value: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
+
+
+def folded(column: Column, what: str) -> Column:
+    """Text without case or stray spaces; empty text is missing."""
+    encoded = as_text(column, what).dictionary_encode()
+    values = [fold(value) or None for value in encoded.dictionary.to_pylist()]
+    return pa.array(values, pa.large_string()).take(encoded.indices)
+
+
+def filled(column: Column, what: str) -> Column:
+    """Trimmed text, with the usual spellings of "no value" missing."""
+    text = pc.utf8_trim_whitespace(as_text(column, what))
+    return pc.if_else(pc.is_in(pc.utf8_lower(text), _NOTHING), None, text)
+
+
+def matches(text: Column, pattern: str) -> np.ndarray:
+    """In any case. A missing value does not match."""
+    return pc.match_substring_regex(text, pattern, ignore_case=True).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def numbers(column: Column, what: str) -> np.ndarray:
+    """float64, NaN where missing or infinite."""
+    column = plain(column)
+    if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp("s"), safe=False).cast(pa.int64())
+    elif not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or column.type == pa.bool_()):
+        column = filled(column, what)
+        if len(odd := column.filter(present(column) & ~matches(column, NUMBER))):
+            raise InputError(
+                f"{what} holds {odd[0].as_py()!r}, which is not a plain number. Write numbers like 1234.5, with no "
+                "thousands separator, decimal comma or unit, or convert the column in a query."
+            )
+    values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def flags(column: Column, what: str) -> np.ndarray:
+    """Booleans; a missing value is false, as in an SQL WHERE."""
+    text = folded(column, what)
+    for value in text.unique().drop_null().to_pylist():
+        if value not in _TRUE | _FALSE:
+            raise InputError(
+                f"{what} holds {value!r}, which is neither true nor false. Use a boolean, 0/1, true/false or Y/N, "
+                "or compute one in a query (such as `stock > 0 AS available`)."
+            )
+    return pc.is_in(text, pa.array(sorted(_TRUE), pa.large_string())).to_numpy(zero_copy_only=False)
+
+
+def present(column: Column) -> np.ndarray:
+    return column.is_valid().to_numpy(zero_copy_only=False)
+
+
+def positions(values: Column, among: Column) -> np.ndarray:
+    """Where each value stands in `among`, or -1."""
+    return pc.index_in(values, among).fill_null(-1).to_numpy()
+
+
+def distinct(values: Column) -> Column:
+    return values.unique().drop_null().sort()
+
+
+def concatenated(pieces: list[Column]) -> Column:
+    """One column from batches whose types were inferred apart."""
+    try:
+        tables = [pa.table([piece], ["values"]) for piece in pieces or [pa.nulls(0)]]
+        return plain(pa.concat_tables(tables, promote_options="permissive")[0])
+    except pa.ArrowException:
+        return pa.concat_arrays([as_text(piece, "A column") for piece in pieces])
+
+
+def from_values(values: Any) -> Column:
+    """Python or pandas values as one array. A mix of types, which SQLite and pandas allow, becomes text."""
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return pa.array([_spelled(value) for value in values], pa.large_string())
+
+
+def _spelled(value: Any) -> str | None:
+    if value is None or value is pd.NA or value != value:
+        return None
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -1,0 +1,1 @@
+"""Where work runs, and values that lie in partitions."""

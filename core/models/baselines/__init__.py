@@ -1,0 +1,1 @@
+"""The HybridSVD paper's yardsticks."""

@@ -1,0 +1,1 @@
+"""All the lists of a run: what a refresh changes, what the gate checks, and forgetting."""

@@ -1,0 +1,201 @@
+"""Whether the events that earlier runs saw are still there, and only once.
+
+A retention window drops the oldest events, no faster than time passes. A failed load drops others. So this run's
+events are counted in the bins of each earlier run's histogram, leaving out the bins that may have aged out.
+"""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+from .facts import EVENTS, Histogram, Record
+from .history import History
+from .sizes import described, drift, is_beyond_chance
+from .times import EventTimes, new_strays
+from .verdict import Check, Gate
+
+FEWEST_EVENTS = 200  # below this, ordinary days differ too much for a ratio to mean anything
+_DAY = 24
+_LONGEST_PURGE = 31 * _DAY  # a window may move in steps, of up to a monthly partition
+_STEADY = 0.9  # a total that keeps this share has not shrunk
+_STRICT_DAYS = 2
+_GAP = 0.1  # a bin that keeps less than this share is a gap
+_FEWEST_IN_GAP = 30
+
+
+@dataclass(frozen=True)
+class _Bin:
+    start: int
+    stop: int
+    then: int
+    now: int
+
+
+def event_checks(gate: Gate, history: History, times: EventTimes) -> list[Check]:
+    checks = _freshness(gate, history.now)
+    comparable = history.comparable(EVENTS)
+    if not comparable:
+        return checks
+    last = comparable[0]
+    if gate.min_volume:
+        checks += _volume(gate, history, times)
+    if last.facts.volume < FEWEST_EVENTS:
+        return checks
+    if gate.min_volume:
+        checks += _newest(history.now, last) + _gap(history.now, last, times)
+    if gate.max_duplication and last.facts.is_surveyed:
+        checks.append(_duplicates(gate, history.now, last))
+    return checks
+
+
+def shared_events(now: Record, then: Record, times: EventTimes) -> int:
+    """The most events that the two runs can have in common."""
+    if then.facts.times is None:
+        return min(now.facts.volume, then.facts.volume)
+    dated = sum(min(part.then, part.now) for part in _bins(now, then, times))
+    return dated + min(then.facts.times.undated, times.undated)
+
+
+def _freshness(gate: Gate, now: Record) -> list[Check]:
+    limit = gate.max_event_age_hours
+    age = now.facts.event_age_hours
+    if limit is None:
+        return []
+    if age is None:
+        return [Check("freshness", False, f"no event in {EVENTS} has a time")]
+    finding = f"the newest event in {EVENTS} is {age:,.1f} hours old; the limit is {limit:g}"
+    return [Check("freshness", age <= limit, finding)]
+
+
+def _volume(gate: Gate, history: History, times: EventTimes) -> list[Check]:
+    now = history.now
+    normal = [run for run in history.normal("volume", EVENTS) if run.facts.volume >= FEWEST_EVENTS]
+    if not normal:
+        return []
+    step = _purge_step(history.comparable(EVENTS))
+    found = now.facts.volume if normal[0].facts.is_surveyed else now.facts.events
+    finding = f"events in {EVENTS}: {found:,} now, {described([run.facts.volume for run in normal])}"
+    for run in normal:
+        if run.facts.times is None:
+            loss = _loss_of_total(gate.min_volume, now, run)
+        else:
+            loss = _loss_by_time(gate.min_volume, now, run, times, step)
+        if loss:
+            return [Check("volume", False, f"{finding}; {loss}")]
+    return [Check("volume", True, finding)]
+
+
+def _loss_of_total(least: float, now: Record, then: Record) -> str | None:
+    found = now.facts.volume if then.facts.is_surveyed else now.facts.events
+    expected = then.facts.volume * drift(now.days_from(then))
+    if _is_short(found + _newly_forgotten(now, then), expected, least):
+        return f"at least {least * expected:,.0f} are needed"
+    return None
+
+
+def _loss_by_time(least: float, now: Record, then: Record, times: EventTimes, step: int) -> str | None:
+    before = then.facts.times
+    assert before is not None
+    has_shrunk = now.facts.volume < _STEADY * then.facts.volume
+    if now.days_from(then) > _STRICT_DAYS and not has_shrunk:
+        # Given days, rows whose time is updated in place, or a kind of event that expires early, look like a loss.
+        return None
+    start = _window_start(now, then, before, step, has_shrunk)
+    bins = [part for part in _bins(now, then, times) if part.start >= start]
+    expected = sum(part.then for part in bins) + before.undated
+    if not bins and has_shrunk:
+        # The window has moved past all that the run saw. Another season may well have half the trade.
+        return _loss_of_total(least / 2, now, then)
+    found = sum(part.now for part in bins) + min(times.undated, before.undated)
+    if _is_short(found + _newly_forgotten(now, then), expected, least):
+        return (
+            f"of {expected:,} that run {then.run_id} saw and that cannot have aged out, "
+            f"{found:,} remain, and at least {least:.0%} must"
+        )
+    return None
+
+
+def _window_start(now: Record, then: Record, before: Histogram, step: int, has_shrunk: bool) -> float:
+    """The hour before which the earlier run's events may have aged out."""
+    if now.facts.times is None:
+        return before.edges[0]
+    oldest = now.facts.times.edges[0]
+    if not has_shrunk:  # as many new events came as old ones went
+        return oldest
+    elapsed = max(now.hour - then.hour, now.facts.times.recent - before.recent, 0)
+    return min(oldest, before.edges[0] + elapsed + step)
+
+
+def _purge_step(runs: list[Record]) -> int:
+    """The most hours that the window has been seen to move at once. One cut by date moves a day at midnight."""
+    starts = [run.facts.times.edges[0] for run in runs if run.facts.times]
+    longest = max((later - earlier for later, earlier in pairwise(starts)), default=0)
+    return min(max(longest, 0), _LONGEST_PURGE) + _DAY
+
+
+def _bins(now: Record, then: Record, times: EventTimes) -> list[_Bin]:
+    """The earlier run's bins, but for those that a run as of an earlier time cannot see whole."""
+    before = then.facts.times
+    if before is None:
+        return []
+    counted = zip(pairwise(before.edges), before.counts, times.between(before.edges), strict=True)
+    bins = [_Bin(start, stop, count, found) for (start, stop), count, found in counted]
+    return bins if now.as_of >= then.as_of else [part for part in bins if part.stop <= now.hour]
+
+
+def _newest(now: Record, last: Record) -> list[Check]:
+    before = _newest_hour(last)
+    if before is None or now.as_of < last.as_of or _newly_forgotten(now, last) > new_strays(last.facts.volume):
+        return []
+    newest = _newest_hour(now)
+    if newest is None:
+        return [Check("newest", False, f"no event in {EVENTS} has a time; the newest was of {_date(before)}")]
+    needed = (last.facts.times.recent if last.facts.times else before) - _DAY
+    finding = f"the newest event in {EVENTS} is of {_date(newest)}, and was of {_date(before)} in the last accepted run"
+    if newest >= needed:
+        return [Check("newest", True, finding)]
+    return [Check("newest", False, f"{finding}; it may not go back beyond {_date(needed)}")]
+
+
+def _gap(now: Record, last: Record, times: EventTimes) -> list[Check]:
+    """A missing partition, too small for the volume check. Only in the newer half, where no kind of event expires."""
+    bins = _bins(now, last, times)
+    start = now.facts.times.edges[0] if now.facts.times else 0
+    forgotten = _newly_forgotten(now, last)
+    for part in bins[len(bins) // 2 :]:
+        if part.start >= start and part.then >= _FEWEST_IN_GAP and part.now + forgotten < _GAP * part.then:
+            period = f"from {_date(part.start)} to {_date(part.stop)}"
+            finding = f"events in {EVENTS} {period}: {part.now:,} now, {described([part.then])}"
+            return [Check("gap", False, finding)]
+    return []
+
+
+def _duplicates(gate: Gate, now: Record, last: Record) -> Check:
+    copies = now.facts.events / now.facts.volume
+    before = last.facts.events / last.facts.volume
+    most = gate.max_duplication * before
+    if now.facts.times is None:
+        # Without times a repeat purchase looks like a copy, and repeats grow as the shop does.
+        most *= max(now.facts.volume / last.facts.volume, 1)
+    finding = (
+        f"{EVENTS} has {now.facts.events:,} rows for {now.facts.volume:,} distinct events: {copies:.2f} each now, "
+        f"{described([before], '.2f')}; at most {most:.2f} is normal"
+    )
+    return Check("duplicates", copies <= most, finding)
+
+
+def _is_short(found: float, expected: float, least: float) -> bool:
+    return found < least * expected and is_beyond_chance(expected, found)
+
+
+def _newly_forgotten(now: Record, then: Record) -> int:
+    return max(now.facts.forgotten_events - then.facts.forgotten_events, 0)
+
+
+def _newest_hour(run: Record) -> float | None:
+    age = run.facts.event_age_hours
+    return None if age is None else run.hour - age
+
+
+def _date(hour: float) -> str:
+    return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(minutes=round(hour * 60)):%Y-%m-%d %H:%M}"

@@ -1,0 +1,94 @@
+"""Measuring a run's sources for the gate, in one pass over the events wherever they are."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+
+import numpy as np
+
+from ...data.dataset import Dataset
+from ...data.events import Events
+from ...data.histogram import Tally
+from ...data.parsing.times import DAY, UNKNOWN, microseconds
+from ...linalg.matrices import Array
+from .facts import AVAILABLE, Facts
+from .ids import id_hashes, mixed, sketches
+from .times import EventTimes
+
+_HOUR = DAY // 24
+_EVENTS_AT_ONCE = 1_000_000
+_HASH_BITS = 39  # of an event's key; the rest hold its hour
+_UNDATED = -(2**24)  # the lowest hour that fits: before the year 60
+
+
+@dataclass(frozen=True)
+class Survey:
+    facts: Facts
+    times: EventTimes
+
+
+@dataclass(frozen=True)
+class _Share:
+    """Of some users' events."""
+
+    hours: Tally
+    newest: int
+    users: Array  # the hashes of those with events
+    histories: Array
+
+
+def survey(data: Dataset, as_of: datetime, source_rows: Mapping[str, int], definitions: Mapping[str, str]) -> Survey:
+    user_hashes = id_hashes(data.users.ids)
+    item_hashes = id_hashes(data.items.ids)
+    by_part = data.parts.each(_shares, item_hashes, own=lambda users: user_hashes[users])
+    shares = [share for part in by_part for share in part]
+
+    hours = Tally.joined(share.hours for share in shares)
+    dated = hours.values != _UNDATED
+    times = EventTimes(Tally(hours.values[dated], hours.counts[dated]), int(hours.counts[~dated].sum()))
+    newest = max(share.newest for share in shares)
+    # Only ids with events count, because a refresh keeps every id that its training knew.
+    users = np.concatenate([share.users for share in shares])
+    histories = np.concatenate([share.histories for share in shares])
+    facts = Facts(
+        events=data.event_count,
+        event_age_hours=None if newest == UNKNOWN else (microseconds(as_of) - newest) / _HOUR,
+        distinct_events=times.total,
+        forgotten_events=data.dropped.get("forgotten user", 0),
+        times=times.histogram(),
+        rows={**source_rows, AVAILABLE: int(data.items.eligible.sum())},
+        sketches=sketches(users, item_hashes[data.item_has_events], histories),
+        definitions=dict(definitions),
+    )
+    return Survey(facts, times)
+
+
+def _shares(part: Dataset, user_hashes: Array, item_hashes: Array) -> list[_Share]:
+    """In blocks of whole users, which bounds the memory."""
+    events = part.events
+    starts = np.unique(events.user.searchsorted(events.user[::_EVENTS_AT_ONCE]))
+    spans = pairwise([*starts, len(events.user)])
+    return [_share(events.take(slice(start, stop)), user_hashes, item_hashes) for start, stop in spans]
+
+
+def _share(events: Events, user_hashes: Array, item_hashes: Array) -> _Share:
+    time = np.full(len(events.user), UNKNOWN) if events.time is None else events.time
+    # The factor tells (a, b) from (b, a) where users and items have the same ids.
+    pairs = mixed(user_hashes[events.user] * np.uint64(3) + item_hashes[events.item])
+    firsts = np.flatnonzero(np.diff(events.user, prepend=-1))
+    return _Share(
+        hours=_distinct_by_hour(pairs, time),
+        newest=int(time.max()),
+        users=user_hashes[events.user[firsts]],
+        histories=np.minimum.reduceat(pairs, firsts),
+    )
+
+
+def _distinct_by_hour(pairs: Array, time: Array) -> Tally:
+    """One sort of plain integers finds the copies of each event, and groups the events by hour."""
+    hour = np.clip(time // _HOUR, _UNDATED, -_UNDATED - 1)
+    identity = mixed(pairs + time.view(np.uint64)) >> np.uint64(64 - _HASH_BITS)
+    keys = np.sort(hour << _HASH_BITS | identity.view(np.int64))
+    is_first = np.append(True, keys[1:] != keys[:-1])
+    return Tally.of(keys[is_first] >> _HASH_BITS)

@@ -1,0 +1,152 @@
+"""Whether the finished lists are sound: no view empty unasked, and each about as large and as good as before."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...data.dataset import Dataset
+from ...linalg.matrices import Array
+from ...recommend.lists import Lists
+from ...settings import ListOptions
+from .facts import LISTS, Facts, Lift, ViewSize
+from .history import History
+from .sizes import described, is_beyond_chance, size_check
+from .verdict import Check, Gate
+
+_FEWEST_USERS = 50  # below this, ordinary days differ too much for a ratio to mean anything
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What decides whether a view should have rows."""
+
+    name: str  # the prefix of the views
+    options: ListOptions
+    has_segments: bool = False
+    has_exclusions: bool = False
+    is_exhausted: bool = False  # every user has had every available item
+
+
+def view_sizes(views: Mapping[str, Lists]) -> dict[str, ViewSize]:
+    return {
+        name: ViewSize(lists=len(lists.rows), length=lists.columns.shape[1], entries=int((lists.columns >= 0).sum()))
+        for name, lists in views.items()
+    }
+
+
+def is_exhausted(data: Dataset, recommendations: Lists) -> bool:
+    """Whether the lists are empty because each of their users has had every available item."""
+    if (recommendations.columns >= 0).any():
+        return False
+    listed = np.zeros(len(data.users), bool)
+    listed[recommendations.rows] = True
+    had = data.parts.total(_pairs_among, data.items.eligible, own=lambda users: listed[users])
+    return had == int(listed.sum()) * int(data.items.eligible.sum())
+
+
+def _pairs_among(part: Dataset, users: Array, items: Array) -> int:
+    firsts = part.pair_starts[:-1]
+    return int((users[part.events.user[firsts]] & items[part.events.item[firsts]]).sum())
+
+
+def soundness_checks(facts: Facts, plan: Plan) -> list[Check]:
+    """These need no earlier run, and cannot be forced."""
+    stock = f"{facts.recommendations:,} rows for {facts.users:,} users from {facts.items:,} available items"
+    has_stock = bool(facts.users and facts.items)
+    empty = [view for view, size in facts.views.items() if not size.entries]
+    faults = [
+        f"{plan.name}_{view} would be empty{_remedy(view, plan)}"
+        for view in empty
+        if has_stock and not _is_rightly_empty(view, facts, plan)
+    ]
+    finite = "all scores are finite" if facts.finite else "some scores are not finite"
+    return [
+        Check("output", has_stock and not faults, "; ".join([stock, *faults]), forcible=False),
+        Check("finite", facts.finite, finite, forcible=False),
+    ]
+
+
+def _is_rightly_empty(view: str, facts: Facts, plan: Plan) -> bool:
+    options = plan.options
+    match view:
+        case "recommendations":
+            return plan.is_exhausted
+        case "popular":
+            return options.popular == 0
+        case "segment_popular":
+            return not plan.has_segments
+        case "similar_items":
+            return options.similar_items == 0 or facts.items == 1
+        case "audiences":
+            # The rules may well bar the only new item from everyone, as while no segment has it yet.
+            may_be_barred = options.audiences == "new" and (plan.has_segments or plan.has_exclusions)
+            return not facts.views[view].lists or plan.is_exhausted or may_be_barred
+        case _:
+            return not facts.views[view].lists
+
+
+def _remedy(view: str, plan: Plan) -> str:
+    if view == "popular" and plan.has_segments:
+        return (
+            ", because no available item is in every segment. Set `[output] popular = 0`, "
+            f"read {plan.name}_segment_popular instead, and run `recmill run`"
+        )
+    switches = {"popular": "popular = 0", "similar_items": "similar_items = 0", "audiences": 'audiences = "none"'}
+    if view in switches:
+        return f". Check the rules, or set `[output] {switches[view]}` and run `recmill run`"
+    return ". Check that the rules leave users some available items"
+
+
+def view_checks(gate: Gate, history: History, options: ListOptions) -> list[Check]:
+    checks = []
+    for view in history.now.facts.views:
+        if view != "audiences" or options.audiences == "all":  # new items come and go in batches
+            checks += _lists(gate, history, view)
+        checks += _completeness(gate, history, view)
+    return checks + _coverage(gate, history)
+
+
+def _lists(gate: Gate, history: History, view: str) -> list[Check]:
+    def count(facts: Facts) -> int | None:
+        return facts.views[view].lists if view in facts.views and facts.views[view].lists else None
+
+    return size_check(view, f"lists in the {view} view", LISTS, count, gate.min_rows, history)
+
+
+def _completeness(gate: Gate, history: History, view: str) -> list[Check]:
+    name = "completeness" if view == "recommendations" else f"{view} completeness"
+    size = history.now.facts.views[view]
+    earlier = [run.facts.views.get(view) for run in history.normal(name, LISTS) if run.facts.users >= _FEWEST_USERS]
+    shares = [before.entries / before.places for before in earlier if before and before.places]
+    if not shares or not size.entries or not gate.min_completeness:  # `soundness_checks` judges an empty view
+        return []
+    filled = size.entries / size.places
+    needed = gate.min_completeness * max(shares)
+    # A list's places empty together, so chance is reckoned in lists.
+    passed = filled >= needed or not is_beyond_chance(max(shares) * size.lists, filled * size.lists)
+    finding = f"places filled in the {view} view: {filled:.0%} now, {described(shares, '.0%')}"
+    return [Check(name, passed, finding if passed else f"{finding}; at least {needed:.0%} is needed")]
+
+
+def _coverage(gate: Gate, history: History) -> list[Check]:
+    """Against the last run only: another winner of the search may rightly spread its lists less."""
+    comparable = history.comparable(LISTS)
+    if not comparable or comparable[0].facts.users < _FEWEST_USERS:
+        return []
+    found = history.now.facts.distinct
+    before = comparable[0].facts.distinct
+    needed = gate.min_coverage * before
+    finding = f"distinct items recommended: {found:,} now, {described([before])}; at least {needed:,.0f} are needed"
+    return [Check("coverage", found >= needed, finding)]
+
+
+def lift_checks(gate: Gate, lift: Lift | None, before: Lift | None) -> list[Check]:
+    if lift is None or before is None:
+        return []
+    needed = gate.min_lift * before.low
+    finding = (
+        f"lift over popularity: {lift.low:.2f} to {lift.high:.2f} now, {before.low:.2f} to {before.high:.2f} "
+        f"in the last training that measured it; it must reach {needed:.2f}"
+    )
+    return [Check("lift", lift.high >= needed, finding)]

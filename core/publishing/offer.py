@@ -1,0 +1,132 @@
+"""What one run's source and rules allowed to be shown, and older lists cut down to that. A rollback uses it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from ..data.parsing.columns import Column, distinct, positions, present
+from ..data.parsing.ids import clean_ids, same_type
+from ..linalg.matrices import Array, Sparse, contains, csr, row_counts
+from ..recommend.list_kinds import AUDIENCES, LISTS, REASON, RECOMMENDATIONS, SIMILAR_ITEMS, IdColumn, ListKind
+from ..recommend.recommender import Recommender
+from ..recommend.rules import Rules
+from ..storage import storable
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Offer:
+    users: Column  # those who get lists
+    in_audiences: Array  # for each of `users`
+    items: Column
+    available: Array  # for each of `items`
+    has_similar: Array
+    rules: Rules  # over `users` and `items`
+
+    @classmethod
+    def of(cls, recommender: Recommender) -> "Offer":
+        data, users = recommender.data, recommender.users
+        rules = replace(recommender.rules, scored=None, boost=None, groups=None).of_users(users)
+        has_similar = data.items.listed if recommender.options.substitutes else data.items.eligible
+        in_audiences = np.isin(users, recommender.audience_users)
+        return cls(data.users.ids.take(users), in_audiences, data.items.ids, data.items.eligible, has_similar, rules)
+
+    @classmethod
+    def seen_in(cls, live: Mapping[str, pa.Table], older: Mapping[str, pa.Table]) -> "Offer":
+        """For a run that recorded none, as far as its lists show it. They cannot show an excluded pair."""
+        users = distinct(clean_ids(live[RECOMMENDATIONS.name]["user_id"], "user_id"))
+        # Every available item has similar items, unless those are turned off. Then no item is known to be withdrawn.
+        witnesses = [live] if len(live[SIMILAR_ITEMS.name]) else [live, older]
+        columns = [
+            clean_ids(tables[kind.name][column.name], column.name).cast(pa.large_string())
+            for tables in witnesses
+            for kind in LISTS.values()
+            for column in kind.id_columns
+            if column.role == "item" and column != REASON
+        ]
+        items = distinct(pa.concat_arrays(columns))
+        every_item = np.ones(len(items), bool)
+        return cls(users, np.ones(len(users), bool), items, every_item, every_item, Rules())
+
+    def without_users(self, gone: list[int]) -> "Offer":
+        others = np.delete(np.arange(len(self.users)), gone)
+        rules = self.rules.of_users(others)
+        return replace(self, users=self.users.take(others), in_audiences=self.in_audiences[others], rules=rules)
+
+    def applied(self, kind: ListKind, rows: pa.Table) -> tuple[pa.Table, Column]:
+        """A stored table cut down to this offer, with its positions closed up; and the owners whose lists changed."""
+        owners = clean_ids(rows[kind.owner.name], kind.owner.name) if kind.owner else pa.repeat(0, len(rows))
+        allowed = self._allows(kind, rows)
+        is_changed = ~allowed
+        if kind.has_reasons:
+            reasons = rows[REASON.name].combine_chunks()
+            is_withdrawn = present(reasons) & ~_flag(self.available, self._positions(rows, REASON))
+            without_withdrawn = reasons.take(pa.array(np.arange(len(rows)), mask=is_withdrawn))
+            rows = rows.set_column(rows.column_names.index(REASON.name), REASON.name, without_withdrawn)
+            is_changed |= is_withdrawn
+        return _closed_up(rows.filter(allowed), owners.filter(allowed)), distinct(owners.filter(is_changed))
+
+    def _positions(self, rows: pa.Table, column: IdColumn) -> Array:
+        if rows[column.name].null_count == len(rows):  # such a column has no type to compare in
+            return np.full(len(rows), -1)
+        known = {"user": self.users, "item": self.items, "segment": self.rules.segment_names}[column.role]
+        known, wanted = same_type([known, clean_ids(rows[column.name], column.name)], column.name)
+        return positions(wanted, known)
+
+    def _allows(self, kind: ListKind, rows: pa.Table) -> Array:
+        if not len(rows):
+            return np.zeros(0, bool)
+        members = self._positions(rows, kind.member)
+        if kind.owner is None:
+            return self._segment_allows(np.full(len(rows), -1), members)
+        owners = self._positions(rows, kind.owner)
+        if kind is RECOMMENDATIONS:
+            return self._user_may_get(owners, members)
+        if kind is AUDIENCES:
+            return self._user_may_get(members, owners) & _flag(self.in_audiences, members)
+        if kind is SIMILAR_ITEMS:
+            return _flag(self.has_similar, owners) & self._may_stand_beside(owners, members)
+        return (owners >= 0) & self._segment_allows(np.append(self.rules.segment_rows, -1)[owners], members)
+
+    def _segment_allows(self, segments: Array, items: Array) -> Array:
+        allowed = _flag(self.available, items)
+        if self.rules.allowed is not None:
+            allowed &= contains(self.rules.allowed, segments, items)
+        return allowed
+
+    def _user_may_get(self, users: Array, items: Array) -> Array:
+        if not len(self.users):
+            return np.zeros(len(users), bool)
+        segments = users if self.rules.segments is None else self.rules.segments[users]
+        allowed = (users >= 0) & self._segment_allows(segments, items)
+        if self.rules.excluded is not None:
+            allowed &= ~contains(self.rules.excluded, users, items)
+        return allowed
+
+    def _may_stand_beside(self, items: Array, others: Array) -> Array:
+        """Every segment that allows an item must allow the other too."""
+        if self.rules.allowed is None:
+            return _flag(self.available, others)
+        segments: Sparse = csr(self.rules.allowed[:-1].T)
+        needed = row_counts(segments)[items]
+        shared = row_counts(csr(segments[items].multiply(segments[others])))
+        for_everyone = self._segment_allows(np.full(len(others), -1), others)
+        return np.where(needed > 0, _flag(self.available, others) & (shared == needed), for_everyone)
+
+
+def _flag(flags: Array, places: Array) -> Array:
+    """False at place -1."""
+    return np.append(flags, False)[places]
+
+
+def _closed_up(rows: pa.Table, owners: Column) -> pa.Table:
+    """Each owner's positions run from 1 again, in the same order."""
+    if not len(rows):
+        return rows
+    lists = owners.dictionary_encode().indices.to_numpy()
+    order = np.lexsort((rows["position"].to_numpy(), lists))
+    first_rows = np.searchsorted(lists[order], lists[order])
+    closed_up = pa.array(1 + np.arange(len(rows)) - first_rows, pa.int32())
+    return rows.take(order).set_column(rows.column_names.index("position"), "position", closed_up)

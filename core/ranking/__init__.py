@@ -1,0 +1,1 @@
+"""Scores that are never held whole, and each row's best."""

@@ -1,0 +1,1 @@
+"""Choosing the models of a run, and training them."""

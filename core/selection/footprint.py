@@ -1,0 +1,124 @@
+"""About how much memory a run will take at its peak, on one machine.
+
+Reading is measured, since `check` reads just what a run does. The later stages are estimated, in bytes. Unless a
+constant says otherwise, it was fitted to the peak resident memory of each stage of a run on the generated data that
+its comment names (users x items, events), read from Parquet and written to SQLite, on Linux with two threads.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import psutil
+
+from ..data.dataset import Dataset, Side
+from ..models.alternating import Alternating
+from ..models.base import Model
+from ..models.cmf import CMF
+from ..models.cold_start import MAX_CELLS
+from ..models.ease import Ease
+from ..models.hybrid_svd import PureSVD
+from ..recommend.scope import Scope
+from ..resources import memory_budget
+from ..settings import Evaluation
+from .automatic import SAMPLE_EVENTS
+from .search import fit_work
+
+T = TypeVar("T")
+
+_PROCESS = 0.38 * 2**30  # 2,000 x 500, 20,000: Python, Prefect and the kernels
+_EVENT = 12  # with _PAIR: 200,000 x 10,000, 20 million
+_PAIR = 27
+_TIME = 9  # 300,000 x 20,000, 30 million
+_VALUE = 4  # not fitted: a float32
+_USER = 50  # 1 million x 2,000, 3 million
+_FEATURE_ENTRY = 58  # 20,000 items with vectors of 768
+_SEGMENT_ENTRY = 70  # 2,000 segments of 4,400 items
+_PLACE = 26  # 100,000 lists of 100: the lists, and as much again to count them for the gate
+_MIX_CELL = 8  # 10,000 x 30,000, 150,000: a block of new items' audiences
+_SVD_FACTOR = 5  # 1 million x 2,000, 3 million, at rank 64
+_BASIS_CELL = 6  # not fitted: a float32, and half as much again at a restart
+_ALS_FACTOR = 8  # not fitted: a float32 as solved, and one as exported
+_ALS_PAIR = 12  # 200,000 x 10,000, 20 million
+_EASE_CELL = 9  # 20,000 x 8,000, 500,000
+_SEARCHED_EASE_CELL = 15  # 30,000 x 8,000, 600,000 and 70,000 x 10,000, 5 million: the best fit is kept
+_CHOLESKY_ENTRY = 24  # not fitted: CHOLMOD's float64, the root and its transpose
+_SEARCH = 0.25 * 2**30  # 20,000 x 3,000, 500,000: every family's kernels, and the fits that are kept
+_EASE_WORK = 20  # the automatic search's allowance for EASE
+
+
+def measured(work: Callable[[], T]) -> tuple[T, int]:
+    """What `work` returns, and the most that this process grew by meanwhile."""
+    process, done = psutil.Process(), threading.Event()
+    before = most = process.memory_info().rss
+
+    def watch() -> None:
+        nonlocal most
+        while not done.wait(0.005):
+            most = max(most, process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        result = work()
+    finally:
+        done.set()
+        watcher.join()
+    return result, max(most, process.memory_info().rss) - before
+
+
+def peak(scope: Scope, models: Sequence[Model], plan: Evaluation, reading: int, cholesky_entries: int) -> float:
+    """`reading` is what reading the sources took. No `models` means the automatic search."""
+    data = scope.data
+    held = _events(data) + _USER * len(data.users) + _features(data.users) + _features(data.items)
+    held += _CHOLESKY_ENTRY * cholesky_entries
+    if scope.rules.allowed is not None:
+        held += _SEGMENT_ENTRY * scope.rules.allowed.nnz
+    if not models:
+        training = _automatic(data)
+    else:
+        training = max(_fit(model, data) for model in models)
+        if len(models) > 1:  # each split is a copy of the events, and large data gets one
+            training += (plan.folds or 1) * _events(data)
+    return _PROCESS + max(reading, held + max(training, _scoring(scope)))
+
+
+def _events(data: Dataset) -> float:
+    event = _EVENT
+    if data.events.time is not None:
+        event += _TIME
+    if data.events.value is not None:
+        event += _VALUE
+    return event * data.event_count + _PAIR * sum(data.parts.each(lambda part: part.seen.nnz))
+
+
+def _features(side: Side) -> float:
+    links = 0 if side.links is None else side.links.nnz
+    return _FEATURE_ENTRY * (side.features.matrix.nnz + links)
+
+
+def _fit(model: Model, data: Dataset) -> float:
+    """`Model.memory` is a bound to refuse by, which for factor models is up to three times what they take."""
+    if isinstance(model, PureSVD):
+        rank, narrower = min(model.rank, *data.shape), min(data.shape)
+        basis = min(max(3 * rank, rank + 384), narrower)
+        return _SVD_FACTOR * rank * sum(data.shape) + _BASIS_CELL * basis * narrower
+    if isinstance(model, Alternating):
+        return _ALS_FACTOR * model.depth * sum(data.shape) + _ALS_PAIR * data.like_count
+    if isinstance(model, Ease):
+        return _EASE_CELL * len(data.items) ** 2
+    return model.memory(data)
+
+
+def _automatic(data: Dataset) -> float:
+    """The search on its sample, then a middling choice on all the data."""
+    sample = min(SAMPLE_EVENTS / data.event_count, 1) * _events(data)
+    fits = [_fit(PureSVD(rank=128), data), _fit(CMF(), data)]
+    if fit_work(Ease(), data) <= _EASE_WORK and Ease().memory(data) <= memory_budget():
+        fits.append(_SEARCHED_EASE_CELL * len(data.items) ** 2)
+    return _SEARCH + 2 * sample + max(fits)
+
+
+def _scoring(scope: Scope) -> float:
+    mixes = min(len(scope.audience_items) * len(scope.data.items), MAX_CELLS)
+    return _PLACE * scope.places + _MIX_CELL * mixes
