@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
-from recmill.sql.connect import open_database
-from recmill.sql.database import Relation
+from recmill.sql.dialects.connect import open_database
+from recmill.sql.dialects.database import Relation
 from tests.support.project import Project
 
 from .script import RANK

@@ -26,7 +26,7 @@ from recmill.core.ranking.top_n import Limits, Scores, top_n
 from recmill.core.recommend.recommender import Recommender
 from recmill.core.resources import thread_count
 from recmill.core.settings import ListOptions
-from recmill.sql.reading import ingest
+from recmill.sql.source.reading import ingest
 from recmill.tasks.config import Config
 from tests.support import data as sets
 from tests.support.project import Project

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from recmill.sql.connect import open_database
+from recmill.sql.dialects.connect import open_database
 from tests.support.data import generated_events
 from tests.support.project import Project
 

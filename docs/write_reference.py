@@ -11,7 +11,7 @@ from recmill.core.models.base import Model
 from recmill.core.models.registry import KINDS
 from recmill.core.publishing.gate.verdict import Gate
 from recmill.core.settings import Evaluation, Feature
-from recmill.sql import settings as sources
+from recmill.sql.source import settings as sources
 from recmill.tasks.config import Config, Output, Schedule
 
 PATH = Path(__file__).with_name("reference.md")

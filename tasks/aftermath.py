@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import wraps
 
 from ..core.evaluation.splits import WARM
-from ..sql import retention
-from ..sql.ledger import DONE
-from ..sql.schema import KEPT
+from ..sql.output import retention
+from ..sql.output.runs import DONE
+from ..sql.output.schema import KEPT
 from .artifacts import leave_artifact
 from .job import Job
 from .past_lists import score_past_lists

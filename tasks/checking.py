@@ -15,7 +15,7 @@ from ..core.publishing.forgotten import Forgotten
 from ..core.recommend import profile
 from ..core.recommend.scope import Scope, require_list_memory
 from ..core.selection import footprint
-from ..sql.reading import missing_columns, unreadable_values
+from ..sql.source.reading import missing_columns, unreadable_values
 from .config import Config
 from .intake import Intake
 

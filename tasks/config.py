@@ -14,10 +14,10 @@ from pydantic import Field, PrivateAttr, SecretStr, field_validator
 from ..core.errors import InputError
 from ..core.publishing.gate.verdict import Gate
 from ..core.settings import Clock, Evaluation, Feedback, ListOptions, Settings
-from ..sql.connect import open_database, secrets
-from ..sql.database import Database
-from ..sql.ledger import Ledger, Run
-from ..sql.settings import Described, Interactions, RuleSources, Sources
+from ..sql.dialects.connect import open_database, secrets
+from ..sql.dialects.database import Database
+from ..sql.output.runs import Ledger, Run
+from ..sql.source.settings import Described, Interactions, RuleSources, Sources
 
 if TYPE_CHECKING:
     from ..core.evaluation.candidates import Candidate

@@ -10,9 +10,9 @@ from ..core.data.parsing.columns import is_text
 from ..core.errors import InputError
 from ..core.publishing.forgotten import Forgotten
 from ..core.publishing.offer import Offer
-from ..sql import offers, retention
-from ..sql.id_types import IdType
-from ..sql.ledger import Ledger
+from ..sql.dialects.id_types import IdType
+from ..sql.output import offers, retention
+from ..sql.output.runs import Ledger
 from .config import Config
 from .offers import packed, unpacked
 from .state_folder import StateFolder

@@ -13,8 +13,8 @@ from ..core.publishing.gate.source_facts import survey
 from ..core.publishing.gate.verdict import Check, verdict
 from ..core.publishing.gate.views import Plan, is_exhausted
 from ..core.settings import ListOptions
-from ..sql.ledger import HELD, PUBLISHED, Ledger, Run
-from ..sql.settings import Source, Sources
+from ..sql.output.runs import HELD, PUBLISHED, Ledger, Run
+from ..sql.source.settings import Source, Sources
 from .config import Config
 from .job import Job
 

@@ -9,8 +9,8 @@ from ..core.data.event_log import Horizon
 from ..core.data.spill import SpooledStore
 from ..core.distributed.executor import HERE, Workers
 from ..core.errors import InputError
-from ..sql.database import Database
-from ..sql.reading import Ingested, ingest
+from ..sql.dialects.database import Database
+from ..sql.source.reading import Ingested, ingest
 from .config import Config
 
 

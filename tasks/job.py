@@ -18,8 +18,8 @@ from ..core.publishing.edition import Edition
 from ..core.publishing.forgotten import Forgotten
 from ..core.publishing.refresh import Change
 from ..core.recommend.recommender import Recommender
-from ..sql.ledger import FAILED, INTERRUPTED, REFUSED, Run
-from ..sql.reading import Ingested
+from ..sql.output.runs import FAILED, INTERRUPTED, REFUSED, Run
+from ..sql.source.reading import Ingested
 from .config import Config
 from .intake import Intake
 from .state_folder import Choice, StateFolder

@@ -5,7 +5,7 @@ import zlib
 
 from ..core import storage
 from ..core.publishing.offer import Offer
-from ..sql.offers import PackedOffer
+from ..sql.output.offers import PackedOffer
 
 
 def packed(offer: Offer) -> PackedOffer:

@@ -7,8 +7,8 @@ from ..core.data.event_log import Horizon
 from ..core.data.parsing.times import microseconds
 from ..core.errors import InputError
 from ..core.recommend.explanation import explain as explain_user
-from ..sql import retention
-from ..sql.schema import KEPT
+from ..sql.output import retention
+from ..sql.output.schema import KEPT
 from .config import Config
 from .intake import Intake
 from .state_folder import StateFolder

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from ..core.data.parsing.times import microseconds
 from ..core.evaluation.live_metrics import acting_users, score_lists
 from ..core.recommend.scope import Scope
-from ..sql import lists
-from ..sql.ledger import PUBLISHED
-from ..sql.schema import KEPT
+from ..sql.output import lists
+from ..sql.output.runs import PUBLISHED
+from ..sql.output.schema import KEPT
 from .job import Job
 
 

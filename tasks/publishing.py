@@ -13,11 +13,11 @@ from ..core.recommend.list_kinds import LISTS, RECOMMENDATIONS
 from ..core.recommend.tables import as_table
 from ..core.resources import blocks
 from ..core.selection import training
-from ..sql import offers
-from ..sql.claim import Claim
-from ..sql.ledger import DONE, HELD, PUBLISHED, SUPERSEDED, Run
-from ..sql.schema import KEPT
-from ..sql.writer import ListWriter
+from ..sql.output import offers
+from ..sql.output.claim import Claim
+from ..sql.output.runs import DONE, HELD, PUBLISHED, SUPERSEDED, Run
+from ..sql.output.schema import KEPT
+from ..sql.output.writer import ListWriter
 from .building import catch_up
 from .gating import check_lists, is_in_order
 from .job import Job

@@ -11,13 +11,13 @@ from ..core.errors import RefusedError
 from ..core.publishing.offer import Offer
 from ..core.recommend.list_kinds import LISTS, POPULAR, RECOMMENDATIONS
 from ..core.settings import Clock
-from ..sql import offers
-from ..sql.claim import Claim
-from ..sql.ledger import PUBLISHED, Ledger, Run
-from ..sql.lists import published_by
-from ..sql.reading import reading
-from ..sql.settings import Source
-from ..sql.writer import ListWriter
+from ..sql.output import offers
+from ..sql.output.claim import Claim
+from ..sql.output.lists import published_by
+from ..sql.output.runs import PUBLISHED, Ledger, Run
+from ..sql.output.writer import ListWriter
+from ..sql.source.reading import reading
+from ..sql.source.settings import Source
 from .offers import packed, unpacked
 
 _INHERITED = ("model", "model_key", "settings", "trained_as_of", "events", "items")

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from ..core.errors import InputError, RecmillError
-from ..sql import offers, pointer
-from ..sql.claim import Claim
-from ..sql.ledger import FAILED, PUBLISHED, Ledger, Run
-from ..sql.schema import KEPT
+from ..sql.output import offers, pointer
+from ..sql.output.claim import Claim
+from ..sql.output.runs import FAILED, PUBLISHED, Ledger, Run
+from ..sql.output.schema import KEPT
 from .config import Config
 
 

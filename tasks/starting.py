@@ -8,10 +8,10 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.linalg.cholesky import cholmod_installed
 from ..sql import demo_shop
-from ..sql.connect import open_database, secrets
-from ..sql.duck import Duck
-from ..sql.proposal import propose
-from ..sql.sqlite import Sqlite
+from ..sql.dialects.connect import open_database, secrets
+from ..sql.dialects.duck import Duck
+from ..sql.dialects.sqlite import Sqlite
+from ..sql.introspect.proposal import propose
 from .config import Config
 from .state_folder import StateFolder
 

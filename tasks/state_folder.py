@@ -24,8 +24,8 @@ from ..core.publishing.edition import Edition
 from ..core.publishing.forgetting import without
 from ..core.publishing.forgotten import Forgotten
 from ..core.recommend.recommender import Recommender
-from ..sql.ledger import Ledger, Run
-from ..sql.schema import KEPT
+from ..sql.output.runs import Ledger, Run
+from ..sql.output.schema import KEPT
 
 _ANALYSES_KEPT = 8
 _ABANDONED_SECONDS = 6 * 3600

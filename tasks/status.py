@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from ..sql import ddl
-from ..sql.ledger import DIED, FAILED, HELD, INTERRUPTED, PUBLISHED, REFUSED, RUNNING, Ledger, Run
+from ..sql.output import ddl
+from ..sql.output.runs import DIED, FAILED, HELD, INTERRUPTED, PUBLISHED, REFUSED, RUNNING, Ledger, Run
 from .config import Config
 from .summaries import Summary, run_summary
 

@@ -7,9 +7,9 @@ import pytest
 
 from recmill.core import InputError
 from recmill.core.settings import Clock
-from recmill.sql.connect import open_database
-from recmill.sql.reading import reading
-from recmill.sql.settings import Source
+from recmill.sql.dialects.connect import open_database
+from recmill.sql.source.reading import reading
+from recmill.sql.source.settings import Source
 
 CLEAN = 'user,sku,quantity\n1001,"a, ""b""",1\n1002,#c,1200\n1003,007,\n1004,d,2\n'
 ROWS = [("1001", 'a, "b"', "1"), ("1002", "#c", "1200"), ("1003", "007", None), ("1004", "d", "2")]

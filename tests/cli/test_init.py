@@ -9,10 +9,10 @@ import pytest
 
 from recmill.core import InputError
 from recmill.core.data.event_log import Horizon
-from recmill.sql.connect import open_database
-from recmill.sql.proposal import propose
-from recmill.sql.reading import ingest, missing_columns
-from recmill.sql.schema import LISTS
+from recmill.sql.dialects.connect import open_database
+from recmill.sql.introspect.proposal import propose
+from recmill.sql.output.schema import LISTS
+from recmill.sql.source.reading import ingest, missing_columns
 from recmill.tasks.config import Config
 from tests.support.project import Project, shop_frames
 

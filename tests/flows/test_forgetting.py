@@ -8,7 +8,7 @@ import pytest
 
 from recmill.core import storage
 from recmill.core.selection import training
-from recmill.sql import offers
+from recmill.sql.output import offers
 from recmill.tasks.config import Config
 from recmill.tasks.offers import unpacked
 from tests.support.interposing import during

@@ -8,8 +8,8 @@ import pytest
 
 from recmill.core.publishing import refresh
 from recmill.core.selection import training
-from recmill.sql.database import TransientError
-from recmill.sql.writer import ListWriter
+from recmill.sql.dialects.database import TransientError
+from recmill.sql.output.writer import ListWriter
 from tests.support import drills
 from tests.support.interposing import during, raiser
 from tests.support.project import FIXED, SHOP, Project
@@ -224,7 +224,7 @@ def test_a_full_disk_leaves_the_lists_and_the_next_run_reuses_the_finished_stage
 
 
 def test_a_sqlite_file_that_cannot_grow(project, monkeypatch):
-    from recmill.sql.sqlite import Sqlite
+    from recmill.sql.dialects.sqlite import Sqlite
 
     project.shop().call("run")
     before, connect = project.lists(), Sqlite._connect

@@ -22,8 +22,8 @@ from prefect import Task
 from recmill.core.errors import RecmillError
 from recmill.core.recommend.list_kinds import LISTS
 from recmill.flows import pipelines
-from recmill.sql.claim import Claim
-from recmill.sql.database import Database, TransientError
+from recmill.sql.dialects.database import Database, TransientError
+from recmill.sql.output.claim import Claim
 from recmill.tasks import aftermath, publishing, stage
 from recmill.tasks.config import Config
 from recmill.tasks.forgetting import forget

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from recmill.core.selection import training
-from recmill.sql import reading, retention
+from recmill.sql.output import retention
+from recmill.sql.source import reading
 from recmill.tasks import aftermath
 from tests.support import drills
 from tests.support.interposing import during, raiser

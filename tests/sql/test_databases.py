@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
-from recmill.sql import connect, reading
+from recmill.sql.dialects import connect
+from recmill.sql.source import reading
 from tests.support.project import FIXED, SHOP, Project, shop_frames
 from tests.support.servers import PASSWORD
 

@@ -12,9 +12,9 @@ import sqlalchemy as sa
 
 from recmill.core.errors import InputError, RecmillError
 from recmill.core.resources import ahead
-from recmill.sql.connect import open_database, secrets, translating
-from recmill.sql.database import TransientError
-from recmill.sql.settings import Source
+from recmill.sql.dialects.connect import open_database, secrets, translating
+from recmill.sql.dialects.database import TransientError
+from recmill.sql.source.settings import Source
 from tests.support.project import Project
 from tests.support.servers import wait_for
 from tests.support.sources import read, reader_of

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy.dialects import mssql, oracle
 
-from recmill.sql import generic
-from recmill.sql.database import Relation
-from recmill.sql.settings import Source
+from recmill.sql.dialects import generic
+from recmill.sql.dialects.database import Relation
+from recmill.sql.source.settings import Source
 from tests.support.project import FIXED, Project
 from tests.support.sources import read, reader_of
 

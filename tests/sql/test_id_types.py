@@ -1,8 +1,8 @@
 import pyarrow as pa
 import pytest
 
-from recmill.sql.database import IdLimits
-from recmill.sql.id_types import IdType
+from recmill.sql.dialects.database import IdLimits
+from recmill.sql.dialects.id_types import IdType
 
 UUID = "0a1b2c3d-0000-4000-8000-00000000000f"
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 import sqlalchemy as sa
 
-from recmill.sql import migrations
+from recmill.sql.output import migrations
 from recmill.tasks.config import Config
 from tests.support import released
 from tests.support.project import Project

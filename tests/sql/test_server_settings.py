@@ -7,9 +7,9 @@ import pytest
 import sqlalchemy as sa
 
 from recmill.core.errors import InputError
-from recmill.sql.connect import open_database
-from recmill.sql.id_types import IdType
-from recmill.sql.settings import Source
+from recmill.sql.dialects.connect import open_database
+from recmill.sql.dialects.id_types import IdType
+from recmill.sql.source.settings import Source
 from tests.support.project import FIXED, Project
 from tests.support.servers import PASSWORD
 from tests.support.sources import read, reader_of

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from recmill.core.errors import RecmillError
 from recmill.core.recommend.list_kinds import AUDIENCES
-from recmill.sql.claim import Claim, LostClaimError
-from recmill.sql.retention import remove_partial_writes
-from recmill.sql.writer import ListWriter
+from recmill.sql.output.claim import Claim, LostClaimError
+from recmill.sql.output.retention import remove_partial_writes
+from recmill.sql.output.writer import ListWriter
 from recmill.tasks.config import Config
 from tests.support import released
 from tests.support.project import FIXED, SHOP, Project

@@ -140,7 +140,7 @@ def die_while_writing(client, folder, transaction_rows):
 
     class Trap(WorkerPlugin):
         def setup(self, worker):
-            from recmill.sql.postgres import Postgres
+            from recmill.sql.dialects.postgres import Postgres
 
             insert, calls = Postgres.insert, []
 

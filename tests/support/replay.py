@@ -17,7 +17,7 @@ from recmill.core.publishing.gate.history import History
 from recmill.core.publishing.gate.source_facts import survey
 from recmill.core.publishing.gate.views import Plan
 from recmill.core.selection import training
-from recmill.sql.reading import ingest
+from recmill.sql.source.reading import ingest
 from recmill.tasks.config import Config
 from recmill.tasks.gating import list_definition, source_definitions
 

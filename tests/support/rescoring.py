@@ -7,7 +7,7 @@ from recmill.core.data.parsing.times import microseconds
 from recmill.core.publishing.edition import first_edition
 from recmill.core.recommend.list_kinds import LISTS
 from recmill.core.recommend.tables import as_table
-from recmill.sql.reading import ingest
+from recmill.sql.source.reading import ingest
 from recmill.tasks.config import Config
 from recmill.tasks.state_folder import StateFolder
 

@@ -4,9 +4,9 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from recmill.core.settings import Clock
-from recmill.sql.connect import open_database
-from recmill.sql.reading import reading
-from recmill.sql.settings import Source
+from recmill.sql.dialects.connect import open_database
+from recmill.sql.source.reading import reading
+from recmill.sql.source.settings import Source
 
 NOW = datetime(2024, 6, 1, tzinfo=UTC)
 

@@ -1,0 +1,1 @@
+"""One file for each database, and what they share."""

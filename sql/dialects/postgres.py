@@ -1,0 +1,276 @@
+"""PostgreSQL: ADBC reads straight into Arrow, and COPY writes inside SQLAlchemy's transaction."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy import event
+
+from ...core.errors import InputError
+from . import causes
+from .database import ONE_SPARE_CONNECTION, Database, IdLimits, Relation, driver_error, execute
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# What ADBC reads exactly. All else is read as text.
+_NATIVE = re.compile(
+    r"(smallint|integer|bigint|real|double precision|boolean|bytea|text|character varying(\(\d+\))?)(\[\])?"
+)
+_BAD_ENCODING = causes.Cause(
+    InputError,
+    "Some text is not in the encoding that the database expects. To read Latin-1 from a SQL_ASCII database, select "
+    "convert_from(convert(convert_to(title, 'SQL_ASCII'), 'LATIN1', 'UTF8'), 'UTF8') in a query.",
+)
+# By SQLSTATE, or else by its class, which is its first two characters.
+_CAUSES = {
+    "08": causes.UNREACHABLE,
+    "22": causes.BAD_VALUE,
+    "22021": _BAD_ENCODING,
+    "23": causes.BAD_VALUE,
+    "25006": causes.READ_ONLY,
+    "25P03": causes.IDLE_TOO_LONG,
+    "25P04": causes.TIMED_OUT,
+    "28": causes.BAD_LOGIN,
+    "3D": causes.BAD_LOGIN,
+    "40001": causes.STANDBY_CONFLICT,
+    "40P01": causes.LOCKED,
+    "42501": causes.DENIED,
+    "53": causes.OVER_LIMIT,
+    "53100": causes.DISK_FULL,
+    "53300": causes.TOO_MANY_CONNECTIONS,
+    "54": causes.OVER_LIMIT,
+    "55P03": causes.LOCKED,
+    "57": causes.UNREACHABLE,
+    "57014": causes.TIMED_OUT,
+    "57P05": causes.IDLE_TOO_LONG,
+    "58": causes.SERVER_FAULT,
+    "72000": causes.STANDBY_CONFLICT,  # "snapshot too old"
+    "P0": causes.BAD_VALUE,  # raised by a function of the user's
+    "XX": causes.SERVER_FAULT,
+}
+# libpq gives no code for a failure to connect, or for a connection that just ends. The first match counts.
+_CAUSES_BY_TEXT = {
+    "too many (clients|connections)|connection slots": causes.TOO_MANY_CONNECTIONS,
+    "authentication failed|does not exist|no password|no pg_hba|not permitted|permission denied|invalid|bad value": (
+        causes.BAD_LOGIN
+    ),
+    "connect|resolve host|server closed|terminating|shutting down|SSL SYSCALL": causes.UNREACHABLE,
+}
+# An index entry holds 2,704 bytes, of which its header and our other key columns take a few dozen.
+_MAX_ID_BYTES = 2_600
+# A session that holds a lock or a snapshot idles while others work. Not every version has each of these settings.
+_KEEP_ALIVE = """
+SELECT set_config(name, wanted, {local}) FROM pg_settings JOIN (VALUES
+    ('idle_session_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
+    ('tcp_keepalives_idle', '60'), ('tcp_keepalives_interval', '10')
+) ours (name, wanted) USING (name)
+"""
+_COLUMN_RIGHTS = """
+SELECT attname, has_column_privilege(attrelid, attnum, 'SELECT') FROM pg_attribute
+WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+# Both ends must notice a dead peer: the server to free our locks, and we to stop waiting.
+_CLIENT_SETTINGS = {
+    "connect_timeout": "20",
+    "keepalives_idle": "60",
+    "keepalives_interval": "10",
+    "application_name": "recmill",
+}
+
+
+class _Snapshot(NamedTuple):
+    describer: Any  # psycopg's connection
+    reader: Any  # ADBC's
+
+
+class Postgres(Database):
+    LABEL = "PostgreSQL"
+    TAKES_OUTPUT = True
+    WRITE_ROWS = 500_000
+    ID_TYPES: ClassVar[Mapping[str, str]] = {"integer": "bigint", "text": "text", "uuid": "uuid", "binary": "bytea"}
+
+    def create_engine(self) -> sa.Engine:
+        options = {**_CLIENT_SETTINGS, **self.url.query, "client_encoding": "utf8"}  # Arrow's text is UTF-8
+        engine = sa.create_engine(self.url.set(drivername="postgresql+psycopg", query=options), **ONE_SPARE_CONNECTION)
+        event.listen(engine, "connect", _prepare_session)
+        event.listen(engine, "before_cursor_execute", _escape_unstorable, retval=True)
+        return engine
+
+    def time_literal(self, local: datetime) -> str:
+        return f"TIMESTAMPTZ '{local.isoformat()}'"
+
+    def is_failure(self, error: BaseException) -> bool:
+        from_stream = isinstance(error, OSError) and "libpq" in str(error)
+        return type(error).__module__.startswith("adbc") or from_stream or super().is_failure(error)
+
+    def cause(self, error: BaseException) -> causes.Cause | None:
+        if state := getattr(driver_error(error), "sqlstate", None):
+            return _CAUSES.get(state) or _CAUSES.get(state[:2])
+        for pattern, cause in _CAUSES_BY_TEXT.items():
+            if re.search(pattern, self.message(error), re.IGNORECASE):
+                return cause
+        return super().cause(error)
+
+    def message(self, error: BaseException) -> str:
+        """Only the first line that the server sent: its DETAIL and CONTEXT quote whole rows."""
+        raised: Any = driver_error(error)
+        if hasattr(raised, "diag"):  # psycopg
+            primary = raised.diag.message_primary
+        else:
+            details = dict(getattr(raised, "details", None) or ())
+            primary = details.get(b"PG_DIAG_MESSAGE_PRIMARY", b"").decode(errors="replace")
+        return primary or super().message(error)
+
+    @contextmanager
+    def snapshot(self, zone: str) -> Iterator[_Snapshot]:
+        with self.engine.connect() as describer, self._connect_reader() as reader:
+            describer.execution_options(postgresql_readonly=True)
+            with reader.cursor() as cursor:
+                cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                cursor.execute(_KEEP_ALIVE.format(local="true")).fetchall()
+                cursor.execute("SELECT set_config('TimeZone', $1, true)", (zone,)).fetchall()
+            yield _Snapshot(describer.connection.driver_connection, reader)
+
+    def _connect_reader(self) -> Any:
+        try:
+            from adbc_driver_postgresql import dbapi
+        except ImportError:
+            raise InputError("The ADBC driver is not installed. Install recmill with the `postgres` extra.") from None
+        from psycopg.conninfo import make_conninfo
+
+        _, parameters = self.engine.dialect.create_connect_args(self.engine.url)
+        address = make_conninfo(**{key: value for key, value in parameters.items() if key != "context"})
+        return dbapi.connect(address, autocommit=True)
+
+    def cancel(self, snapshot: Any) -> None:
+        snapshot.reader.adbc_cancel()
+        snapshot.describer.cancel_safe(timeout=5)
+
+    def describe(self, snapshot: Any, relation: Relation) -> dict[str, str | None]:
+        granted = [name for name, readable in _column_rights(snapshot.describer, relation) if readable]
+        # With none granted, `*` draws the server's own complaint.
+        wanted = ", ".join(map(self.quote, granted)) or "*"
+        with snapshot.describer.transaction(), snapshot.describer.cursor() as cursor:
+            result = cursor.execute(f"SELECT {wanted} FROM {relation.sql} src LIMIT 0").pgresult
+            names = [column.name for column in cursor.description]
+            types = [(result.ftype(at), result.fmod(at)) for at in range(len(names))]
+            # Our tables must not depend on the user's own types, which begin at this number.
+            spelled = "SELECT CASE WHEN %(0)s::oid < 16384 THEN format_type(%(0)s::oid, %(1)s::int) END"
+            return {
+                name: cursor.execute(spelled, {"0": oid, "1": mod}).fetchone()[0]
+                for name, (oid, mod) in zip(names, types, strict=True)
+            }
+
+    def withholds_columns(self, snapshot: Any, relation: Relation) -> bool:
+        return not all(readable for _, readable in _column_rights(snapshot.describer, relation))
+
+    def batches(
+        self, snapshot: Any, relation: Relation, columns: Sequence[str], limit: int | None = None
+    ) -> Iterator["pa.RecordBatch"]:
+        from adbc_driver_manager._reader import AdbcRecordBatchReader
+
+        types = self.describe(snapshot, relation)
+        values = ", ".join(
+            f"{_readable(f'src.{self.quote(name)}', types[name] or '')} AS c{at}" for at, name in enumerate(columns)
+        )
+        # Not the cursor's own methods: `execute` swallows Ctrl-C, and `fetch_record_batch` drops an error's SQLSTATE.
+        with snapshot.reader.cursor() as cursor:
+            statement = cursor.adbc_statement
+            statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(48 * 2**20)})
+            statement.set_sql_query(f"SELECT {values} FROM {relation.sql} src" + (f" LIMIT {limit}" if limit else ""))
+            stream, _ = statement.execute_query()
+            with closing(AdbcRecordBatchReader._import_from_c(stream.address)) as batches:
+                for batch in batches:
+                    yield batch.rename_columns(list(columns))
+
+    def id_limits(self) -> IdLimits:
+        with self.engine.connect() as connection:
+            return connection.info["id_limits"]
+
+    def can_write(self, schema: str | None) -> bool:
+        allowed = sa.func.has_schema_privilege(schema or sa.func.current_schema(), "CREATE")
+        with self.engine.connect() as connection:
+            return bool(
+                connection.scalar(sa.select(allowed & (sa.func.current_setting("transaction_read_only") == "off")))
+            )
+
+    @contextmanager
+    def try_lock(self, name: str) -> Iterator[bool]:
+        with self.own_connection() as connection:
+            acquired = connection.scalar(sa.select(sa.func.pg_try_advisory_lock(sa.func.hashtextextended(name, 0))))
+            connection.commit()
+            yield bool(acquired)
+
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: "pa.Table") -> None:
+        import pyarrow as pa
+        from pyarrow import csv
+
+        for at, column in enumerate(rows.columns):
+            if pa.types.is_large_binary(column.type):
+                spelled = pa.array([value and f"\\x{value.hex()}" for value in column.to_pylist()], pa.string())
+                rows = rows.set_column(at, rows.column_names[at], spelled)
+        cursor: Any = connection.connection.cursor()
+        with (
+            cursor,
+            cursor.copy(
+                f"COPY {self.target(table, rows.column_names)} FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
+            ) as copy,
+        ):
+            for batch in rows.to_batches(20_000):  # the server parses one while we format the next
+                text = pa.BufferOutputStream()
+                csv.write_csv(batch, text, csv.WriteOptions(include_header=False))
+                copy.write(memoryview(text.getvalue()).cast("B"))
+
+    def after_load(self, table: sa.Table) -> None:
+        with self.writing() as connection:
+            execute(connection, f"ANALYZE {self.target(table, ['generation', 'valid_from', 'valid_until'])}")
+
+
+def _prepare_session(connection: Any, record: Any) -> None:
+    connection.execute(_KEEP_ALIVE.format(local="false"))
+    stored_as = connection.info.parameter_status("server_encoding")
+    unchecked = stored_as == "SQL_ASCII"  # such a database keeps our UTF-8 as plain bytes
+    encoding = "utf-8"
+    if stored_as != "UTF8" and not unchecked:
+        connection.execute("SELECT set_config('client_encoding', %s, true)", [stored_as])  # until the commit
+        encoding = connection.info.encoding  # Python's name for it
+    connection.commit()
+    record.info["id_limits"] = IdLimits(_MAX_ID_BYTES, encoding, takes_nul=False, counts_bytes=unchecked)
+
+
+def _escape_unstorable(connection: sa.Connection, _cursor: Any, statement: str, parameters: Any, *_: Any) -> Any:
+    """A run's error may quote text that the database cannot hold. Ids never change here: `IdType` has vetted them."""
+    if not isinstance(parameters, dict):
+        return statement, parameters
+    encoding = connection.info["id_limits"].encoding
+
+    def escaped(text: str) -> str:
+        return text.replace("\0", r"\x00").encode(encoding, "backslashreplace").decode(encoding)
+
+    return statement, {key: escaped(value) if type(value) is str else value for key, value in parameters.items()}
+
+
+def _column_rights(connection: Any, relation: Relation) -> list[tuple[str, bool]]:
+    """Each column of a table, and whether we may read it. Nothing for a query."""
+    if relation.table is None:
+        return []
+    with connection.transaction():
+        return connection.execute(_COLUMN_RIGHTS, [relation.sql]).fetchall()
+
+
+def _readable(column: str, declared: str) -> str:
+    if _NATIVE.fullmatch(declared):
+        return column
+    if (
+        declared.startswith(("timestamp", "date"))
+        and declared not in ("daterange", "datemultirange")
+        and not declared.endswith("[]")
+    ):
+        return f"CASE WHEN isfinite({column}) THEN {column} END"
+    if declared.endswith("[]"):
+        return f"{column}::text[]"
+    return f"trim_scale({column})::text" if declared.startswith("numeric") else f"{column}::text"

@@ -1,0 +1,151 @@
+"""SQLite. Only Python's own library opens the file, because a second one in the same process breaks WAL locking."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import sqlalchemy as sa
+from filelock import BaseFileLock, FileLock, Timeout
+from sqlalchemy import event
+
+from ...core.errors import InputError
+from . import causes
+from .database import BATCH_ROWS, Database, Relation, as_batch, driver_error
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_BUSY_SECONDS = 120
+_FILE_DENIED = causes.Cause(InputError, "Check the permissions of the file and its folder, or set `output_database`.")
+_CAUSES = {
+    sqlite3.SQLITE_BUSY: causes.LOCKED,
+    sqlite3.SQLITE_LOCKED: causes.LOCKED,
+    sqlite3.SQLITE_FULL: causes.DISK_FULL,
+    sqlite3.SQLITE_IOERR: causes.DISK_FULL,
+    sqlite3.SQLITE_CORRUPT: causes.SERVER_FAULT,
+    sqlite3.SQLITE_MISMATCH: causes.BAD_VALUE,
+    sqlite3.SQLITE_TOOBIG: causes.BAD_VALUE,
+    sqlite3.SQLITE_NOTADB: causes.Cause(InputError, "The file is not a SQLite database. Correct the URL."),
+    sqlite3.SQLITE_CANTOPEN: _FILE_DENIED,
+    sqlite3.SQLITE_PERM: _FILE_DENIED,
+    sqlite3.SQLITE_READONLY: _FILE_DENIED,
+}
+
+
+class Sqlite(Database):
+    LABEL = "SQLite"
+    TAKES_OUTPUT = True
+    IS_SERVER = False
+    ID_TYPES: ClassVar[Mapping[str, str]] = {"integer": "INTEGER", "text": "TEXT", "uuid": "TEXT", "binary": "BLOB"}
+
+    @property
+    def path(self) -> Path:
+        if self.url.database in (None, "", ":memory:"):
+            raise InputError("An in-memory SQLite database keeps nothing. Name a file, as in sqlite:///shop.db.")
+        return (self.folder / Path(str(self.url.database)).expanduser()).resolve()
+
+    @property
+    def is_absent(self) -> bool:
+        return not self.path.exists()
+
+    def can_write(self, schema: str | None) -> bool:
+        return all(os.access(path, os.W_OK) for path in (self.path.parent, *([] if self.is_absent else [self.path])))
+
+    def create(self) -> None:
+        """A file of our own may use WAL, so that readers never wait. The user's files keep their journal mode."""
+        if self.is_absent and self.path.parent.is_dir():
+            with closing(sqlite3.connect(self.path, timeout=_BUSY_SECONDS)) as connection:
+                connection.execute("PRAGMA journal_mode = WAL")
+
+    def _connect(self) -> sqlite3.Connection:
+        if not self.path.is_file():
+            raise InputError(
+                f"There is no SQLite file at {self.path}. Correct the URL; its path starts from the config's folder."
+            )
+        return sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+
+    def create_engine(self) -> sa.Engine:
+        engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.NullPool, hide_parameters=True)
+
+        @event.listens_for(engine, "begin")
+        def begin(connection: sa.Connection) -> None:
+            # A transaction that starts as a reader fails at once, without waiting, if it later finds a writer.
+            connection.exec_driver_sql(
+                "BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN"
+            )
+
+        return engine
+
+    def cause(self, error: BaseException) -> causes.Cause | None:
+        return _CAUSES.get(_code(error))
+
+    @contextmanager
+    def snapshot(self, zone: str) -> Iterator[sqlite3.Connection]:
+        with closing(self._connect()) as connection:
+            connection.execute("PRAGMA query_only = ON")
+            in_the_way = _when_free(connection, "PRAGMA journal_mode") != ("wal",)
+            with self._turn() if in_the_way and os.access(self._turn().lock_file, os.W_OK) else nullcontext():
+                connection.execute("BEGIN")
+                _when_free(connection, "SELECT COUNT(*) FROM sqlite_master")  # takes the lock for all later reads
+                yield connection
+                connection.execute("COMMIT")
+
+    def _turn(self) -> BaseFileLock:
+        """Without WAL, a commit that waits for a long read locks out the application's readers too. So recmill's own
+        reads and writes take turns.
+        """
+        return FileLock(f"{self.path}-recmill.lock")
+
+    def describe(self, snapshot: Any, relation: Relation) -> dict[str, str | None]:
+        names = [column[0] for column in snapshot.execute(f"SELECT * FROM {relation.sql} src LIMIT 0").description]
+        declared = dict(snapshot.execute("SELECT name, type FROM pragma_table_info(?)", (relation.table,)))
+        return {name: declared.get(name) or None for name in names}
+
+    def batches(
+        self, snapshot: Any, relation: Relation, columns: Sequence[str], limit: int | None = None
+    ) -> Iterator["pa.RecordBatch"]:
+        cursor = snapshot.execute(self.select(relation, columns, limit))
+        while rows := cursor.fetchmany(BATCH_ROWS):
+            yield as_batch(rows, columns)
+
+    @contextmanager
+    def try_lock(self, name: str) -> Iterator[bool]:
+        lock = FileLock(f"{self.path}-{name}.lock", timeout=0, thread_local=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            lock.release()
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        with self._turn(), super().writing() as connection:
+            start = time.monotonic()
+            yield connection
+        # SQLite has no queue: others poll for the lock, and would never find it free between our transactions.
+        time.sleep(min(0.1, (time.monotonic() - start) / 5))
+
+
+def _code(error: BaseException) -> int:
+    """The primary result code, which is the low byte of the extended one."""
+    return getattr(driver_error(error), "sqlite_errorcode", 0) & 0xFF
+
+
+def _when_free(connection: sqlite3.Connection, sql: str) -> Any:
+    """The first row. Nothing interrupts SQLite's own wait for a lock, so that is kept short and repeated."""
+    connection.execute("PRAGMA busy_timeout = 200")
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            return connection.execute(sql).fetchall()[0]
+        except sqlite3.OperationalError as error:
+            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise

@@ -1,0 +1,1 @@
+"""Looking over a database, to propose a first config."""

@@ -1,0 +1,147 @@
+"""SQL for a first config: which events count, and which users and items are available."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from ...core.data.parsing.columns import flags, is_text
+from ..dialects.database import Database
+from ..dialects.duck import Duck
+from ..dialects.names import hints
+from ..source.settings import Source
+from .guessing import as_numbers, is_flag, is_time
+from .sampling import Seen, Surveyed, sampled
+
+_UNDONE = (
+    "cancell?ed|cancel|cancellation|refunded|refund|returned|void|voided|failed|declined|rejected|fraud|chargeback|"
+    "abandoned|draft|deleted|expired|trash"
+)
+_WITHDRAWN = (
+    "discontinued|archived|deleted|disabled|hidden|inactive|retired|unavailable|unpublished|draft|sold ?out|"
+    "out of stock|banned|blocked|suspended|closed|unsubscribed|opt(ed)? ?out|do not (contact|e ?mail|mail)"
+)
+_OFFERED = "available|stock|instock|active|enabled|published|visible"
+_OPTED_IN = "opt(ed)? ?in|consent|consented|marketing|newsletter|subscribed"
+_STOCK = "stock|inventory|on ?hand|available|availability|^quantity$|^qty$"
+_NOT_ON_THE_SHELF = "min|minimum|max|maximum|low|reorder|threshold|safety|reserved|code|id|no|price|value|day"
+_MOST_STATUSES = 30
+
+
+@dataclass(frozen=True)
+class Condition:
+    """That a row of the table `t` must meet."""
+
+    column: Seen
+    sql: str
+    meaning: str
+    is_plain: bool = False  # the column is true in just those rows
+
+
+def from_clause(database: Database, table: Surveyed) -> str:
+    return f"({table.join.query}) t" if table.join else f"{database.relation(table.name).sql} t"
+
+
+def is_status(column: Seen) -> bool:
+    return hints(column.name, "status|state|availability") and len(column.distinct) <= _MOST_STATUSES
+
+
+def is_operational(column: Seen, role: str) -> bool:
+    """Whether it says what may be published, and so nothing about taste."""
+    if is_flag(column) or is_time(column) or len(column.distinct) < 2:
+        return hints(column.name, f"{_WITHDRAWN}|{_OFFERED}|{_OPTED_IN}")
+    if role == "item" and as_numbers(column) is not None:
+        return hints(column.name, _STOCK)
+    return is_status(column) and any(hints(value, f"{_WITHDRAWN}|{_OFFERED}") for value in column.distinct)
+
+
+def counted_events(database: Database, log: Surveyed, columns: list[Seen]) -> list[Condition]:
+    conditions = [_without(database, log, column, _UNDONE) for column in columns if not _mostly(column, _UNDONE)]
+    return [condition for condition in conditions if condition]
+
+
+def availability(database: Database, table: Surveyed, columns: list[Seen], role: str) -> list[Condition]:
+    wanted = f"{_OFFERED}|{_OPTED_IN}" if role == "user" else _OFFERED
+    conditions = []
+    for column in columns:
+        is_negative = hints(column.name, f"{_WITHDRAWN}|out|not|no")
+        if is_flag(column) and hints(column.name, wanted) and not is_negative:
+            if sql := _is_true(database, column):
+                conditions.append(Condition(column, sql, f"{column.name} is true", is_plain=True))
+        elif role == "item" and _is_stock(column) and not is_negative:
+            conditions.append(Condition(column, f"{as_number(database, column)} > 0", f"{column.name} is above 0"))
+        elif condition := _without(database, table, column, _WITHDRAWN):
+            conditions.append(condition)
+    return conditions
+
+
+def as_number(database: Database, column: Seen) -> str:
+    name = _name(database, column)
+    if not is_text(column.values):
+        return name
+    return f"TRY_CAST({name} AS DOUBLE)" if isinstance(database, Duck) else f"CAST({name} AS DECIMAL(18, 4))"
+
+
+def _name(database: Database, column: Seen) -> str:
+    return f"t.{database.quote(column.name)}"
+
+
+def _mostly(column: Seen, words: str) -> bool:
+    """Most of a library's loans are `returned`, which undoes none of them."""
+    if is_status(column) and not is_flag(column):
+        marked = {value for value in column.distinct if hints(value, words)}
+        return sum(text in marked for text in column.texts) > len(column.values) / 2
+    return hints(column.name, words) and is_flag(column) and bool(flags(column.values, "").mean() > 0.5)
+
+
+def _is_stock(column: Seen) -> bool:
+    if not hints(column.name, _STOCK) or hints(column.name, _NOT_ON_THE_SHELF):
+        return False
+    values = as_numbers(column)
+    return values is not None and values.max() > 0 and not is_time(column)
+
+
+def _without(database: Database, table: Surveyed, column: Seen, words: str) -> Condition | None:
+    """Leaves out the rows that a status, a flag or a time marks with one of `words`."""
+    name = _name(database, column)
+    if is_status(column) and is_text(column.values) and not hints(column.name, words):
+        # The sample is of the first rows, which may all be old and complete.
+        every = sampled(database, Source(query=f"SELECT DISTINCT {name} FROM {from_clause(database, table)}"))
+        values = sorted(map(str, every.columns[0].values.drop_null().to_pylist()))
+        marked = [value for value in values if hints(value, words) and not hints(value, "not|no|partial|partially")]
+        if len(marked) < len(values) and (listed := _literals(marked)):
+            meaning = f"{column.name} is none of {', '.join(marked)}"
+            return Condition(column, f"({name} IS NULL OR {name} NOT IN ({listed}))", meaning)
+    if not hints(column.name, words) or hints(column.name, "not|no|can"):
+        return None
+    if is_flag(column) and (sql := _is_true(database, column)):
+        return Condition(column, f"({name} IS NULL OR NOT ({sql}))", f"{column.name} is not true")
+    is_mostly_empty = column.values.null_count > len(column.values) / 2
+    if is_mostly_empty and (is_time(column) or (not column.texts and hints(column.name, "at|on|date"))):
+        return Condition(column, f"{name} IS NULL", f"{column.name} is empty")
+    return None
+
+
+def _is_true(database: Database, column: Seen) -> str | None:
+    name = _name(database, column)
+    if pa.types.is_boolean(column.values.type):
+        return f"{name} = '1'"  # SQL Server has no TRUE, and PostgreSQL compares no boolean with a number
+    if not is_text(column.values):
+        return f"{name} = 1"
+    spellings = column.values.unique()
+    listed = _literals(sorted(spellings.filter(flags(spellings, "")).to_pylist()))
+    return f"{name} IN ({listed})" if listed else None
+
+
+def _literals(values: list[str]) -> str:
+    """Nothing if one holds a backslash or a control character, which databases read in different ways."""
+    if any("\\" in value or not value.isprintable() for value in values):
+        return ""
+    return ", ".join("'" + value.replace("'", "''") + "'" for value in values)
+
+
+def all_of(conditions: list[Condition]) -> str:
+    return " AND ".join(condition.sql for condition in conditions)
+
+
+def meaning_of(conditions: list[Condition]) -> str:
+    return ", and ".join(condition.meaning for condition in conditions)

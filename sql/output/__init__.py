@@ -1,0 +1,1 @@
+"""Our tables: the record of runs, and the lists."""

@@ -1,0 +1,90 @@
+"""The right to change lists and the pointer.
+
+A lock can be lost unnoticed, with its connection, so nothing here trusts one. Whoever wants to write puts a fresh
+token in the writer table, which voids all earlier claims. Each of their transactions then checks that token and
+share-locks its row. So what the holder reads after taking the claim stays true for as long as its writes succeed.
+"""
+
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from ..dialects.database import TransientError
+from ..dialects.mysql import Mysql
+from ..dialects.postgres import Postgres
+from .schema import Schema
+
+_FIRST_BATCH, _LARGEST_BATCH = 2_000, 200_000  # rows
+_BATCH_SECONDS = 0.2  # well under any statement timeout that an application could live with
+
+
+class LostClaimError(TransientError):
+    def __init__(self, message: str = "Another recmill process took over the output tables. Run again.") -> None:
+        super().__init__(message)
+
+
+@dataclass(frozen=True)
+class Claim:
+    schema: Schema
+    token: str
+
+    @classmethod
+    def take(cls, schema: Schema) -> "Claim":
+        """Waits for the transactions of the last holder that are under way."""
+        claim = cls(schema, secrets.token_hex(4))
+        with schema.database.writing() as connection:
+            connection.execute(schema.writer.update().values(token=claim.token))
+        return claim
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """One transaction, which starts only if the claim still stands."""
+        with self.schema.database.writing() as connection:
+            self._require_token(connection)
+            yield connection
+
+    def _require_token(self, connection: sa.Connection) -> None:
+        if connection.scalar(sa.select(self.schema.writer.c.token).with_for_update(read=True)) != self.token:
+            raise LostClaimError
+
+    def write(self, *statements: sa.Executable) -> None:
+        with self.writing() as connection:
+            for statement in statements:
+                connection.execute(statement)
+
+    def delete_in_batches(self, table: sa.Table, where: sa.ColumnElement[bool]) -> None:
+        self._in_batches(table.delete(), table, where)
+
+    def update_in_batches(self, table: sa.Table, where: sa.ColumnElement[bool], values: Mapping[str, Any]) -> None:
+        """The new `values` must take a row out of `where`."""
+        self._in_batches(table.update().values(values), table, where)
+
+    def _in_batches(self, change: sa.Delete | sa.Update, table: sa.Table, where: sa.ColumnElement[bool]) -> None:
+        """No one statement runs into a timeout, or keeps a SQLite file from the application for long."""
+        size = _FIRST_BATCH
+        while True:
+            with self.writing() as connection:
+                start = time.monotonic()
+                changed = connection.execute(self._limited(change, table, where, size)).rowcount
+                seconds = time.monotonic() - start
+            if changed < size:
+                return
+            growth = min(4, _BATCH_SECONDS / max(seconds, 1e-3))
+            size = min(max(int(size * growth), 100), _LARGEST_BATCH)
+
+    def _limited(
+        self, change: sa.Delete | sa.Update, table: sa.Table, where: sa.ColumnElement[bool], size: int
+    ) -> sa.Executable:
+        if isinstance(self.schema.database, Mysql):
+            return change.where(where).with_dialect_options(mysql_limit=size)
+        is_postgres = isinstance(self.schema.database, Postgres)
+        address = sa.literal_column("ctid" if is_postgres else "rowid")
+        some = sa.select(address).select_from(table).where(where).limit(size).correlate(None)
+        if is_postgres:  # only an array of addresses is sure to be fetched without a scan
+            return change.where(address == sa.any_(sa.func.array(some.scalar_subquery())))
+        return change.where(address.in_(some))

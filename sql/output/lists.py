@@ -1,0 +1,41 @@
+"""Reading stored lists back."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from ...core.recommend.list_kinds import POPULAR, RECOMMENDATIONS, ListKind
+from ..dialects.mysql import Mysql
+from .runs import Ledger, Run
+from .schema import Schema, valid_at
+
+_KEYS_AT_ONCE = 2000
+
+
+def among(schema: Schema, column: sa.ColumnElement[Any], ids: Sequence[Any]) -> Iterator[sa.ColumnElement[bool]]:
+    """Conditions that between them match exactly these ids."""
+    for start in range(0, len(ids), _KEYS_AT_ONCE):
+        some = ids[start : start + _KEYS_AT_ONCE]
+        if isinstance(schema.database, Mysql) and isinstance(some[0], str):
+            # The column's collation may ignore trailing spaces. The first test takes the index.
+            yield column.in_(some) & sa.cast(column, sa.BINARY).in_([text.encode() for text in some])
+        else:
+            yield column.in_(some)
+
+
+def published_by(schema: Schema, kind: ListKind, run: Run) -> sa.Select[Any]:
+    table = schema.list_table(kind)
+    shown = sa.select(*(table.c[column] for column in kind.columns))
+    return shown.where(table.c.generation == run.generation, valid_at(table, run.run_id))
+
+
+def lists_of(ledger: Ledger, run: Run, users: Sequence[Any]) -> list[Any]:
+    """The rows that `run` published for these users."""
+    rows = published_by(ledger.schema, RECOMMENDATIONS, run).order_by("position")
+    conditions = among(ledger.schema, rows.selected_columns.user_id, users)
+    return [row for theirs in conditions for row in ledger.read(rows.where(theirs))]
+
+
+def popular_of(ledger: Ledger, run: Run) -> list[Any]:
+    return ledger.read(published_by(ledger.schema, POPULAR, run).order_by("position"))

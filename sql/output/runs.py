@@ -1,0 +1,176 @@
+"""The record of runs, and the pointer to the live one."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from ...core.errors import InputError
+from ...core.publishing.forgotten import Forgotten
+from ..dialects.connect import translating
+from ..dialects.database import Database
+from ..dialects.sqlite import Sqlite
+from . import migrations
+from .claim import Claim
+from .schema import KEPT, Schema
+
+Run = Any  # a row of the runs table
+RUNNING, PUBLISHED, HELD, DONE = "running", "published", "held", "done"
+REFUSED, FAILED, INTERRUPTED, SUPERSEDED = "refused", "failed", "interrupted", "superseded"
+DIED = "The process ended before the run did."
+
+
+class Ledger:
+    def __init__(self, database: Database, name: str, schema: str | None = None, may_create: bool = False) -> None:
+        """With `may_create`, a missing SQLite file is ours to make."""
+        if not database.TAKES_OUTPUT:
+            raise InputError(
+                f"{database.LABEL} can only be a source. Set `output_database`, such as sqlite:///lists.db."
+            )
+        if schema and isinstance(database, Sqlite):
+            raise InputError(
+                "SQLite has no schemas. Remove `output_schema`, or name another file in `output_database`."
+            )
+        self.database, self.schema = database, Schema(database, name, schema)
+        self._may_create = may_create
+        self._runs, self._state = self.schema.runs, self.schema.state
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ledger, (self.database, self.schema.name, self.schema.schema)
+
+    def guarded(self) -> AbstractContextManager[None]:
+        return translating(self.database, "use the output tables", "Check the URL and `output_schema`.")
+
+    def _version(self) -> int | None:
+        return None if self._may_create and self.database.is_absent else migrations.stored_version(self.schema)
+
+    def exists(self) -> bool:
+        """Whether our tables do; this changes nothing."""
+        return bool(self._version())
+
+    def open(self, create: bool) -> bool:
+        """Bring our tables up to date; returns whether they exist."""
+        if create and self._may_create:
+            self.database.create()
+        version = self._version()
+        if version != migrations.current_version() and (version or create):
+            with self.database.lock(self._lock_name("publish")):
+                migrations.upgrade(self.schema)
+        return bool(version or create)
+
+    @contextmanager
+    def publishing(self) -> Iterator[Claim]:
+        """For whoever changes lists or the pointer. The lock only spares them from voiding each other's claims."""
+        with self.database.lock(self._lock_name("publish")):
+            yield Claim.take(self.schema)
+
+    @contextmanager
+    def alone(self, kind: str) -> Iterator[None]:
+        """Held for the length of a run, so any other of its kind that is still marked as running has died."""
+        with self.database.lock(self._lock_name(kind)):
+            dead = self._runs.update().where(self._runs.c.kind == kind, self._runs.c.status == RUNNING)
+            self._write(dead.values(status=INTERRUPTED, error=DIED))
+            yield
+
+    def is_running(self, kind: str) -> bool:
+        with self.database.try_lock(self._lock_name(kind)) as free:
+            return not free
+
+    def _lock_name(self, purpose: str) -> str:
+        return "-".join(part for part in ("recmill", self.schema.schema, self.schema.name, purpose) if part)
+
+    def read(self, select: sa.Executable) -> list[Any]:
+        with self.database.engine.connect() as connection:
+            return list(connection.execute(select))
+
+    def _write(self, *statements: sa.Executable) -> None:
+        with self.database.writing() as connection:
+            for statement in statements:
+                connection.execute(statement)
+
+    def state(self) -> Any:
+        return self.read(sa.select(self._state))[0]
+
+    def runs(self, limit: int | None = None, **equal: Any) -> list[Run]:
+        """Newest first."""
+        return self.read(sa.select(self._runs).filter_by(**equal).order_by(self._runs.c.run_id.desc()).limit(limit))
+
+    def run(self, **equal: Any) -> Run | None:
+        return next(iter(self.runs(1, **equal)), None)
+
+    def stored(self) -> list[Any]:
+        """The runs whose lists are stored or being written, newest first, without their large columns."""
+        runs = self._runs.c
+        brief = sa.select(runs.run_id, runs.kind, runs.generation, runs.storage, runs.model_key, runs.started_at)
+        return self.read(brief.where(runs.storage.is_not(None)).order_by(runs.run_id.desc()))
+
+    def live(self) -> Run | None:
+        live = self._runs.c.run_id == sa.select(self._state.c.live_run).scalar_subquery()
+        return next(iter(self.read(sa.select(self._runs).where(live))), None)
+
+    def require_live(self) -> Run:
+        if not self.open(create=False) or (live := self.live()) is None:
+            raise InputError("Nothing is published yet. Run `recmill run` first.")
+        return live
+
+    def head(self, generation: int) -> Run:
+        """The latest run whose lists build on this training's."""
+        return self.run(generation=generation, storage=KEPT)
+
+    def last_scored(self, generation: int) -> Run:
+        """A training's latest refresh, or else the training. Unlike `head`, never a rollback."""
+        refresh = self.run(generation=generation, storage=KEPT, kind="refresh")
+        return refresh or self.run(run_id=generation, storage=KEPT)
+
+    def begin(self, kind: str, as_of: datetime, config_key: str) -> int:
+        new = self._runs.insert().values(
+            kind=kind, as_of=as_of, status=RUNNING, started_at=datetime.now(UTC), config_key=config_key
+        )
+        with self.database.writing() as connection:
+            key: Any = connection.execute(new).inserted_primary_key
+        return key[0]
+
+    def update(self, run_id: int, **values: Any) -> None:
+        self._write(self._runs.update().filter_by(run_id=run_id).values(**values))
+
+    def finish(self, run_id: int, status: str, error: str | None = None, **values: Any) -> None:
+        """End a run that stores no lists. One that has already switched stays published."""
+        # A run that lost its lock is taken for dead by the next, yet it may go on.
+        unfinished = self._runs.update().filter_by(run_id=run_id).where(self._runs.c.status.in_([RUNNING, INTERRUPTED]))
+        self._write(unfinished.values(status=status, error=error, finished_at=datetime.now(UTC), **values))
+
+    def release(self) -> Run:
+        self.require_live()
+        with self.publishing() as claim, claim.writing() as connection:
+            connection.execute(self._state.update().values(pinned=False))
+        return self.require_live()
+
+    def record_metrics(self, run_id: int, measurements: Iterable[Mapping[str, Any]]) -> None:
+        """Replaces the run's rows for the same protocols."""
+        rows, metrics = [{**row, "run_id": run_id} for row in measurements], self.schema.metrics
+        if rows:
+            with self.database.writing() as connection:
+                stale = metrics.c.protocol.in_({row["protocol"] for row in rows})
+                connection.execute(metrics.delete().filter_by(run_id=run_id).where(stale))
+                connection.execute(metrics.insert(), rows)
+
+    def metrics(self, **equal: Any) -> list[Any]:
+        return self.read(sa.select(self.schema.metrics).filter_by(**equal))
+
+    def forgotten(self) -> Forgotten:
+        digests = frozenset(row.digest for row in self.read(sa.select(self.schema.forgotten)))
+        return Forgotten(self.state().salt, digests)
+
+    def folders(self) -> list[Any]:
+        return self.read(sa.select(self.schema.folders))
+
+    def record_folder(self, folder_id: str, location: str, forgotten: int) -> None:
+        """It replaces any folder that stood in the same place before."""
+        folders = self.schema.folders
+        outdated = folders.delete().where((folders.c.folder_id == folder_id) | (folders.c.location == location))
+        self._write(outdated, folders.insert().values(folder_id=folder_id, location=location, forgotten=forgotten))
+
+    def strike_folder(self, folder_id: str) -> None:
+        self._write(self.schema.folders.delete().filter_by(folder_id=folder_id))

@@ -1,0 +1,133 @@
+"""Writing a run's lists, and switching the views to them.
+
+New rows carry a run that the pointer has not reached, so they stay unseen, over any number of transactions, until
+the switch.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+from sqlalchemy import exc
+
+from ...core.data.parsing.columns import Column
+from ...core.distributed.executor import HERE, Workers
+from ...core.recommend.list_kinds import LISTS, ListKind
+from ..dialects.id_types import IdType
+from . import ddl, offers, pointer
+from .claim import Claim
+from .lists import among
+from .retention import remove_partial_writes
+from .runs import PUBLISHED, Ledger
+from .schema import KEPT
+
+_WRITER_THREADS = 2
+
+
+@dataclass(frozen=True)
+class Shards:
+    """Writes pieces of one run's lists, from any process."""
+
+    ledger: Ledger
+    token: str
+    run_id: int
+    generation: int
+    id_types: Mapping[str, IdType]
+
+    def write(self, kind: ListKind, number: int, rows: pa.Table) -> int:
+        """Safe to repeat, even while an earlier try is still going."""
+        database, schema = self.ledger.database, self.ledger.schema
+        claim = Claim(schema, self.token)
+        table = schema.list_table(kind)
+        rows = self._as_stored(kind, rows)
+        for start in range(0, len(rows), database.WRITE_ROWS):
+            # The primary key of `pieces` lets only one try at a piece commit.
+            piece = schema.pieces.insert().values(piece=f"{self.token} {kind.name} {number} {start}")
+            with self.ledger.guarded(), suppress(exc.IntegrityError), claim.writing() as connection:
+                connection.execute(piece)
+                database.insert(connection, table, rows.slice(start, database.WRITE_ROWS))
+        return len(rows)
+
+    def _as_stored(self, kind: ListKind, rows: pa.Table) -> pa.Table:
+        columns = {name: rows[name] for name in kind.columns}
+        for column in kind.id_columns:
+            columns[column.name] = self.id_types[column.role].convert(rows[column.name])
+        for name, run_id in (("generation", self.generation), ("valid_from", self.run_id)):
+            columns[name] = pa.repeat(pa.scalar(run_id, pa.int32()), len(rows))
+        return pa.table(columns)
+
+
+class ListWriter:
+    def __init__(
+        self, ledger: Ledger, claim: Claim, run_id: int, generation: int, model_key: str, id_types: Mapping[str, str]
+    ) -> None:
+        """`id_types` are the SQL types of "user" and "item"."""
+        schema = ledger.schema
+        self._ledger = ledger
+        self._claim = claim
+        self._run_id = run_id
+        self._generation = generation
+        self._this_run = schema.runs.update().filter_by(run_id=run_id)
+        spellings = ddl.with_segment_type(schema, id_types)
+        self._id_types = {role: IdType.stored(sql, ledger.database) for role, sql in spellings.items()}
+        self._shards = Shards(ledger, claim.token, run_id, generation, self._id_types)
+        self.rows = 0
+
+        state = ledger.state()
+        self._replaced_run = state.live_run
+        ddl.create_lists(schema, state, id_types)
+        # Rows that a dead run left in this generation would come into view with ours.
+        remove_partial_writes(ledger, claim)
+        claim.write(self._this_run.values(generation=generation, model_key=model_key, storage=claim.token))
+
+    def add(self, kind: ListKind, shards: Sequence[Callable[[], pa.Table]], workers: Workers = HERE) -> None:
+        """A server takes several at once, from the workers or from threads here."""
+        is_server = self._ledger.database.IS_SERVER
+
+        def write(number: int) -> int:
+            return self._shards.write(kind, number, shards[number]())
+
+        if workers is HERE or not is_server:
+            with ThreadPoolExecutor(_WRITER_THREADS if is_server else 1) as threads:
+                counts = list(threads.map(write, range(len(shards))))
+        else:
+            counts = workers.results(
+                workers.run(self._shards.write, kind, slot, workers.place(shard, slot), slot=slot)
+                for slot, shard in enumerate(shards)
+            )
+        self.rows += sum(counts)
+
+    def retire(self, kind: ListKind, owners: Column | None) -> None:
+        """End these owners' lists with this run; with None, every list of the kind."""
+        if owners is not None and not len(owners):
+            return
+        schema = self._ledger.schema
+        table = schema.list_table(kind)
+        current = (table.c.generation == self._generation) & table.c.valid_until.is_(None)
+        ending = {"valid_until": self._run_id}
+        if owners is None or kind.owner is None:
+            self._claim.update_in_batches(table, current, ending)
+            return
+        ids = self._id_types[kind.owner.role].convert(owners).to_pylist()
+        for theirs in among(schema, table.c[kind.owner.name], ids):
+            self._claim.write(table.update().where(current, theirs).values(ending))
+
+    def loaded(self) -> None:
+        """After many rows."""
+        for kind in LISTS.values():
+            self._ledger.database.after_load(self._ledger.schema.list_table(kind))
+
+    def finish(self, status: str, offer: offers.PackedOffer | None, pin: bool = False, **record: Any) -> None:
+        """One transaction records the run as whole and, if it is published, switches every view to it."""
+        schema = self._ledger.schema
+        ended = {"status": status, "error": None, "finished_at": datetime.now(UTC)}
+        with self._claim.writing() as connection:
+            connection.execute(self._this_run.values(storage=KEPT, rows_written=self.rows, **ended, **record))
+            if offer:
+                offers.store(schema, connection, offer)
+            if status == PUBLISHED:
+                pointer.switch(schema, connection, self._replaced_run, self._run_id, self._generation, pin)

@@ -1,0 +1,183 @@
+"""Where each kind of row comes from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from ...core.settings import CatalogueColumns, Clock, EventColumns, Settings
+
+
+class Source(Settings):
+    table: str | None = None
+    """A table or view, or `schema.table`. With DuckDB, also a .csv or .parquet file."""
+    query: str | None = None
+    """A SELECT, instead of `table`. It may use `:as_of`."""
+
+    @property
+    def may_be_absent(self) -> bool:
+        return False
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self.table or self.query)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.table and self.query) or not (self.is_given or self.may_be_absent):
+            raise ValueError("give one of `table` and `query`")
+        return self
+
+
+class Interactions(EventColumns, Source):
+    basket: str | None = None
+    """The column of order or session ids. `check` requires it to exist, but nothing learns from it yet."""
+    amount: str | None = None
+    """The column of money spent. `check` requires it to exist, but nothing learns from it or reports it yet."""
+
+    def named_columns(self) -> list[str]:
+        """`columns`, and those that a run does not read."""
+        return list(dict.fromkeys(name for name in (*self.columns(), self.basket, self.amount) if name))
+
+
+class Tags(Source):
+    id: str
+    """The column of user or item ids."""
+    tag: str
+    """The column of tags, one to a row."""
+    name: str | None = None
+    """What reports and `feature_weights` call this feature. Unset: the table's name."""
+    weight: float = Field(default=1.0, gt=0)
+    """How much these tags count beside other features."""
+    components: int | None = Field(default=None, ge=1, le=1000)
+    """Reduce the tags to this many columns by SVD."""
+
+
+class Links(Source):
+    left: str
+    """The column of one id of each pair."""
+    right: str
+    """The column of the other."""
+    value: str | None = None
+    """The column of weights. A missing weight is 1."""
+    normalize: bool = True
+    """Scale to D^-1/2 W D^-1/2, which makes every alpha safe."""
+
+    def columns(self) -> list[str]:
+        return [self.left, self.right, *([self.value] if self.value else [])]
+
+
+class Described(CatalogueColumns, Source):
+    tag_tables: tuple[Tags, ...] = ()
+    """Long tables of tags."""
+    similarity: Links | None = None
+    """A supplied similarity. It is mirrored, and a repeated pair takes its larger weight."""
+
+    @property
+    def may_be_absent(self) -> bool:
+        return not self.columns()
+
+    def named_tags(self) -> dict[str, Tags]:
+        named: dict[str, Tags] = {}
+        for tags in self.tag_tables:
+            name = tags.name or tags.table or tags.tag
+            named[f"{name} {len(named) + 1}" if name in named or name in self.features else name] = tags
+        return named
+
+    @model_validator(mode="after")
+    def _has_id(self) -> Self:
+        if self.is_given and not self.id:
+            raise ValueError("`id` is required; name the column of ids")
+        return self
+
+
+class UserRule(Source):
+    user: str = "user_id"
+    """The column of user ids."""
+
+
+class ItemRule(Source):
+    item: str = "item_id"
+    """The column of item ids."""
+
+
+class Exclusions(ItemRule, UserRule):
+    pass
+
+
+class Boosts(ItemRule):
+    boost: str = "boost"
+    """The column of multipliers, above 0."""
+
+
+class Variety(ItemRule):
+    group: str
+    """The column of brands or categories."""
+    at_most: int = Field(ge=1)
+    """The most items of one group in a list."""
+
+
+class Segmented(Source):
+    segment: str = "segment"
+    """The column of segment names."""
+
+
+class UserSegments(Segmented, UserRule):
+    pass
+
+
+class SegmentItems(ItemRule, Segmented):
+    pass
+
+
+class RuleSources(Settings):
+    exclude: Exclusions | None = None
+    """Pairs that are never published."""
+    score_users: UserRule | None = None
+    """Only these users get lists or stand in audiences."""
+    boosts: Boosts | None = None
+    """Multiplies items' positive scores."""
+    variety: Variety | None = None
+    """Limits how many items of one group a list holds."""
+    user_segments: UserSegments | None = None
+    """Each user's segment. A user in none gets only what every segment allows."""
+    segment_items: SegmentItems | None = None
+    """The items that each segment may get."""
+
+    @model_validator(mode="after")
+    def _segments_complete(self) -> Self:
+        if bool(self.user_segments) != bool(self.segment_items):
+            raise ValueError("`user_segments` and `segment_items` go together; give both or neither")
+        return self
+
+    def given(self) -> dict[str, tuple[Source, list[str]]]:
+        """Each rule's source, and its columns in a fixed order."""
+        roles = ("user", "segment", "item", "boost", "group")
+        return {
+            name: (rule, [getattr(rule, role) for role in roles if hasattr(rule, role)]) for name, rule in self if rule
+        }
+
+
+@dataclass(frozen=True)
+class Sources:
+    interactions: Interactions
+    users: Described
+    items: Described
+    rules: RuleSources
+    clock: Clock  # for tables that set none
+
+    @property
+    def event_clock(self) -> Clock:
+        return self.interactions.clock(self.clock)
+
+    def wanted(self) -> Iterator[tuple[str, Source, list[str]]]:
+        """Each source's name in the config, and the columns that it must have."""
+        yield "[interactions]", self.interactions, self.interactions.named_columns()
+        for section, side in (("users", self.users), ("items", self.items)):
+            if side.is_given:
+                yield f"[{section}]", side, side.columns()
+            yield from ((f"{section}.tag_tables", tags, [tags.id, tags.tag]) for tags in side.tag_tables)
+            if side.similarity:
+                yield f"{section}.similarity", side.similarity, side.similarity.columns()
+        yield from ((f"rules.{name}", *rule) for name, rule in self.rules.given().items())
