@@ -27,7 +27,7 @@ from recmill.core.recommend.recommender import Recommender
 from recmill.core.resources import thread_count
 from recmill.core.settings import ListOptions
 from recmill.sql.source.reading import ingest
-from recmill.tasks.config import Config
+from recmill.tasks.runtime.config import Config
 from tests.support import data as sets
 from tests.support.project import Project
 

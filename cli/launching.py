@@ -17,9 +17,9 @@ from rich.text import Text
 
 from ..core.errors import InputError
 from ..flows.local_server import PrefectServerError, prefect_server
-from ..tasks import dates
-from ..tasks.config import Config
-from ..tasks.webhook import call_webhook
+from ..tasks.runtime import dates
+from ..tasks.runtime.config import Config
+from ..tasks.runtime.webhook import call_webhook
 from .printing import harmless, say
 from .stopping import stoppable
 
@@ -53,7 +53,7 @@ def launch(kind: str, config: Config, **parameters: Any) -> Any:
         _prepare(config)
         from ..flows.calling import call_flow
         from ..flows.pipelines import FLOWS
-        from ..tasks import job
+        from ..tasks.runtime import job
 
         job.listeners[:] = [listen]
         server_is_up()
@@ -74,16 +74,16 @@ def serve(config: Config, port: int) -> None:
         prefect_server(port) as server_is_up,
     ):
         _prepare(config)
-        from ..flows import serving
+        from ..flows import schedules
         from ..flows.calling import without_login
 
-        deployments = serving.deployments(config)
+        deployments = schedules.deployments(config)
         say(f"Serving the schedules of '{config.name}'. Prefect's UI is at {without_login(server_is_up())}")
         # Prefect shuts down in good order on SIGTERM, so Ctrl-C becomes that.
         if callable(signal.getsignal(signal.SIGINT)):
             signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))
         with _watching(server_is_up, config):
-            serving.serve_forever(deployments)
+            schedules.serve_forever(deployments)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from . import printing
 from .stopping import stoppable
 
 if TYPE_CHECKING:
-    from ..tasks.config import Config
+    from ..tasks.runtime.config import Config
 
 app = typer.Typer(
     help="Recommendation tables from a SQL database.",
@@ -31,7 +31,7 @@ DEFAULT = Path("recmill.toml")
 
 
 def _load(path: Path) -> "Config":
-    from ..tasks.config import Config
+    from ..tasks.runtime.config import Config
 
     return Config.load(path)
 
@@ -45,8 +45,8 @@ def _launch(kind: str, config: "Config", **parameters: Any) -> Any:
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("recmill-demo")) -> None:
     """Generate a small shop in SQLite, and run the pipeline on it."""
-    from ..tasks import starting
-    from ..tasks.report import write_report
+    from ..tasks.commands import starting
+    from ..tasks.commands.report import write_report
 
     for note in starting.prepare_demo(folder):
         printing.say(note)
@@ -66,7 +66,7 @@ def init(
     schema: Annotated[str | None, typer.Option(help="The schema to look in.")] = None,
 ) -> None:
     """Inspect a database and write a commented config."""
-    from ..tasks.starting import write_config
+    from ..tasks.commands.starting import write_config
 
     for line in write_config(url, config, name, schema):
         printing.say(line)
@@ -75,7 +75,7 @@ def init(
 @app.command()
 def check(config: ConfigPath = DEFAULT, json: Json = False) -> None:
     """Validate the config and the data, and estimate a run. Writes nothing."""
-    from ..tasks.checking import check as dry_run
+    from ..tasks.commands.check import check as dry_run
 
     found = dry_run(_load(config))
     printing.either(json, found, printing.check)
@@ -127,7 +127,8 @@ def backfill(
     json: Json = False,
 ) -> None:
     """Make the lists of past dates, each from its own past. Never changes what is live."""
-    from ..tasks import dates, operations
+    from ..tasks.commands import operations
+    from ..tasks.runtime import dates
 
     settings = _load(config)
     wanted = dates.backfill_dates(start, end, every, settings)
@@ -144,7 +145,7 @@ def backfill(
 @app.command()
 def status(config: ConfigPath = DEFAULT, json: Json = False) -> None:
     """Show the live run and the latest ones. Exits 1 if anything is stale, failed or hanging."""
-    from ..tasks.status import status as read_status
+    from ..tasks.commands.status import status as read_status
 
     found = read_status(_load(config))
     printing.either(json, found, printing.status)
@@ -160,7 +161,7 @@ def rollback(
     json: Json = False,
 ) -> None:
     """Return to the previous training, or to RUN, and pin it."""
-    from ..tasks.rollback import roll_back
+    from ..tasks.commands.rollback import roll_back
 
     settings = _load(config)
     if not release:
@@ -184,7 +185,7 @@ def report(
     json: Json = False,
 ) -> None:
     """Write one HTML page about the live run, or about RUN."""
-    from ..tasks.report import write_report
+    from ..tasks.commands.report import write_report
 
     path = write_report(_load(config), run, output)
     printing.either(json, {"path": str(path)}, lambda found: printing.say(found["path"]))
@@ -198,7 +199,7 @@ def explain(
     json: Json = False,
 ) -> None:
     """Show what lies behind a user's list."""
-    from ..tasks.operations import explain as explain_user
+    from ..tasks.commands.operations import explain as explain_user
 
     printing.either(json, explain_user(_load(config), user, item), printing.explanation)
 
@@ -213,7 +214,7 @@ def forget(
     json: Json = False,
 ) -> None:
     """Remove a user from all that recmill stores, and leave them out from now on. Exits 1 if anything is left."""
-    from ..tasks.forgetting import forget as forget_user
+    from ..tasks.commands.forget import forget as forget_user
 
     erasure = forget_user(_load(config), user, lost_folders)
     printing.either(json, asdict(erasure), printing.forgetting)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ..tasks.config import Config
+    from ..tasks.runtime.config import Config
 
 Found = dict[str, Any]
 
@@ -41,7 +41,7 @@ def _remarks(dropped: dict[str, int] | None, notes: Iterable[str]) -> None:
 
 
 def _comparison(summary: Found, config: "Config", others: Sequence[str] = ()) -> None:
-    from ..tasks.comparisons import COHORTS, comparison_rows
+    from ..tasks.runtime.comparisons import COHORTS, comparison_rows
 
     for cohort, rows in comparison_rows(summary, config.evaluation.metric).items():
         values = {

@@ -12,7 +12,7 @@ from recmill.core.models.registry import KINDS
 from recmill.core.publishing.gate.verdict import Gate
 from recmill.core.settings import Evaluation, Feature
 from recmill.sql.source import settings as sources
-from recmill.tasks.config import Config, Output, Schedule
+from recmill.tasks.runtime.config import Config, Output, Schedule
 
 PATH = Path(__file__).with_name("reference.md")
 

@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 from prefect import flow
 from prefect.runtime import deployment, flow_run
 
-from ..tasks import dates
 from ..tasks.aftermath import conclude, hindsight, tidy
-from ..tasks.backfilling import each_date
 from ..tasks.building import begin, cholesky, evaluate, fold_in, ingest, rescore, score, similarity, train
-from ..tasks.config import Config
-from ..tasks.job import Job, running
 from ..tasks.publishing import gate, publish
-from ..tasks.summaries import Summary
+from ..tasks.runtime import dates
+from ..tasks.runtime.backfilling import each_date
+from ..tasks.runtime.config import Config
+from ..tasks.runtime.job import Job, running
+from ..tasks.runtime.summaries import Summary
 
 
 def _as_of(text: str | None, config: str) -> datetime:

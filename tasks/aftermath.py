@@ -7,11 +7,11 @@ from ..core.evaluation.splits import WARM
 from ..sql.output import retention
 from ..sql.output.runs import DONE
 from ..sql.output.schema import KEPT
-from .artifacts import leave_artifact
-from .job import Job
 from .past_lists import score_past_lists
-from .stage import stage
-from .summaries import run_summary
+from .runtime.artifacts import leave_artifact
+from .runtime.job import Job
+from .runtime.stage import stage
+from .runtime.summaries import run_summary
 
 
 def warning_on_failure(work: Callable[[Job], str | None]) -> Callable[[Job], str | None]:

@@ -15,9 +15,9 @@ from ..core.recommend.scope import Scope, require_list_memory
 from ..core.selection import selector, training
 from ..core.settings import ListOptions
 from .gating import check_sources, is_in_order
-from .job import Job
-from .stage import stage
-from .state_folder import Choice, StateFolder
+from .runtime.job import Job
+from .runtime.stage import stage
+from .runtime.state_folder import Choice, StateFolder
 
 
 @stage

@@ -15,8 +15,8 @@ from ..core.publishing.gate.views import Plan, is_exhausted
 from ..core.settings import ListOptions
 from ..sql.output.runs import HELD, PUBLISHED, Ledger, Run
 from ..sql.source.settings import Source, Sources
-from .config import Config
-from .job import Job
+from .runtime.config import Config
+from .runtime.job import Job
 
 _TRAININGS_SEARCHED = 100  # for one that measured its lift
 

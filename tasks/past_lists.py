@@ -8,7 +8,7 @@ from ..core.recommend.scope import Scope
 from ..sql.output import lists
 from ..sql.output.runs import PUBLISHED
 from ..sql.output.schema import KEPT
-from .job import Job
+from .runtime.job import Job
 
 
 def score_past_lists(job: Job) -> str | None:

@@ -20,11 +20,11 @@ from ..sql.output.schema import KEPT
 from ..sql.output.writer import ListWriter
 from .building import catch_up
 from .gating import check_lists, is_in_order
-from .job import Job
-from .offers import packed
-from .stage import stage
-from .state_folder import edition_key
-from .summaries import run_summary
+from .runtime.job import Job
+from .runtime.offers import packed
+from .runtime.stage import stage
+from .runtime.state_folder import edition_key
+from .runtime.summaries import run_summary
 
 _ROWS_AT_ONCE = 500_000
 

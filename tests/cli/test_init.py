@@ -13,7 +13,7 @@ from recmill.sql.dialects.connect import open_database
 from recmill.sql.introspect.proposal import propose
 from recmill.sql.output.schema import LISTS
 from recmill.sql.source.reading import ingest, missing_columns
-from recmill.tasks.config import Config
+from recmill.tasks.runtime.config import Config
 from tests.support.project import Project, shop_frames
 
 HOSTILE = "cancelled'); DROP TABLE orders; -- ${HOME} 100% :as_of \"x\" '''"

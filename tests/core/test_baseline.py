@@ -17,7 +17,7 @@ from recmill.core.recommend.rules import Rules, build_rules
 from recmill.core.recommend.scope import Scope
 from recmill.core.selection.selector import RULES_NOTE, Chooser
 from recmill.core.settings import Evaluation, ListOptions
-from recmill.tasks.comparisons import comparison_rows
+from recmill.tasks.runtime.comparisons import comparison_rows
 from tests.support.project import FIXED, SHOP, START, Project, shop_frames
 
 SVD = Candidate(HybridSVD(rank=8, trend=1.0))

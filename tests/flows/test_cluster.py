@@ -96,7 +96,7 @@ def test_workers_killed_mid_fit_and_mid_write_lose_nothing(shop, client, monkeyp
 
 @pytest.mark.parametrize("sends_new_data", [True, False])
 def test_a_worker_that_dies_between_steps_is_replaced(prefect, client, sends_new_data):
-    from recmill.tasks.cluster import Cluster  # it imports Prefect, which must find its server running
+    from recmill.tasks.runtime.dask_executor import Cluster  # it imports Prefect, which must find its server running
 
     cluster = Cluster(client, slice(None))
     kept = cluster.place(lambda: 20, keep=True)
@@ -116,7 +116,7 @@ def test_the_documented_worker_gets_all_the_memory_of_a_large_machine():
 
 
 def test_a_cluster_that_is_not_there(project, monkeypatch):
-    monkeypatch.setattr("recmill.tasks.cluster._CONNECT_SECONDS", 1)
+    monkeypatch.setattr("recmill.tasks.runtime.dask_executor._CONNECT_SECONDS", 1)
     project.shop().configure(SHOP + FIXED, f'cluster = "tcp://127.0.0.1:{servers.free_port()}"')
     assert "cannot be reached" in project.call("run", expect=1).err
     assert project.sql("SELECT status FROM shop_runs") == [("failed",)]

@@ -9,8 +9,8 @@ import pytest
 from recmill.core import storage
 from recmill.core.selection import training
 from recmill.sql.output import offers
-from recmill.tasks.config import Config
-from recmill.tasks.offers import unpacked
+from recmill.tasks.runtime.config import Config
+from recmill.tasks.runtime.offers import unpacked
 from tests.support.interposing import during
 from tests.support.project import FIXED, SHOP, Project, shop_frames
 

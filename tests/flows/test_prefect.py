@@ -78,7 +78,7 @@ def test_a_failing_server_is_one_line_and_a_webhook_call(project, command, statu
 def test_an_artifact_that_prefect_refuses_is_a_warning(prefect):
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    from recmill.tasks.artifacts import leave_artifact
+    from recmill.tasks.runtime.artifacts import leave_artifact
 
     summary = {"name": "shop", "kind": "run", "run_id": 1, "status": "published", "metrics": []}
     with web_server(lambda path: (500, b"")) as server, temporary_settings({PREFECT_API_URL: server.address}):

@@ -15,7 +15,7 @@ import psutil
 import pytest
 import sqlalchemy as sa
 
-from recmill.tasks.config import Config
+from recmill.tasks.runtime.config import Config
 from tests.support import drills, servers
 from tests.support.project import FIXED, SHOP, Project
 from tests.support.servers import free_port, wait_for

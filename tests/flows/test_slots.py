@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from recmill.tasks.dates import await_slot
+from recmill.tasks.runtime.dates import await_slot
 from tests.support.project import SHOP, Project
 
 

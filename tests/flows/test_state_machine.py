@@ -24,11 +24,12 @@ from recmill.core.recommend.list_kinds import LISTS
 from recmill.flows import pipelines
 from recmill.sql.dialects.database import Database, TransientError
 from recmill.sql.output.claim import Claim
-from recmill.tasks import aftermath, publishing, stage
-from recmill.tasks.config import Config
-from recmill.tasks.forgetting import forget
-from recmill.tasks.job import Job
-from recmill.tasks.rollback import roll_back
+from recmill.tasks import aftermath, publishing
+from recmill.tasks.commands.forget import forget
+from recmill.tasks.commands.rollback import roll_back
+from recmill.tasks.runtime import stage
+from recmill.tasks.runtime.config import Config
+from recmill.tasks.runtime.job import Job
 from tests.support.project import SHOP, Project
 from tests.support.rescoring import assert_views_equal, rescored_views
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from recmill.tasks.config import Config
-from recmill.tasks.webhook import call_webhook
+from recmill.tasks.runtime.config import Config
+from recmill.tasks.runtime.webhook import call_webhook
 from tests.support.project import SHOP, Project
 from tests.support.web import web_server
 

@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from recmill.sql.output import migrations
-from recmill.tasks.config import Config
+from recmill.tasks.runtime.config import Config
 from tests.support import released
 from tests.support.project import Project
 

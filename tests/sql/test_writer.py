@@ -11,7 +11,7 @@ from recmill.core.recommend.list_kinds import AUDIENCES
 from recmill.sql.output.claim import Claim, LostClaimError
 from recmill.sql.output.retention import remove_partial_writes
 from recmill.sql.output.writer import ListWriter
-from recmill.tasks.config import Config
+from recmill.tasks.runtime.config import Config
 from tests.support import released
 from tests.support.project import FIXED, SHOP, Project
 from tests.support.servers import PASSWORD

@@ -8,8 +8,8 @@ from recmill.core.publishing.edition import first_edition
 from recmill.core.recommend.list_kinds import LISTS
 from recmill.core.recommend.tables import as_table
 from recmill.sql.source.reading import ingest
-from recmill.tasks.config import Config
-from recmill.tasks.state_folder import StateFolder
+from recmill.tasks.runtime.config import Config
+from recmill.tasks.runtime.state_folder import StateFolder
 
 
 def rescored_views(project, source=None):

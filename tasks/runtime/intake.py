@@ -4,13 +4,13 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 from importlib.util import find_spec
 
-from ..core.data.dataset import Dataset
-from ..core.data.event_log import Horizon
-from ..core.data.spill import SpooledStore
-from ..core.distributed.executor import HERE, Workers
-from ..core.errors import InputError
-from ..sql.dialects.database import Database
-from ..sql.source.reading import Ingested, ingest
+from ...core.data.dataset import Dataset
+from ...core.data.event_log import Horizon
+from ...core.data.spill import SpooledStore
+from ...core.distributed.executor import HERE, Workers
+from ...core.errors import InputError
+from ...sql.dialects.database import Database
+from ...sql.source.reading import Ingested, ingest
 from .config import Config
 
 
@@ -28,7 +28,7 @@ class Intake(ExitStack):
             return HERE
         if not find_spec("prefect_dask"):
             raise InputError("`cluster` needs Dask. Install recmill with the `dask` extra, or remove the key.")
-        from .cluster import connected
+        from .dask_executor import connected
 
         return self.enter_context(connected(self._config.cluster, self._share))
 

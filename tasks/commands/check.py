@@ -6,18 +6,18 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from ..core.data.event_log import Horizon
-from ..core.data.parsing.times import microseconds
-from ..core.errors import InputError
-from ..core.evaluation.comparison import usable_settings
-from ..core.models.workspace import Workspace
-from ..core.publishing.forgotten import Forgotten
-from ..core.recommend import profile
-from ..core.recommend.scope import Scope, require_list_memory
-from ..core.selection import footprint
-from ..sql.source.reading import missing_columns, unreadable_values
-from .config import Config
-from .intake import Intake
+from ...core.data.event_log import Horizon
+from ...core.data.parsing.times import microseconds
+from ...core.errors import InputError
+from ...core.evaluation.comparison import usable_settings
+from ...core.models.workspace import Workspace
+from ...core.publishing.forgotten import Forgotten
+from ...core.recommend import profile
+from ...core.recommend.scope import Scope, require_list_memory
+from ...core.selection import footprint
+from ...sql.source.reading import missing_columns, unreadable_values
+from ..runtime.config import Config
+from ..runtime.intake import Intake
 
 
 def check(config: Config) -> dict[str, Any]:

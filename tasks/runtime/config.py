@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, PrivateAttr, SecretStr, field_validator
 
-from ..core.errors import InputError
-from ..core.publishing.gate.verdict import Gate
-from ..core.settings import Clock, Evaluation, Feedback, ListOptions, Settings
-from ..sql.dialects.connect import open_database, secrets
-from ..sql.dialects.database import Database
-from ..sql.output.runs import Ledger, Run
-from ..sql.source.settings import Described, Interactions, RuleSources, Sources
+from ...core.errors import InputError
+from ...core.publishing.gate.verdict import Gate
+from ...core.settings import Clock, Evaluation, Feedback, ListOptions, Settings
+from ...sql.dialects.connect import open_database, secrets
+from ...sql.dialects.database import Database
+from ...sql.output.runs import Ledger, Run
+from ...sql.source.settings import Described, Interactions, RuleSources, Sources
 
 if TYPE_CHECKING:
-    from ..core.evaluation.candidates import Candidate
+    from ...core.evaluation.candidates import Candidate
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
@@ -152,8 +152,8 @@ class Config(Clock):
 
     def grids(self) -> dict[str, list["Candidate"]]:
         """The settings to try for each key of [models]."""
-        from ..core.evaluation.candidates import Candidate
-        from ..core.models.registry import expand
+        from ...core.evaluation.candidates import Candidate
+        from ...core.models.registry import expand
 
         plan = self.evaluation
         return {

@@ -5,17 +5,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ..core.data.event_log import Horizon
-from ..core.data.parsing.columns import is_text
-from ..core.errors import InputError
-from ..core.publishing.forgotten import Forgotten
-from ..core.publishing.offer import Offer
-from ..sql.dialects.id_types import IdType
-from ..sql.output import offers, retention
-from ..sql.output.runs import Ledger
-from .config import Config
-from .offers import packed, unpacked
-from .state_folder import StateFolder
+from ...core.data.event_log import Horizon
+from ...core.data.parsing.columns import is_text
+from ...core.errors import InputError
+from ...core.publishing.forgotten import Forgotten
+from ...core.publishing.offer import Offer
+from ...sql.dialects.id_types import IdType
+from ...sql.output import offers, retention
+from ...sql.output.runs import Ledger
+from ..runtime.config import Config
+from ..runtime.offers import packed, unpacked
+from ..runtime.state_folder import StateFolder
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from datetime import datetime
 
-from ..core.data.spill import PART_EVENTS
+from ...core.data.spill import PART_EVENTS
+from ..commands.operations import pending_dates
 from .config import Config
 from .job import Job
-from .operations import pending_dates
 from .summaries import Summary
 
 

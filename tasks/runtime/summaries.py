@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Any
 
-from ..sql.output.runs import Ledger, Run
-from ..sql.output.schema import KEPT, PRIVATE
+from ...sql.output.runs import Ledger, Run
+from ...sql.output.schema import KEPT, PRIVATE
 
 Summary = dict[str, Any]
 

@@ -16,16 +16,16 @@ from typing import Any
 
 from filelock import FileLock
 
-from ..core import storage
-from ..core.errors import InputError
-from ..core.evaluation.comparison import Comparison
-from ..core.models import registry  # noqa: F401  (makes every model storable)
-from ..core.publishing.edition import Edition
-from ..core.publishing.forgetting import without
-from ..core.publishing.forgotten import Forgotten
-from ..core.recommend.recommender import Recommender
-from ..sql.output.runs import Ledger, Run
-from ..sql.output.schema import KEPT
+from ...core import storage
+from ...core.errors import InputError
+from ...core.evaluation.comparison import Comparison
+from ...core.models import registry  # noqa: F401  (makes every model storable)
+from ...core.publishing.edition import Edition
+from ...core.publishing.forgetting import without
+from ...core.publishing.forgotten import Forgotten
+from ...core.recommend.recommender import Recommender
+from ...sql.output.runs import Ledger, Run
+from ...sql.output.schema import KEPT
 
 _ANALYSES_KEPT = 8
 _ABANDONED_SECONDS = 6 * 3600

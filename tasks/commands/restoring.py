@@ -5,20 +5,20 @@ from functools import partial
 
 import pyarrow as pa
 
-from ..core.data.parsing.columns import positions
-from ..core.data.parsing.ids import clean_ids
-from ..core.errors import RefusedError
-from ..core.publishing.offer import Offer
-from ..core.recommend.list_kinds import LISTS, POPULAR, RECOMMENDATIONS
-from ..core.settings import Clock
-from ..sql.output import offers
-from ..sql.output.claim import Claim
-from ..sql.output.lists import published_by
-from ..sql.output.runs import PUBLISHED, Ledger, Run
-from ..sql.output.writer import ListWriter
-from ..sql.source.reading import reading
-from ..sql.source.settings import Source
-from .offers import packed, unpacked
+from ...core.data.parsing.columns import positions
+from ...core.data.parsing.ids import clean_ids
+from ...core.errors import RefusedError
+from ...core.publishing.offer import Offer
+from ...core.recommend.list_kinds import LISTS, POPULAR, RECOMMENDATIONS
+from ...core.settings import Clock
+from ...sql.output import offers
+from ...sql.output.claim import Claim
+from ...sql.output.lists import published_by
+from ...sql.output.runs import PUBLISHED, Ledger, Run
+from ...sql.output.writer import ListWriter
+from ...sql.source.reading import reading
+from ...sql.source.settings import Source
+from ..runtime.offers import packed, unpacked
 
 _INHERITED = ("model", "model_key", "settings", "trained_as_of", "events", "items")
 

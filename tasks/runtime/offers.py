@@ -3,9 +3,9 @@
 import hashlib
 import zlib
 
-from ..core import storage
-from ..core.publishing.offer import Offer
-from ..sql.output.offers import PackedOffer
+from ...core import storage
+from ...core.publishing.offer import Offer
+from ...sql.output.offers import PackedOffer
 
 
 def packed(offer: Offer) -> PackedOffer:

@@ -7,7 +7,7 @@ from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
 from ..core.errors import InputError
-from ..tasks.config import Config
+from ..tasks.runtime.config import Config
 from . import pipelines
 from .calling import server_error
 from .flushing import flush

@@ -17,8 +17,8 @@ from distributed import KilledWorker
 from distributed.client import ClosedClientError
 from prefect_dask.task_runners import DaskTaskRunner
 
-from ..core.distributed.executor import Workers
-from ..core.errors import InputError, RecmillError
+from ...core.distributed.executor import Workers
+from ...core.errors import InputError, RecmillError
 
 _MOST_LOSSES = 5  # in one step
 _POLL_SECONDS, _RESTART_SECONDS, _CONNECT_SECONDS, _START_SECONDS, _FETCH_SECONDS = 2, 10, 30, 120, 1800

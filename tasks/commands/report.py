@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ..core.errors import InputError
-from ..core.publishing.forgetting import without
-from ..core.selection.selector import RULES_NOTE
-from .comparisons import COHORTS, comparison_rows
-from .config import Config
-from .state_folder import StateFolder
-from .summaries import Summary, run_summary
+from ...core.errors import InputError
+from ...core.publishing.forgetting import without
+from ...core.selection.selector import RULES_NOTE
+from ..runtime.comparisons import COHORTS, comparison_rows
+from ..runtime.config import Config
+from ..runtime.state_folder import StateFolder
+from ..runtime.summaries import Summary, run_summary
 
 _CHOSEN, _OTHER, _SECOND = "#1f6feb", "#aab4c0", "#d9822b"
 _OWNER_ONLY = 0o600  # the page shows users and their histories

@@ -3,15 +3,15 @@
 from datetime import datetime
 from typing import Any
 
-from ..core.data.event_log import Horizon
-from ..core.data.parsing.times import microseconds
-from ..core.errors import InputError
-from ..core.recommend.explanation import explain as explain_user
-from ..sql.output import retention
-from ..sql.output.schema import KEPT
-from .config import Config
-from .intake import Intake
-from .state_folder import StateFolder
+from ...core.data.event_log import Horizon
+from ...core.data.parsing.times import microseconds
+from ...core.errors import InputError
+from ...core.recommend.explanation import explain as explain_user
+from ...sql.output import retention
+from ...sql.output.schema import KEPT
+from ..runtime.config import Config
+from ..runtime.intake import Intake
+from ..runtime.state_folder import StateFolder
 
 BACKFILL_NOTE = (
     "Feature columns, availability and rules are today's, unless their queries use :as_of. "

@@ -5,7 +5,7 @@ from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from time import sleep
 from zoneinfo import ZoneInfo
 
-from ..core.errors import InputError
+from ...core.errors import InputError
 from .config import Config
 
 MAX_DATES = 2000

@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from ..sql.output import ddl
-from ..sql.output.runs import DIED, FAILED, HELD, INTERRUPTED, PUBLISHED, REFUSED, RUNNING, Ledger, Run
-from .config import Config
-from .summaries import Summary, run_summary
+from ...sql.output import ddl
+from ...sql.output.runs import DIED, FAILED, HELD, INTERRUPTED, PUBLISHED, REFUSED, RUNNING, Ledger, Run
+from ..runtime.config import Config
+from ..runtime.summaries import Summary, run_summary
 
 # A run hangs once it has taken this many times as long as any recent one of its kind, and at least these floors.
 _HANG_FACTOR, _RECENT_RUNS = 5, 10

@@ -8,18 +8,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..core.data.dataset import Dataset
-from ..core.data.event_log import Horizon
-from ..core.data.parsing.times import microseconds
-from ..core.errors import RecmillError, RefusedError
-from ..core.evaluation.comparison import Comparison
-from ..core.models.workspace import Workspace
-from ..core.publishing.edition import Edition
-from ..core.publishing.forgotten import Forgotten
-from ..core.publishing.refresh import Change
-from ..core.recommend.recommender import Recommender
-from ..sql.output.runs import FAILED, INTERRUPTED, REFUSED, Run
-from ..sql.source.reading import Ingested
+from ...core.data.dataset import Dataset
+from ...core.data.event_log import Horizon
+from ...core.data.parsing.times import microseconds
+from ...core.errors import RecmillError, RefusedError
+from ...core.evaluation.comparison import Comparison
+from ...core.models.workspace import Workspace
+from ...core.publishing.edition import Edition
+from ...core.publishing.forgotten import Forgotten
+from ...core.publishing.refresh import Change
+from ...core.recommend.recommender import Recommender
+from ...sql.output.runs import FAILED, INTERRUPTED, REFUSED, Run
+from ...sql.source.reading import Ingested
 from .config import Config
 from .intake import Intake
 from .state_folder import Choice, StateFolder

@@ -8,7 +8,7 @@ from typing import Any
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
-from ..sql.dialects.database import TransientError
+from ...sql.dialects.database import TransientError
 from .job import Job
 
 RETRY_SECONDS = [1.0, 4.0, 15.0]

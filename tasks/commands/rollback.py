@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from ..core.errors import InputError, RecmillError
-from ..sql.output import offers, pointer
-from ..sql.output.claim import Claim
-from ..sql.output.runs import FAILED, PUBLISHED, Ledger, Run
-from ..sql.output.schema import KEPT
-from .config import Config
+from ...core.errors import InputError, RecmillError
+from ...sql.output import offers, pointer
+from ...sql.output.claim import Claim
+from ...sql.output.runs import FAILED, PUBLISHED, Ledger, Run
+from ...sql.output.schema import KEPT
+from ..runtime.config import Config
 
 
 @dataclass(frozen=True)

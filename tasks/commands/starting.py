@@ -5,15 +5,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
-from ..core.linalg.cholesky import cholmod_installed
-from ..sql import demo_shop
-from ..sql.dialects.connect import open_database, secrets
-from ..sql.dialects.duck import Duck
-from ..sql.dialects.sqlite import Sqlite
-from ..sql.introspect.proposal import propose
-from .config import Config
-from .state_folder import StateFolder
+from ...core.errors import InputError
+from ...core.linalg.cholesky import cholmod_installed
+from ...sql import demo_shop
+from ...sql.dialects.connect import open_database, secrets
+from ...sql.dialects.duck import Duck
+from ...sql.dialects.sqlite import Sqlite
+from ...sql.introspect.proposal import propose
+from ..runtime.config import Config
+from ..runtime.state_folder import StateFolder
 
 
 def prepare_demo(folder: Path) -> list[str]:
