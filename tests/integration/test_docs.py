@@ -17,7 +17,7 @@ import pytest
 from recmill.sql.demo_shop import generate
 from tests.support.project import Project
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BASE = {
     "": 'name = "shop"\ndatabase = "sqlite:///shop.db"\n',

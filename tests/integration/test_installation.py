@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.project import Project
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
 
 

@@ -21,7 +21,7 @@ from recmill.core.publishing.gate.verdict import Gate
 from recmill.core.publishing.gate.views import Plan, is_exhausted, soundness_checks, view_checks
 from recmill.core.recommend.lists import Lists
 from recmill.core.settings import ListOptions
-from tests.core.test_split import Apart, events, read
+from tests.core.distributed.test_partitioned import Apart, events, read
 from tests.support.replay import generated_log, remembered
 
 NOW = datetime(2023, 6, 1, tzinfo=UTC)
