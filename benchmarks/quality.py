@@ -48,7 +48,7 @@ class Case:
         self.chosen = project.sql("SELECT model FROM shop_runs")[0][0]
         settings = Config.load(project.config)
         now = Horizon(microseconds(datetime.now(UTC)))
-        self.train: Dataset = ingest(settings.source(), settings.ledger().database, settings.sources, now).data
+        self.train: Dataset = ingest(settings.source(), settings.run_store().database, settings.sources, now).data
         self.of_items, train = view == "audiences", self.train
         users, items = train.users.find(hidden.user_id.tolist(), ""), train.items.find(hidden.item_id.tolist(), "")
         known = (users >= 0) & (items >= 0) & ((row_counts(train.seen) > 0)[users] != new_users)

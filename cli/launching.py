@@ -20,7 +20,7 @@ from ..flows.local_server import PrefectServerError, prefect_server
 from ..tasks.runtime import dates
 from ..tasks.runtime.config import Config
 from ..tasks.runtime.webhook import call_webhook
-from .printing import harmless, say
+from .printing import printable, say
 from .stopping import stoppable
 
 # Prefect gives a cancelled run 30 seconds to end, before it kills the run's process.
@@ -35,9 +35,9 @@ def _progress() -> Iterator[Any]:
 
         def listen(stage: str, text: str, seconds: float | None) -> None:
             if seconds is None:
-                spinner.update(Text(harmless(f"{stage} {text}")))
+                spinner.update(Text(printable(f"{stage} {text}")))
             else:
-                console.print(Text(harmless(f"{stage:<10} {seconds:6.1f} s  {text}")), soft_wrap=True)
+                console.print(Text(printable(f"{stage:<10} {seconds:6.1f} s  {text}")), soft_wrap=True)
 
         yield listen
 

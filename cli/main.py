@@ -169,9 +169,9 @@ def rollback(
         return
     if run or exact:
         raise InputError("--release unpins whatever is live. Give it alone.")
-    ledger = settings.ledger()
-    with ledger.guarded():
-        live = ledger.release()
+    store = settings.run_store()
+    with store.translate_errors():
+        live = store.release()
     printing.either(json, {"live_run": live.run_id, "pinned": False}, printing.rollback)
 
 
@@ -238,5 +238,5 @@ def main() -> None:
             app()
     except (RecmillError, OSError) as error:
         message = error.for_terminal if isinstance(error, RecmillError) else str(error)
-        print(f"recmill: {printing.harmless(message)}", file=sys.stderr)
+        print(f"recmill: {printing.printable(message)}", file=sys.stderr)
         sys.exit(error.exit_code if isinstance(error, RecmillError) else 1)

@@ -11,12 +11,12 @@ if TYPE_CHECKING:
 Found = dict[str, Any]
 
 
-def harmless(text: str) -> str:
+def printable(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
 
 
 def say(text: str = "") -> None:
-    print(harmless(text), flush=True)
+    print(printable(text), flush=True)
 
 
 def either(as_json: bool, found: Found, show: Callable[..., None], *more: Any) -> None:

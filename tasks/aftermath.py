@@ -18,7 +18,7 @@ def warning_on_failure(work: Callable[[Job], str | None]) -> Callable[[Job], str
     @wraps(work)
     def tolerant(job: Job) -> str | None:
         try:
-            with job.ledger.guarded():
+            with job.store.translate_errors():
                 return work(job)
         except Exception as error:
             warning = f"Warning: the step '{job.stage}' failed after the run had ended: {job.storable_text(error)}"
@@ -38,14 +38,14 @@ def hindsight(job: Job) -> str | None:
 @stage
 @warning_on_failure
 def tidy(job: Job) -> None:
-    ledger = job.ledger
+    store = job.store
     if job.kind != "refresh":
-        with ledger.publishing() as claim:
+        with store.publishing() as claim:
             if job.kind == "backfill":
-                same_date = ledger.runs(kind="backfill", storage=KEPT, as_of=job.as_of)
-                retention.remove(ledger, claim, [run.run_id for run in same_date[1:]])
+                same_date = store.runs(kind="backfill", storage=KEPT, as_of=job.as_of)
+                retention.remove(store, claim, [run.run_id for run in same_date[1:]])
             else:
-                retention.expire(ledger, claim, job.config.output.keep)
+                retention.expire(store, claim, job.config.output.keep)
     job.folder.remove_unused(models_too=job.kind == "run")
 
 
@@ -53,8 +53,8 @@ def tidy(job: Job) -> None:
 def conclude(job: Job) -> None:
     """Complete the run's record, and leave its summary with Prefect."""
     if job.kind == "evaluate":
-        job.ledger.finish(job.run_id, DONE, model=job.comparison.choice[WARM].name, **job.record())
-        job.summary = run_summary(job.ledger, job.ledger.run(run_id=job.run_id))
+        job.store.finish(job.run_id, DONE, model=job.comparison.choice[WARM].name, **job.record())
+        job.summary = run_summary(job.store, job.store.run(run_id=job.run_id))
     else:
         _complete_record(job)
     if warning := leave_artifact(job.summary):
@@ -63,5 +63,5 @@ def conclude(job: Job) -> None:
 
 @warning_on_failure
 def _complete_record(job: Job) -> None:
-    job.ledger.update(job.run_id, stage_seconds=job.seconds, details=job.details)
-    job.summary = run_summary(job.ledger, job.ledger.run(run_id=job.run_id))
+    job.store.update(job.run_id, stage_seconds=job.seconds, details=job.details)
+    job.summary = run_summary(job.store, job.store.run(run_id=job.run_id))

@@ -23,13 +23,13 @@ from .runtime.state_folder import Choice, StateFolder
 @stage
 def begin(job: Job) -> None:
     job.resources.close()  # a retry starts over
-    job.ledger.open(create=True)
-    job.folder = StateFolder.open(job.config.state_path, job.ledger)
+    job.store.open(create=True)
+    job.folder = StateFolder.open(job.config.state_path, job.store)
     if job.kind != "backfill":  # whose dates share one lock
         job.say(f"waiting for any other {job.kind} to end")
-        job.resources.enter_context(job.ledger.alone(job.kind))
-    job.run_id = job.ledger.begin(job.kind, job.as_of, job.config.key("rules"))
-    if job.kind == "run" and not job.force and (live := job.ledger.live()):
+        job.resources.enter_context(job.store.run_lock(job.kind))
+    job.run_id = job.store.begin(job.kind, job.as_of, job.config.key("rules"))
+    if job.kind == "run" and not job.force and (live := job.store.live()):
         is_in_order(job, live)  # refuse now, not after training
 
 
@@ -42,10 +42,10 @@ def ingest(job: Job) -> str:
 @stage
 def fold_in(job: Job) -> str:
     """Read the data of now, laid out as the live model knows it."""
-    live = job.ledger.require_live()
-    job.base = job.ledger.head(live.generation)
+    live = job.store.require_live()
+    job.base = job.store.head(live.generation)
     job.config.require_meaning(job.base)
-    stored, job.edition = job.folder.published(job.ledger.last_scored(live.generation))
+    stored, job.edition = job.folder.published(job.store.last_scored(live.generation))
     job.as_of = max(job.as_of, job.base.as_of)  # a late refresh must not take back published events
     job.trained_as_of = job.base.trained_as_of
     job.model_key = job.base.model_key
@@ -66,11 +66,11 @@ def _took_in(job: Job, options: ListOptions) -> str:
     notes = [*job.details["notes"], *data.notes]
     if job.kind != "evaluate":
         id_types = {role: id_type.sql for role, id_type in job.ingested.id_types.items()}
-        job.ledger.schema.require_id_types(job.ledger.state(), id_types)
+        job.store.schema.require_id_types(job.store.state(), id_types)
         require_list_memory(data, rules, options)
         notes += Scope(data, rules, options).notes()
     job.details["notes"] = list(dict.fromkeys(notes))
-    job.ledger.update(job.run_id, stage_seconds=job.seconds)  # which tells `status` that the reading is over
+    job.store.update(job.run_id, stage_seconds=job.seconds)  # which tells `status` that the reading is over
     if job.kind in ("run", "refresh"):
         check_sources(job)
     return f"{facts['events']:,} events, {int(data.users.listed.sum()):,} users, {int(data.items.listed.sum()):,} items"
@@ -108,13 +108,13 @@ def evaluate(job: Job) -> str | None:
     job.details["compared"] = job.comparison.settings or {}
     if (lift := job.comparison.lift_over_all_time) and lift.ci_low is not None:
         job.details["facts"]["lift"] = {"value": lift.value, "low": lift.ci_low, "high": lift.ci_high}
-    job.ledger.record_metrics(job.run_id, map(vars, job.comparison.measurements))
+    job.store.record_metrics(job.run_id, map(vars, job.comparison.measurements))
     return outcome
 
 
 def _choose(job: Job) -> str:
     config, now = job.config, microseconds(job.as_of)
-    chooser = selector.Chooser(
+    chooser = selector.ModelSelector(
         job.data, job.grids, config.evaluation, config.list_options, job.workspace, job.say, job.ingested.rules
     )
     if job.kind != "run":  # a backfill must not inherit what was chosen on later data
@@ -131,7 +131,7 @@ def _choose(job: Job) -> str:
     return f"chose {job.comparison.choice[WARM].name} ({outcome})"
 
 
-def _reuse_choice(job: Job, chooser: selector.Chooser) -> str:
+def _reuse_choice(job: Job, chooser: selector.ModelSelector) -> str:
     last: Choice | None = None if job.retune else job.folder.load("choices", "last")
     life = job.config.evaluation.search_every_days * DAY
     if last is None or last.config_key != job.config.key() or not 0 <= microseconds(job.as_of) - last.as_of < life:
@@ -162,7 +162,7 @@ def train(job: Job) -> str:
         warm_start = is_run and any(
             getattr(m, "warm_start", False) for pick in choice.values() for m in pick.candidate.models
         )
-        previous = job.folder.load("models", live.model_key) if warm_start and (live := job.ledger.live()) else None
+        previous = job.folder.load("models", live.model_key) if warm_start and (live := job.store.live()) else None
         recommender = training.train(job.data, choice, job.config.list_options, job.workspace, previous)
         if is_run:
             job.stored_model = training.without_events(recommender)

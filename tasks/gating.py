@@ -9,11 +9,11 @@ from ..core.publishing.gate.checks import input_checks, output_checks, with_list
 from ..core.publishing.gate.facts import AVAILABLE, EVENTS, Facts, Lift, Record, completed
 from ..core.publishing.gate.history import History
 from ..core.publishing.gate.ids import HISTORIES
-from ..core.publishing.gate.source_facts import survey
+from ..core.publishing.gate.source_facts import measure_sources
 from ..core.publishing.gate.verdict import Check, verdict
 from ..core.publishing.gate.views import Plan, is_exhausted
 from ..core.settings import ListOptions
-from ..sql.output.runs import HELD, PUBLISHED, Ledger, Run
+from ..sql.output.runs import HELD, PUBLISHED, Run, RunStore
 from ..sql.source.settings import Source, Sources
 from .runtime.config import Config
 from .runtime.job import Job
@@ -23,8 +23,8 @@ _TRAININGS_SEARCHED = 100  # for one that measured its lift
 
 def check_sources(job: Job) -> None:
     definitions = source_definitions(job.config.sources)
-    surveyed = survey(job.data, job.as_of, job.ingested.source_rows, definitions)
-    earlier = _earlier(job.ledger, _last_accepted(job.ledger), job.config, definitions)
+    surveyed = measure_sources(job.data, job.as_of, job.ingested.source_rows, definitions)
+    earlier = _earlier(job.store, _last_accepted(job.store), job.config, definitions)
     history = History(Record(job.run_id, job.as_of, surveyed.facts), earlier)
     job.details["facts"] |= surveyed.facts.stored() | {"references": history.references()}
     checks = input_checks(job.config.gate, history, surveyed.times)
@@ -43,8 +43,8 @@ def check_lists(job: Job) -> None:
     facts = with_lists(Facts.model_validate(job.details["facts"]), job.edition, views, definition)
     job.details["facts"] |= facts.stored()
 
-    last = None if is_backfill else _last_accepted(job.ledger)
-    history = History(Record(job.run_id, job.as_of, facts), _earlier(job.ledger, last, config, facts.definitions))
+    last = None if is_backfill else _last_accepted(job.store)
+    history = History(Record(job.run_id, job.as_of, facts), _earlier(job.store, last, config, facts.definitions))
     plan = Plan(
         config.name,
         options,
@@ -52,7 +52,7 @@ def check_lists(job: Job) -> None:
         has_exclusions=config.rules.exclude is not None,
         is_exhausted=is_exhausted(job.data, recommendations),
     )
-    live_lift = _live_lift(job.ledger, last) if last and facts.lift else None
+    live_lift = _live_lift(job.store, last) if last and facts.lift else None
     checks = output_checks(config.gate, history, plan, live_lift)
     _record(job, checks)
     _enforce(job, checks + [Check(**check) for check in job.details["gate"] if check["name"] == HISTORIES])
@@ -106,29 +106,29 @@ def _digest(settings: Any) -> str:
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
 
 
-def _last_accepted(ledger: Ledger) -> Run | None:
+def _last_accepted(store: RunStore) -> Run | None:
     """The live run, or a training held since. A rollback stands for the run that it returned to."""
-    live = ledger.live()
+    live = store.live()
     if live is None:
         return None
-    held = ledger.run(kind="run", status=HELD)
+    held = store.run(kind="run", status=HELD)
     if held and held.run_id > live.run_id:
         return held
     if live.kind != "rollback":
         return live
     # A rollback has the generation and the as-of time of its target.
-    refresh = ledger.run(kind="refresh", status=PUBLISHED, generation=live.generation, as_of=live.as_of)
-    return refresh or ledger.run(run_id=live.generation)
+    refresh = store.run(kind="refresh", status=PUBLISHED, generation=live.generation, as_of=live.as_of)
+    return refresh or store.run(run_id=live.generation)
 
 
-def _earlier(ledger: Ledger, last: Run | None, config: Config, definitions: dict[str, str]) -> list[Record]:
+def _earlier(store: RunStore, last: Run | None, config: Config, definitions: dict[str, str]) -> list[Record]:
     if last is None:
         return []
     record = _as_record(last)
     if not record.facts.is_surveyed:
         same_config = last.config_key == config.key("rules")
         return [replace(record, facts=completed(record.facts, definitions, same_config))]
-    references = [ledger.run(run_id=run_id) for run_id in record.facts.references]
+    references = [store.run(run_id=run_id) for run_id in record.facts.references]
     return [record, *(_as_record(run) for run in references if run)]
 
 
@@ -137,12 +137,12 @@ def _as_record(run: Run) -> Record:
     return Record(run.run_id, run.as_of, Facts.model_validate(run.details["facts"]), forced)
 
 
-def _live_lift(ledger: Ledger, last: Run) -> Lift | None:
+def _live_lift(store: RunStore, last: Run) -> Lift | None:
     """That of the training behind `last`, or else of the latest before it that measured one."""
-    training = ledger.run(run_id=last.generation)
+    training = store.run(run_id=last.generation)
     if training and (lift := _as_record(training).facts.lift):
         return lift
-    for run in ledger.runs(_TRAININGS_SEARCHED, kind="run", status=PUBLISHED):
+    for run in store.runs(_TRAININGS_SEARCHED, kind="run", status=PUBLISHED):
         if run.run_id < last.generation and (lift := _as_record(run).facts.lift):
             return lift
     return None

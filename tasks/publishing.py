@@ -37,33 +37,33 @@ def gate(job: Job) -> str:
 
 @stage
 def publish(job: Job) -> str:
-    with job.ledger.publishing() as claim:
-        if job.ledger.run(run_id=job.run_id, storage=KEPT):  # a retry, after a commit whose answer was lost
+    with job.store.publishing() as claim:
+        if job.store.run(run_id=job.run_id, storage=KEPT):  # a retry, after a commit whose answer was lost
             outcome = "already done"
         elif job.kind == "refresh":
             outcome = _publish_refresh(job, claim)
         else:
             outcome = _publish_training(job, claim)
-    job.summary = run_summary(job.ledger, job.ledger.run(run_id=job.run_id))
+    job.summary = run_summary(job.store, job.store.run(run_id=job.run_id))
     return outcome
 
 
 def is_superseded(job: Job) -> bool:
     """Whether a refresh's changes no longer apply to what is stored."""
-    live = job.ledger.require_live()
+    live = job.store.require_live()
     if live.generation != job.base.generation:
         return True
     # Rows are valid from one run id until another, so a generation's runs must come in order.
-    return job.ledger.head(live.generation).run_id != job.base.run_id or job.run_id < job.base.run_id
+    return job.store.head(live.generation).run_id != job.base.run_id or job.run_id < job.base.run_id
 
 
 def _has_forgotten(job: Job) -> bool:
-    return job.ledger.forgotten() != job.forgotten
+    return job.store.forgotten() != job.forgotten
 
 
 def _publish_refresh(job: Job, claim: Claim) -> str:
-    if is_superseded(job) or _has_forgotten(job) or job.ledger.state().live_run != job.live_at_read:
-        job.ledger.finish(job.run_id, SUPERSEDED, **job.record())
+    if is_superseded(job) or _has_forgotten(job) or job.store.state().live_run != job.live_at_read:
+        job.store.finish(job.run_id, SUPERSEDED, **job.record())
         return "skipped: a training, refresh, rollback or forget came in between"
     base = job.base
     job.details["meaning"] = base.details["meaning"]
@@ -73,8 +73,8 @@ def _publish_refresh(job: Job, claim: Claim) -> str:
 
 
 def _publish_training(job: Job, claim: Claim) -> str:
-    state = job.ledger.state()
-    live: Run | None = job.ledger.live()
+    state = job.store.state()
+    live: Run | None = job.store.live()
     status = DONE if job.kind == "backfill" else HELD if state.pinned else PUBLISHED
     if status == PUBLISHED and live and is_in_order(job, live):
         job.as_of = max(job.as_of, live.as_of)  # a refresh may have published newer events meanwhile
@@ -93,7 +93,7 @@ def _publish_training(job: Job, claim: Claim) -> str:
 
 def _score_again(job: Job) -> None:
     job.say("folding in what changed during the run")
-    stored = without(training.without_events(job.recommender), job.ledger.forgotten())
+    stored = without(training.without_events(job.recommender), job.store.forgotten())
     catch_up(job, stored, stored.data)
     job.edition = first_edition(job.recommender, recommendations_only=job.kind == "backfill")
     check_lists(job)
@@ -102,17 +102,17 @@ def _score_again(job: Job) -> None:
 def _write(
     job: Job, claim: Claim, generation: int, changes: dict[str, Change], status: str, model: str, settings: Any
 ) -> str:
-    ledger, ids, workers = job.ledger, job.edition.ids, job.intake.workers
+    store, ids, executor = job.store, job.edition.ids, job.intake.executor
     id_types = {role: id_type.sql for role, id_type in job.ingested.id_types.items()}
-    writer = ListWriter(ledger, claim, job.run_id, generation, job.model_key, id_types)
+    writer = ListWriter(store, claim, job.run_id, generation, job.model_key, id_types)
     for name, change in changes.items():
         kind, lists = LISTS[name], change.lists
         job.say(f"{name}, after {writer.rows:,} rows")
         owners = ids[(kind.owner or kind.member).role]
         writer.retire(kind, None if change.retired is None else owners.take(change.retired))
-        size = min(_ROWS_AT_ONCE // lists.columns.shape[1], -(-len(lists.rows) // workers.count))
+        size = min(_ROWS_AT_ONCE // lists.columns.shape[1], -(-len(lists.rows) // executor.count))
         shards = [partial(as_table, kind, lists.take(part), ids) for part in blocks(len(lists.rows), size)]
-        writer.add(kind, shards, workers)
+        writer.add(kind, shards, executor)
     if job.kind != "refresh":
         writer.loaded()
     _save_state(job)
@@ -120,7 +120,7 @@ def _write(
     if job.kind != "backfill":
         offer = packed(Offer.of(job.recommender))
         job.details["offer"] = offer.fingerprint
-        if offer.fingerprint == offers.stored_fingerprint(ledger):
+        if offer.fingerprint == offers.stored_fingerprint(store):
             offer = None
     writer.finish(status, offer, model=model, settings=settings, trained_as_of=job.trained_as_of, **job.record())
     return f"{writer.rows:,} rows" + (", not made live because an earlier run is pinned" if status == HELD else "")
@@ -130,7 +130,7 @@ def _save_state(job: Job) -> None:
     folder = job.folder
     folder.save("overviews", job.run_id, overview(job.data, job.edition.lists[RECOMMENDATIONS.name]))
     if job.kind != "backfill":
-        folder.save("editions", edition_key(job.ledger.run(run_id=job.run_id)), job.edition)
+        folder.save("editions", edition_key(job.store.run(run_id=job.run_id)), job.edition)
     if job.kind == "run" and not folder.has("models", job.model_key):  # a training that overlapped removed it
         folder.save("models", job.model_key, job.stored_model)
     if job.new_choice:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from ..distributed.executor import Parts
+from ..distributed.executor import Partitions
 from ..errors import InputError
 from ..kernels.pairs import combine, count_keys, find_pairs, latest
 from ..linalg.matrices import Array, Sparse, column_counts, csr, entries_where, entry_rows, row_counts, with_values
@@ -147,9 +147,9 @@ class Dataset:
         return self.feedback.feedback == "ratings"
 
     @property
-    def parts(self) -> Parts:
+    def partitions(self) -> Partitions:
         """Datasets that hold the events between them. Count on no more of their sides than the lengths."""
-        return Parts.single(self, len(self.users))
+        return Partitions.single(self, len(self.users))
 
     @cached_property
     def event_count(self) -> int:

@@ -15,7 +15,7 @@ from ..linalg.matrices import Array
 from ..resources import ahead
 from ..settings import Clock, EventColumns
 from .events import Events
-from .histogram import Tally
+from .histogram import Histogram
 from .parsing.columns import Column, fold, folded, numbers, positions, present
 from .parsing.ids import clean_ids, other_spellings, same_type
 from .parsing.times import DAY, NEVER, UNKNOWN, microseconds, read_times
@@ -88,7 +88,7 @@ def read_events(
 ) -> EventLog:
     """Hands the events to `keep` a chunk at a time, with the numbers that the log gives their ids."""
     users, items = EventIds(f"Column '{names.user}'"), EventIds(f"Column '{names.item}'")
-    ratings = Tally.of(np.empty(0, np.float32))
+    ratings = Histogram.of(np.empty(0, np.float32))
     # On an error, no read may still be under way when the connection closes.
     with closing(_read_ahead(batches)) as arriving:
         usable = _usable(_with_times(arriving, names.time, clock), names, horizon, dropped)
@@ -98,7 +98,7 @@ def read_events(
             time, value = (None if pieces[0] is None else np.concatenate(pieces) for pieces in others)
             if value is not None and names.feedback == "ratings":
                 value[value == names.unrated] = np.nan
-                ratings = Tally.joined([ratings, Tally.of(value[~np.isnan(value)])])
+                ratings = Histogram.joined([ratings, Histogram.of(value[~np.isnan(value)])])
             keep(Events(users.encode(user), items.encode(item), time, value))
     return EventLog(users, items, _scale(ratings, names) if names.value and names.feedback == "ratings" else None)
 
@@ -190,7 +190,7 @@ def _with_times(
         )
 
 
-def _scale(ratings: Tally, names: EventColumns) -> tuple[float, float]:
+def _scale(ratings: Histogram, names: EventColumns) -> tuple[float, float]:
     """The lowest and highest rating, but for strays such as a 55 among stars."""
     if not ratings.size:
         raise InputError(f"Column '{names.value}' holds no ratings. Name another, or use feedback = 'implicit'.")

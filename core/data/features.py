@@ -156,8 +156,10 @@ def _in_order_of(like: Features, cells: Sequence[Cells], rows: int, clock: Clock
         if len(namesakes) > 1 and encoders:
             from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
 
-            likeness = [[_likeness(source, encoder, like, rows, clock) for source in namesakes] for encoder in encoders]
-            for encoder, source in zip(*linear_sum_assignment(likeness, maximize=True), strict=True):
+            similarity_tiers = [
+                [_likeness(source, encoder, like, rows, clock) for source in namesakes] for encoder in encoders
+            ]
+            for encoder, source in zip(*linear_sum_assignment(similarity_tiers, maximize=True), strict=True):
                 by_name[encoders[encoder].name] = replace(namesakes[source], name=encoders[encoder].name)
     return [by_name[encoder.name] for encoder in like.encoders if encoder.name in by_name]
 

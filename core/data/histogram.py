@@ -10,16 +10,16 @@ from ..linalg.matrices import Array
 
 
 @dataclass(frozen=True)
-class Tally:
+class Histogram:
     values: Array  # rising
     counts: Array
 
     @classmethod
-    def of(cls, values: Array) -> "Tally":
+    def of(cls, values: Array) -> "Histogram":
         return cls(*np.unique(values, return_counts=True))
 
     @classmethod
-    def joined(cls, tallies: Iterable["Tally"]) -> "Tally":
+    def joined(cls, tallies: Iterable["Histogram"]) -> "Histogram":
         values, counts = (
             np.concatenate(arrays) for arrays in zip(*((t.values, t.counts) for t in tallies), strict=True)
         )

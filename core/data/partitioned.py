@@ -7,23 +7,23 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from ..distributed.executor import Parts, within
+from ..distributed.executor import Partitions, within
 from ..distributed.row_blocks import stacked
 from ..linalg.matrices import Array
 from ..settings import Feedback
 from .dataset import CAP_SHARE, TIMELINE_SHARES, Dataset, Side, span_and_pace
 from .events import Events
-from .histogram import Tally
+from .histogram import Histogram
 
 _COARSE = 32  # bits of a time in microseconds: about an hour
 Frames = Callable[[Any], Dataset]  # from a split dataset to its frame for one range of users
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SplitDataset(Dataset):
+class PartitionedDataset(Dataset):
     """It has the sides, and the figures for each user and item, but no matrices: those are for its `parts`."""
 
-    stored: Parts  # datasets with blank sides
+    stored: Partitions  # datasets with blank sides
     figures: Mapping[bool, Mapping[str, Any]] = field(default_factory=dict)  # by `graded`
     user_figures: Mapping[bool, Mapping[str, Any]] = field(default_factory=dict)
 
@@ -42,7 +42,7 @@ class SplitDataset(Dataset):
         return self
 
     @property
-    def parts(self) -> Parts:
+    def partitions(self) -> Partitions:
         return self.stored.map(_viewed, self.feedback, self.graded, self.figures.get(self.graded, {}))
 
     def frame(self, users: slice) -> Dataset:
@@ -61,10 +61,10 @@ class SplitDataset(Dataset):
 
     def on_one_worker(self, work: Callable[..., Any], *arguments: Any) -> Any:
         """work(all of the data, *arguments), for what cannot be split."""
-        workers, firsts = self.stored.workers, np.array([span.start for span in self.stored.ranges])
-        events = workers.run(_end_to_end, firsts, *self.stored.map(lambda part: part.events).handles)
+        executor, firsts = self.stored.executor, np.array([span.start for span in self.stored.ranges])
+        events = executor.run(_end_to_end, firsts, *self.stored.map(lambda part: part.events).handles)
         frame = self._plain(self.users, self.events)
-        whole = Parts(workers, [events], [slice(0, len(self.users))])
+        whole = Partitions(executor, [events], [slice(0, len(self.users))])
         return whole.total(lambda own, frame, *rest: work(replace(frame, events=own), *rest), frame, *arguments)
 
     def _plain(self, users: Side, events: Events) -> Dataset:
@@ -77,11 +77,11 @@ class SplitDataset(Dataset):
         if self.is_ratings:
             ranges = [found for found in self.stored.each(_rating_range) if found] or [(0, 0)]
             common["rating_range"] = min(ranges)[0], max(high for _, high in ranges)
-        elif (totals := Tally.joined(self.stored.each(lambda part: Tally.of(part.liked_totals)))).size:
+        elif (totals := Histogram.joined(self.stored.each(lambda part: Histogram.of(part.liked_totals)))).size:
             common["value_cap"] = 10 * totals.at(totals.rank(CAP_SHARE))
         figures, user_figures = {}, {}
         for graded in (False, True)[: 1 + self.is_ratings]:
-            counted = replace(self, graded=graded, figures={graded: common}).parts.each(_counts)
+            counted = replace(self, graded=graded, figures={graded: common}).partitions.each(_counts)
             item_counts, has_events, repeats, user_counts, events = zip(*counted, strict=True)
             figures[graded] = common | {
                 "item_counts": sum(item_counts),
@@ -94,11 +94,11 @@ class SplitDataset(Dataset):
     def _timeline(self) -> tuple[int, int] | None:
         if self.events.time is None:
             return None
-        hours = Tally.joined(self.stored.each(lambda part: Tally.of(part.known_times >> _COARSE)))
+        hours = Histogram.joined(self.stored.each(lambda part: Histogram.of(part.known_times >> _COARSE)))
 
         def quantile(share: float) -> int:
             hour = hours.at(rank := hours.rank(share))
-            return int(Tally.joined(self.stored.each(_times_in, hour)).at(rank - hours.below(hour)))
+            return int(Histogram.joined(self.stored.each(_times_in, hour)).at(rank - hours.below(hour)))
 
         return span_and_pace(*map(quantile, TIMELINE_SHARES)) if hours.size else None
 
@@ -123,9 +123,9 @@ def _counts(part: Dataset) -> tuple[Array, Array, bool, Array, int]:
     return part.item_counts, part.item_has_events, part.has_repeats, part.user_counts, part.event_count
 
 
-def _times_in(part: Dataset, hour: int) -> Tally:
+def _times_in(part: Dataset, hour: int) -> Histogram:
     times = part.known_times
-    return Tally.of(times[times >> _COARSE == hour])
+    return Histogram.of(times[times >> _COARSE == hour])
 
 
 class Divisible(Protocol):
@@ -148,19 +148,19 @@ class _Errand:
     users: Array
 
 
-def by_part(holder: Divisible, work: Callable[..., Any], users: Array, *arguments: Any) -> list[Any]:
+def map_partitions(holder: Divisible, work: Callable[..., Any], users: Array, *arguments: Any) -> list[Any]:
     """work(holder, users, *arguments), wherever the events of the rising `users` are: one result for each such part.
 
     On a worker, `holder` has only that part's users, and `users` count from the first of them.
     """
-    if not isinstance(data := holder.data, SplitDataset):
+    if not isinstance(data := holder.data, PartitionedDataset):
         return [work(holder, users, *arguments)]
 
     def errand(span: slice) -> _Errand:
         frames = []
 
         @cache
-        def frame(of: SplitDataset) -> Dataset:
+        def frame(of: PartitionedDataset) -> Dataset:
             frames.append(of.frame(span))
             return frames[-1]
 

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from ..distributed.executor import Parts, Workers
+from ..distributed.executor import Executor, Partitions
 from ..distributed.row_blocks import even_ranges
 from ..linalg.matrices import Array
 from .assemble import EventStore
 from .dataset import Dataset, Side
 from .events import Events
-from .partitioned import SplitDataset
+from .partitioned import PartitionedDataset
 
 PART_EVENTS = 10_000_000
 
 
-class _Spool:
+class _SpillFile:
     """Events in a file with no name, which no crash can leave behind."""
 
     def __init__(self, folder: Path, like: Events) -> None:
@@ -40,12 +40,12 @@ class _Spool:
         return Events(**{name: np.load(self.file) for name in self._names})
 
 
-class SpooledStore(EventStore):
+class SpilledStore(EventStore):
     """The spool lasts until `close`, so that a dead worker's parts can be sent again."""
 
-    def __init__(self, workers: Workers, folder: Path) -> None:
-        self._workers, self._folder = workers, folder
-        self._spools: list[_Spool] = []  # as read, and then by part
+    def __init__(self, executor: Executor, folder: Path) -> None:
+        self._executor, self._folder = executor, folder
+        self._spools: list[_SpillFile] = []  # as read, and then by part
         self._starts: list[int] = []
 
     def close(self) -> None:
@@ -53,7 +53,7 @@ class SpooledStore(EventStore):
             spool.file.close()
 
     def append(self, chunk: Events) -> None:
-        self._spools = self._spools or [_Spool(self._folder, chunk)]
+        self._spools = self._spools or [_SpillFile(self._folder, chunk)]
         self._starts.append(self._spools[0].write(chunk))
 
     def drain(self) -> Iterator[Events]:
@@ -61,10 +61,10 @@ class SpooledStore(EventStore):
             yield from map(self._spools[0].read, self._starts)
 
     def dataset(self, frame: Dataset, chunks: Iterable[Events], user_events: Array) -> Dataset:
-        workers, starts = self._workers, defaultdict(list)
-        ranges = even_ranges(user_events, workers.count * -(-int(user_events.sum()) // (workers.count * PART_EVENTS)))
+        executor, starts = self._executor, defaultdict(list)
+        ranges = even_ranges(user_events, executor.count * -(-int(user_events.sum()) // (executor.count * PART_EVENTS)))
         part_of = np.repeat(np.arange(len(ranges), dtype=np.uint16), [span.stop - span.start for span in ranges])
-        self._spools.append(spool := _Spool(self._folder, frame.events))
+        self._spools.append(spool := _SpillFile(self._folder, frame.events))
         for chunk in chunks:
             parts = part_of[chunk.user]
             ends = np.cumsum(np.bincount(parts, minlength=len(ranges)))
@@ -77,11 +77,11 @@ class SpooledStore(EventStore):
             return Dataset(users, items, replace(events, user=events.user - np.int32(span.start)), frame.feedback)
 
         handles = [
-            workers.run(_in_order, workers.place(partial(load, slot), slot), slot=slot, keep=True)
+            executor.run(_in_order, executor.place(partial(load, slot), slot), slot=slot, keep=True)
             for slot in range(len(ranges))
         ]
         plain = {member.name: getattr(frame, member.name) for member in fields(Dataset)}
-        return SplitDataset(**plain, stored=Parts(workers, handles, ranges)).measured()
+        return PartitionedDataset(**plain, stored=Partitions(executor, handles, ranges)).measured()
 
 
 def _in_order(part: Dataset) -> Dataset:

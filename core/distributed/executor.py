@@ -1,4 +1,4 @@
-"""Where work runs. The same code serves one process and a cluster, by handing its pieces to `Workers`."""
+"""Where work runs. The same code serves one process and a cluster, by handing its pieces to `Executor`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from ..resources import serial_blas
 Handle: TypeAlias = Any  # stands for a value that the workers hold, or can make
 
 
-class Workers:
+class Executor:
     """This process, where all is done at once and a handle is the value itself. A cluster overrides all of it.
 
     Work must not change its arguments, since a cluster repeats what a dead worker took with it. Equal `slot`s mean
@@ -33,42 +33,42 @@ class Workers:
         return iter(handles)
 
 
-HERE = Workers()
+LOCAL = Executor()
 
 
 @dataclass(frozen=True, eq=False)
-class Parts:
+class Partitions:
     """One value for each range of rows, each on its own worker."""
 
-    workers: Workers
+    executor: Executor
     handles: Sequence[Handle]
     ranges: Sequence[slice]
     slots: Sequence[int] = ()  # if not 0, 1, 2 and so on
 
     @classmethod
-    def single(cls, value: Any, rows: int) -> "Parts":
-        return cls(HERE, [value], [slice(0, rows)])
+    def single(cls, value: Any, rows: int) -> "Partitions":
+        return cls(LOCAL, [value], [slice(0, rows)])
 
     def map(
         self, work: Callable[..., Any], *shared: Any, own: Callable[[slice], Any] | None = None, keep: bool = False
-    ) -> "Parts":
+    ) -> "Partitions":
         """work(value, own(its range), *shared) for each. What is shared travels once to each worker."""
-        workers, common = self.workers, self.workers.place(lambda: shared)
+        executor, common = self.executor, self.executor.place(lambda: shared)
 
         def one(handle: Handle, rows: slice, slot: int) -> Handle:
-            private = [workers.place(partial(own, rows), slot)] if own else []
-            return workers.run(_call, work, common, handle, *private, slot=slot, keep=keep)
+            private = [executor.place(partial(own, rows), slot)] if own else []
+            return executor.run(_call, work, common, handle, *private, slot=slot, keep=keep)
 
         return replace(self, handles=list(map(one, self.handles, self.ranges, self.slots or count())))
 
-    def holding(self, rows: Any) -> "Parts":
+    def holding(self, rows: Any) -> "Partitions":
         """Only those with any of the rising `rows`, but at least one."""
         slots = [slot for slot, span in enumerate(self.ranges) if len(within(rows, span))] or [0]
-        return Parts(self.workers, [self.handles[at] for at in slots], [self.ranges[at] for at in slots], slots)
+        return Partitions(self.executor, [self.handles[at] for at in slots], [self.ranges[at] for at in slots], slots)
 
     def each(self, work: Callable[..., Any], *shared: Any, own: Callable[[slice], Any] | None = None) -> Iterator[Any]:
         """The results of `map`."""
-        return self.workers.results(self.map(work, *shared, own=own).handles)
+        return self.executor.results(self.map(work, *shared, own=own).handles)
 
     def total(self, work: Callable[..., Any], *shared: Any, own: Callable[[slice], Any] | None = None) -> Any:
         return reduce(add, self.each(work, *shared, own=own))
@@ -76,7 +76,7 @@ class Parts:
     def one_by_one(self) -> Iterator[tuple[slice, Any]]:
         """The values themselves, with only one in this process at a time."""
         for rows, handle in zip(self.ranges, self.handles, strict=True):
-            yield rows, next(self.workers.results([handle]))
+            yield rows, next(self.executor.results([handle]))
 
 
 def _call(work: Callable[..., Any], shared: Sequence[Any], *own: Any) -> Any:

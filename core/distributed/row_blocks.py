@@ -1,4 +1,4 @@
-"""Sparse matrices that are held as `Parts`: blocks of whole rows."""
+"""Sparse matrices that are held as `Partitions`: blocks of whole rows."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..linalg.matrices import Array, Matrix, Sparse, csr, product
-from .executor import Parts
+from .executor import Partitions
 
 
 def even_ranges(loads: Array, count: int) -> list[slice]:
@@ -25,16 +25,16 @@ def stacked(pieces: Iterable[Matrix]) -> Matrix:
     return csr(sp.vstack([first, *rest], format="csr")) if sp.issparse(first) else np.concatenate([first, *rest])
 
 
-def transposed(blocks: Parts, column_counts: Array) -> Parts:
+def transposed(blocks: Partitions, column_counts: Array) -> Partitions:
     """The transpose, in blocks of its own rows. The pieces pass straight between the workers."""
-    workers, turned = blocks.workers, blocks.map(_turned)
+    executor, turned = blocks.executor, blocks.map(_turned)
     if len(blocks.ranges) == 1:
         return replace(turned, ranges=[slice(0, len(column_counts))])
     ranges = even_ranges(column_counts, len(blocks.ranges))
     handles = [
-        workers.run(_side_by_side, *turned.map(_rows, rows).handles, slot=slot) for slot, rows in enumerate(ranges)
+        executor.run(_side_by_side, *turned.map(_rows, rows).handles, slot=slot) for slot, rows in enumerate(ranges)
     ]
-    return Parts(workers, handles, ranges)
+    return Partitions(executor, handles, ranges)
 
 
 def _turned(block: Sparse) -> Sparse:
@@ -53,11 +53,11 @@ def _side_by_side(*pieces: Sparse) -> Sparse:
 class Operator:
     """Products of dense blocks with a matrix R, or with R' if `is_turned`."""
 
-    both_ways: Parts  # each block, and its transpose
+    both_ways: Partitions  # each block, and its transpose
     is_turned: bool = False
 
     @classmethod
-    def of(cls, blocks: Parts) -> "Operator":
+    def of(cls, blocks: Partitions) -> "Operator":
         return cls(blocks.map(lambda block: (block, _turned(block)), keep=True))
 
     def turned(self) -> "Operator":

@@ -93,7 +93,7 @@ def compare(trials: Trials, grids: Mapping[str, Sequence[Candidate]], ablate_all
     choice, measurements, settings = {}, [], {}
     for cohort in trials.cohorts:
         bests = {name: trials.best(grid, cohort) for name, grid in usable.items()}
-        winner = max(bests, key=lambda name: trials.merit(bests[name], cohort).value)
+        winner = max(bests, key=lambda name: trials.validation_score(bests[name], cohort).value)
         if choice and trials.protocol == "temporal" and trials.size(cohort) < _FEWEST_CASES:
             winner = (followed := next(iter(choice.values()))).name
             bests[winner] = followed.candidate
@@ -106,10 +106,10 @@ def compare(trials: Trials, grids: Mapping[str, Sequence[Candidate]], ablate_all
 
 
 def usable_settings(name: str, grid: Sequence[Candidate], data: Dataset, workspace: Workspace) -> list[Candidate]:
-    objections = [candidate.model.objection(data, workspace) for candidate in grid]
+    objections = [candidate.model.why_unusable(data, workspace) for candidate in grid]
     if all(objections):
         raise InputError(f"models.{name}: {objections[0]}")
-    return [candidate for candidate, objection in zip(grid, objections, strict=True) if not objection]
+    return [candidate for candidate, why_unusable in zip(grid, objections, strict=True) if not why_unusable]
 
 
 def report(

@@ -44,7 +44,7 @@ def units_of(side: Side, cases: Cases) -> Array:
 
 
 @dataclass(frozen=True)
-class Exam:
+class Fold:
     split: Split
     options: ListOptions
     ks: Sequence[int]

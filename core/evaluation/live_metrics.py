@@ -39,7 +39,7 @@ class Hindsight:
 def acting_users(scope: Scope, published: int, plan: Evaluation) -> Hindsight | None:
     """None if no one has events from `published` on."""
     data, random = scope.data, np.random.default_rng(plan.seed)
-    acted, had_events = zip(*data.parts.each(_activity, published), strict=True)
+    acted, had_events = zip(*data.partitions.each(_activity, published), strict=True)
     users = np.flatnonzero(np.concatenate(acted))
     if not len(users):
         return None
@@ -56,7 +56,7 @@ def acting_users(scope: Scope, published: int, plan: Evaluation) -> Hindsight | 
     segments = scope.rules.segments
     rules = Rules() if segments is None else Rules(segments=segments[users], allowed=scope.rules.allowed)
     options, plain = scope.options.but(new_item_slots=0), []
-    for counts in data.parts.total(_sales_before, published, half_lives(data)):
+    for counts in data.partitions.total(_sales_before, published, half_lives(data)):
         model = FittedPopular(Popular(), split.train, counts.astype(np.float32)[:, None])
         plain.append(replace(Recommender.of(split.train, options, model), rules=rules))
     return Hindsight(Split(split.train, cases), np.isin(users, scope.users), plain)

@@ -14,7 +14,7 @@ from ..models.workspace import Workspace
 from ..settings import Evaluation, ListOptions
 from . import metrics
 from .candidates import Candidate
-from .folds import Exam, Key, Outcome, Sample
+from .folds import Fold, Key, Outcome, Sample
 from .metrics import Estimate, estimate
 from .splits import BOTH_COLD, COLD_ITEM, COLD_USER, WARM, protocol_for, splits
 
@@ -49,7 +49,7 @@ class Trials:
         if not plan.protocol and self.protocol == "temporal" and self.size(WARM) < fewest_in_time:
             self.protocol, self.plan = "holdout", plan.but(protocol="holdout")
             self.splits = splits(data, self.plan, options.repeat_items, hidden_share)
-        self.reserved, self.fit_count, self._workers = False, 0, workspace.workers
+        self.reserved, self.fit_count, self._executor = False, 0, workspace.executor
         self._fits: dict[tuple[int, str], _Fit] = {}
         self._outcomes: dict[tuple[str, str], list[Outcome]] = {}
 
@@ -94,11 +94,11 @@ class Trials:
                 for candidate in group.values():
                     wanted = [name for name in cohorts if name in split.cases and not self.has_tried(candidate, name)]
                     fits = (self._fit(number, model, keep_fits).fitted for model in candidate.models)
-                    found = self._workers.run(Exam.outcomes, self._exams[number], candidate, wanted, *fits, slot=slot)
+                    found = self._executor.run(Fold.outcomes, self._exams[number], candidate, wanted, *fits, slot=slot)
                     pending.append((candidate, found))
                 if not keep_fits:
                     self._fits = before
-        outcomes = list(self._workers.results(found for _, found in pending))
+        outcomes = list(self._executor.results(found for _, found in pending))
         for (candidate, _), found in zip(pending, outcomes, strict=True):
             for cohort, outcome in found.items():
                 self._outcomes.setdefault((candidate.key, cohort), []).append(outcome)
@@ -120,7 +120,7 @@ class Trials:
         outcomes = self._outcomes[candidate.key, cohort]
         return float(np.mean([metrics.coverage(o.lists[:, :k], o.candidates) for o in outcomes if o.lists is not None]))
 
-    def merit(self, candidate: Candidate, cohort: str, against: Candidate | None = None) -> Estimate:
+    def validation_score(self, candidate: Candidate, cohort: str, against: Candidate | None = None) -> Estimate:
         """The goal on the cases that choices may use, higher being better; with `against`, the paired gain."""
         own = self.sample(candidate, cohort, self.goal, report=False)
         values = own.values - (self.sample(against, cohort, self.goal, report=False).values if against else 0)
@@ -129,13 +129,13 @@ class Trials:
 
     def best(self, candidates: Sequence[Candidate], cohort: str) -> Candidate:
         """The first of equals."""
-        return max(candidates, key=lambda candidate: self.merit(candidate, cohort).value)
+        return max(candidates, key=lambda candidate: self.validation_score(candidate, cohort).value)
 
     def _fit(self, number: int, model: Model, keep: bool) -> _Fit:
         """One that serves `model`, on the split of this number."""
         if not self.has_fit(model, number):
             slot, exam = self.fit_count, self._exams[number]
-            fitted = self._workers.run(Exam.fit, exam, model, self.workspace, slot=slot, keep=keep)
+            fitted = self._executor.run(Fold.fit, exam, model, self.workspace, slot=slot, keep=keep)
             self._fits[number, model.fit_key()] = _Fit(model, fitted, slot)
             self.fit_count += 1
         return self._fits[number, model.fit_key()]
@@ -143,5 +143,5 @@ class Trials:
     @cached_property
     def _exams(self) -> list[Handle]:
         predicts = self.protocol == "ratings"
-        exams = (Exam(split, self._options, self.plan.k, predicts) for split in self.splits)
-        return [self._workers.place(lambda exam=exam: exam, slot, keep=True) for slot, exam in enumerate(exams)]
+        exams = (Fold(split, self._options, self.plan.k, predicts) for split in self.splits)
+        return [self._executor.place(lambda exam=exam: exam, slot, keep=True) for slot, exam in enumerate(exams)]

@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..kernels.neighbours import factor_entries
 from ..resources import memory_budget
 from ..storage import load, save
-from .matrices import Array, Sparse, csr, parts
+from .matrices import Array, Sparse, csr, csr_arrays
 
 _BYTES_PER_ENTRY = 48  # CHOLMOD's factor, its exported copy, and our two float32 layouts
 
@@ -45,7 +45,7 @@ class Analysis:
         from sksparse import cholmod  # pyright: ignore[reportAttributeAccessIssue]
 
         pattern = csr(off_diagonal + sp.eye_array(off_diagonal.shape[0]))
-        indptr, indices, _ = parts(pattern)
+        indptr, indices, _ = csr_arrays(pattern)
         path = folder and folder / f"{hashlib.sha256(indptr.tobytes() + indices.tobytes()).hexdigest()[:32]}.npz"
         self.reused = bool(path and path.exists())
         if path and self.reused:
@@ -56,7 +56,7 @@ class Analysis:
             if path:
                 save(path, self._order)
         ordered = csr(pattern[self._order][:, self._order])
-        self.entries: int = factor_entries(*parts(ordered)[:2], entry_limit())
+        self.entries: int = factor_entries(*csr_arrays(ordered)[:2], entry_limit())
         if self.entries > entry_limit():
             raise InputError(
                 f"The Cholesky factor of a similarity with {pattern.nnz:,} entries would have over {entry_limit():,}. "

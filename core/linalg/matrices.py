@@ -24,7 +24,7 @@ def csr(matrix: Any, shape: tuple[int, int] | None = None) -> Sparse:
     return out
 
 
-def parts(matrix: Sparse) -> tuple[Array, Array, Array]:
+def csr_arrays(matrix: Sparse) -> tuple[Array, Array, Array]:
     """Row pointers, columns and values, in the types that kernels are compiled for."""
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
 
@@ -147,7 +147,7 @@ def product(left: Matrix, right: Matrix) -> Array:
         return out
     width = right.shape[1]
     right = padded(right) if width < CHUNK else np.ascontiguousarray(right)
-    indptr, indices, data = parts(left)
+    indptr, indices, data = csr_arrays(left)
     out = aligned(left.shape[0], right.shape[1], right.dtype)
     parallel(
         lambda rows: sparse_times_dense(indptr[rows.start : rows.stop + 1], indices, data, right, out[rows]),

@@ -19,7 +19,7 @@ from pydantic import Field
 from ..data.dataset import Dataset
 from ..data.features import Features
 from ..data.partitioned import Frames
-from ..distributed.executor import Parts
+from ..distributed.executor import Partitions
 from ..distributed.row_blocks import transposed
 from ..errors import DivergedError, InputError
 from ..linalg.matrices import (
@@ -118,7 +118,7 @@ class Alternating(Model):
         ratings = (self.feedback or data.feedback.feedback) == "ratings"
         if ratings and not (data.is_ratings or data.as_given):
             raise InputError(f"{self.kind} with feedback = 'ratings' needs feedback = 'ratings' in [interactions] too.")
-        count, total = data.parts.total(_rating_sums) if ratings else (0, 0)
+        count, total = data.partitions.total(_rating_sums) if ratings else (0, 0)
         cells = {"main": count if ratings else np.count_nonzero(data.user_counts) * np.count_nonzero(data.item_counts)}
         cells |= {"user": data.users.features.observed, "item": data.items.features.observed}
         cells["all"] = len(data.users) * len(data.items)
@@ -153,12 +153,12 @@ class Alternating(Model):
         )
 
     def start(self, data: Dataset, problem: Problem, previous: Fitted | None = None) -> tuple[Half, Half]:
-        def entries(blocks: Parts, others: Array) -> Entries:
+        def entries(blocks: Partitions, others: Array) -> Entries:
             return SplitEntries.of(
                 blocks.map(self.entries, problem, others[:0], keep=True), not problem.ratings, others
             )
 
-        by_user = data.parts.map(attrgetter("ratings" if problem.ratings else "liked"))
+        by_user = data.partitions.map(attrgetter("ratings" if problem.ratings else "liked"))
         counts = by_user.total(column_counts)
         users = self.half("user", entries(by_user, np.flatnonzero(counts)), data.users.features, problem)
         by_item = entries(transposed(by_user, counts), users.entries.active)

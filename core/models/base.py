@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from pydantic import Field
 
 from ..data.dataset import Dataset
-from ..data.partitioned import SplitDataset
+from ..data.partitioned import PartitionedDataset
 from ..errors import InputError
 from ..resources import over_budget, serial_blas
 from ..settings import Settings, Transform
@@ -71,10 +71,10 @@ class Model(Settings):
     def fit(self, data: Dataset, workspace: Workspace | None = None, previous: "Fitted | None" = None) -> Any:
         """Train on `data`. Iterative models start from the factors of `previous`."""
         workspace = workspace or Workspace()
-        if objection := self.objection(data, workspace):
-            raise InputError(objection)
+        if why_unusable := self.why_unusable(data, workspace):
+            raise InputError(why_unusable)
         view = self.view(data, workspace)
-        if isinstance(view, SplitDataset) and not (self.splits_by_rows and len(view.stored.ranges) > 1):
+        if isinstance(view, PartitionedDataset) and not (self.splits_by_rows and len(view.stored.ranges) > 1):
             fitted = replace(view.on_one_worker(self._learn_apart, workspace, previous), data=view)
         else:
             with serial_blas():
@@ -103,7 +103,7 @@ class Model(Settings):
         """About how many bytes a fit takes."""
         return 16.0 * sum(data.shape) * min(getattr(self, "rank", 1), *data.shape)
 
-    def objection(self, data: Dataset, workspace: Workspace) -> str | None:
+    def why_unusable(self, data: Dataset, workspace: Workspace) -> str | None:
         """Why these settings cannot be fitted to this data, with the remedy."""
         self.view(data, workspace)
         if (self.trend or self.fade_days) and data.events.time is None:

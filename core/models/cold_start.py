@@ -82,7 +82,7 @@ class RidgeStart:
                 return ridge.coefficients(model.history_factors(known))
             if not ridge.by_feature:  # so few users that their events fit anywhere
                 return ridge.coefficients(pattern(self._data.of_users(known).liked))
-            moments = self._data.parts.total(
+            moments = self._data.partitions.total(
                 lambda part, own: product(csr(own.T), pattern(part.liked)), own=design.__getitem__
             )
             return ridge.solve(moments)

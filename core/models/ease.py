@@ -16,7 +16,7 @@ from ..data.dataset import Dataset
 from ..data.features import idf
 from ..errors import DivergedError
 from ..kernels.products import add_gram, mirror
-from ..linalg.matrices import Array, Sparse, aligned, csr, parts, row_counts, scale_columns, scale_rows, unit_rows
+from ..linalg.matrices import Array, Sparse, aligned, csr, csr_arrays, row_counts, scale_columns, scale_rows, unit_rows
 from ..ranking.top_n import Scores
 from ..resources import all_blas_threads, balanced, parallel
 from ..storage import storable
@@ -72,7 +72,7 @@ class Ease(Model):
         size, counts = len(data.items), data.user_counts
         weights = (np.maximum(counts, 1) / counts[counts > 0].mean()) ** (-self.user_scaling / 2)
         matrix = aligned(size, size)
-        for users, liked in data.parts.map(attrgetter("liked")).one_by_one():
+        for users, liked in data.partitions.map(attrgetter("liked")).one_by_one():
             _add_gram(matrix, scale_rows(liked, weights[users]))
         penalty = self.regularization + self.dropout * matrix.diagonal()
         if self.feature_weight and (features := data.items.features.matrix).nnz:
@@ -93,6 +93,6 @@ class Ease(Model):
 def _add_gram(out: Array, matrix: Sparse) -> None:
     """Adds matrix' matrix to the upper triangle."""
     across = csr(matrix.T)
-    by_column, by_row = parts(across), parts(matrix)
+    by_column, by_row = csr_arrays(across), csr_arrays(matrix)
     work = np.append(0, np.cumsum(row_counts(matrix)[across.indices]))[across.indptr]
     parallel(lambda rows: add_gram(by_column, by_row, rows.start, rows.stop, out), balanced(work, 16))

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from .. import storage
 from ..data.dataset import Dataset
 from ..data.features import Features
-from ..data.partitioned import Frames, by_part
+from ..data.partitioned import Frames, map_partitions
 from ..distributed.row_blocks import stacked
 from ..errors import DivergedError, InputError
 from ..linalg.matrices import (
@@ -175,7 +175,7 @@ class Fitted:
 
     def history_factors(self, users: Array) -> Matrix:
         with serial_blas():
-            return stacked(by_part(self, lambda model, own: model.fold_in(own, model.history(own)), users))
+            return stacked(map_partitions(self, lambda model, own: model.fold_in(own, model.history(own)), users))
 
     def scores(self, users: Array) -> Scores:
         """users x items, from their events. A user with none that the model knows has a zero row."""
@@ -285,7 +285,9 @@ class Fitted:
         if not len(late) or not self.folds_in_items or (inverse := self._user_inverse()) is None:
             return late, None
         with serial_blas():
-            return late, sum(by_part(self, Fitted._summed_users, np.arange(len(self.data.users)), late)) @ inverse
+            return late, sum(
+                map_partitions(self, Fitted._summed_users, np.arange(len(self.data.users)), late)
+            ) @ inverse
 
     def _summed_users(self, users: Array, items: Array) -> Array:
         columns = rows_of(self.data.liked, users)[:, items]

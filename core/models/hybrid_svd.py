@@ -91,9 +91,9 @@ class PureSVD(Model):
         return None, None
 
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedSVD:
-        lengths = np.sqrt(data.parts.total(_column_squares))
+        lengths = np.sqrt(data.partitions.total(_column_squares))
         scales = (np.where(lengths > 0, lengths, 1) ** (self.scaling - 1)).astype(np.float32)
-        matrix = Operator.of(data.parts.map(lambda part, by: scale_columns(part.liked, by), scales))
+        matrix = Operator.of(data.partitions.map(lambda part, by: scale_columns(part.liked, by), scales))
         user_root, item_root = (_Root(root) for root in self.roots(data, workspace))
         if item_root.width(len(data.items)) <= user_root.width(len(data.users)):
             sigma, right, _, user_right, left = _decompose(
@@ -120,7 +120,7 @@ def _cut_off(data: Dataset, faint: Array) -> Array:
         return faint
     # Each part's groups of items then count as users, who join them across the parts.
     items = np.arange(len(faint))
-    found = data.parts.each(lambda part: _item_groups(part.liked))
+    found = data.partitions.each(lambda part: _item_groups(part.liked))
     group = _item_groups(stacked(csr((np.ones(len(items)), (labels, items))) for labels in found))
     return ~np.isin(group, group[~faint])
 
@@ -213,14 +213,14 @@ class HybridSVD(PureSVD):
     def prepare(self, data: Dataset, workspace: Workspace) -> None:
         self._similarities(self.view(data, workspace), workspace)
 
-    def objection(self, data: Dataset, workspace: Workspace) -> str | None:
+    def why_unusable(self, data: Dataset, workspace: Workspace) -> str | None:
         for name, weight, similarity in self._similarities(self.view(data, workspace), workspace):
             if similarity and not similarity.allows(weight):
                 return (
                     f"{name} = {weight:g} makes this similarity indefinite; the largest safe {name} is just under "
                     f"{similarity.safe_alpha:.3f}. Lower it, prune less, or leave `normalize` on for a supplied table."
                 )
-        return super().objection(data, workspace)
+        return super().why_unusable(data, workspace)
 
     def roots(self, data: Dataset, workspace: Workspace) -> tuple[Sparse | None, Sparse | None]:
         users, items = (found and found.root(weight) for _, weight, found in self._similarities(data, workspace))

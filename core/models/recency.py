@@ -22,7 +22,7 @@ def recent_counts(data: Dataset, days: float | None) -> Array:
     if data.timeline is None:
         return data.item_counts
     end, life = float(data.timeline[0]), half_life(data, days)
-    return data.parts.total(lambda part: column_counts(part.liked, _decay(end - part.liked_at, life)))
+    return data.partitions.total(lambda part: column_counts(part.liked, _decay(end - part.liked_at, life)))
 
 
 def trend(data: Dataset, days: float | None) -> Array:

@@ -27,9 +27,9 @@ from ..linalg.matrices import (
     Sparse,
     column_counts,
     csr,
+    csr_arrays,
     entries_where,
     entry_rows,
-    parts,
     row_lengths,
     sparse_hstack,
     unit_rows,
@@ -143,7 +143,7 @@ def expanded(features: Features, recipe: Recipe) -> Sparse:
     if kept_at_least > entry_limit() or (sharing**2).sum() > _MAX_COMPARISONS:
         raise too_large()
     squares = row_lengths(matrix) ** 2 if recipe.measure == "jaccard" else np.empty(0, np.float32)
-    by_row, by_feature, counts = parts(matrix), parts(csr(matrix.T)), []
+    by_row, by_feature, counts = csr_arrays(matrix), csr_arrays(csr(matrix.T)), []
     met = np.bincount(entry_rows(matrix), sharing[matrix.indices], size)
     threshold = recipe.threshold * (1 - 1e-6) if recipe.threshold else -np.inf
 

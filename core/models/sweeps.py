@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..distributed.executor import HERE, Parts, within
+from ..distributed.executor import LOCAL, Partitions, within
 from ..distributed.row_blocks import stacked
 from ..kernels.rows import row_solver
-from ..linalg.matrices import Array, Sparse, aligned, csr, inner, padded, parts, row_counts, rows_of
+from ..linalg.matrices import Array, Sparse, aligned, csr, csr_arrays, inner, padded, row_counts, rows_of
 from ..resources import balanced, parallel
 
 EXACT = 1000  # steps: in effect, until solved
@@ -77,8 +77,8 @@ class Entries:
             return 0.0
         width, (indptr, indices, _), (gap_starts, gaps, _) = (
             own.factors.shape[1],
-            parts(self.matrix),
-            parts(own.missing),
+            csr_arrays(self.matrix),
+            csr_arrays(own.missing),
         )
         arguments = (
             *(indptr, indices, self.weights, self.targets, shared.other, shared.grams, gap_starts, gaps, shared.lanes),
@@ -93,12 +93,12 @@ class Entries:
 class SplitEntries(Entries):
     """Entries that lie on workers; its own arrays are empty. The factors travel to them and back in each sweep."""
 
-    blocks: Parts
+    blocks: Partitions
 
     @classmethod
-    def of(cls, blocks: Parts, implicit: bool, others: Array) -> Entries:
+    def of(cls, blocks: Partitions, implicit: bool, others: Array) -> Entries:
         """A single block in this process stays as it is."""
-        if blocks.workers is HERE:
+        if blocks.executor is LOCAL:
             return replace(blocks.handles[0], others=others)
         return cls(**vars(Entries.none(0)) | {"implicit": implicit, "others": others}, blocks=blocks)
 

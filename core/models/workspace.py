@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..data.dataset import Side
-from ..distributed.executor import HERE, Workers
+from ..distributed.executor import LOCAL, Executor
 from .similarity import Recipe, Similarity
 
 T = TypeVar("T")
@@ -17,8 +17,8 @@ class Workspace:
     With a `folder`, symbolic analyses also last between runs. Searches run on its `workers`.
     """
 
-    def __init__(self, folder: Path | None = None, workers: Workers = HERE) -> None:
-        self._folder, self.workers = folder, workers
+    def __init__(self, folder: Path | None = None, executor: Executor = LOCAL) -> None:
+        self._folder, self.executor = folder, executor
         self._kept: dict[Hashable, tuple[Any, Any]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:

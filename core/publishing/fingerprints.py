@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 import scipy.sparse as sp
 
-from ..data.partitioned import by_part
+from ..data.partitioned import map_partitions
 from ..distributed.row_blocks import stacked
 from ..kernels.fingerprints import add_dense, add_sparse
-from ..linalg.matrices import Array, Matrix, csr, entries_where, parts, with_values
+from ..linalg.matrices import Array, Matrix, csr, csr_arrays, entries_where, with_values
 from ..recommend.recommender import Recommender
 
 _EXACT_IN_FLOAT32 = 2**24 - 3  # a prime, below which float32 holds every whole number
@@ -21,7 +21,7 @@ def row_fingerprints(rows: int, matrices: Iterable[Matrix | None], begun: Array 
         if matrix is None:
             matrix = np.zeros((rows, 0))
         if sp.issparse(matrix):
-            indptr, indices, values = parts(matrix)
+            indptr, indices, values = csr_arrays(matrix)
             add_sparse(indptr, indices, values.view(np.uint32), fingerprints)
         else:
             columns = matrix if matrix.ndim == 2 else matrix[:, None]
@@ -37,7 +37,7 @@ def changed(fingerprints: Array, old: Array) -> Array:
 
 def user_fingerprints(recommender: Recommender) -> Array:
     users, rules = recommender.data.users, recommender.rules
-    histories = stacked(by_part(recommender, _history_fingerprints, np.arange(len(users))))
+    histories = stacked(map_partitions(recommender, _history_fingerprints, np.arange(len(users))))
     segments = None if rules.segments is None else rules.segments + 2  # from 1, since zeros add nothing
     variety_cap = np.full(len(users), rules.cap)
     inputs = [users.features.matrix, users.features.missing, users.links, rules.excluded, segments, variety_cap]

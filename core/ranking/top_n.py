@@ -18,10 +18,10 @@ from ..linalg.matrices import (
     Sparse,
     aligned,
     csr,
+    csr_arrays,
     dense,
     entry_rows,
     padded,
-    parts,
     product,
     row_lengths,
     rows_of,
@@ -164,7 +164,7 @@ def _fill(out: Ranked, scores: Scores, limits: Limits) -> None:
     else:
         prepare = _fused if limits.permitted is None else _cell_by_cell
     rank, size = prepare(scores.terms, limits, boost)
-    indptr, indices, _ = parts(limits.excluded)
+    indptr, indices, _ = csr_arrays(limits.excluded)
 
     def fill(rows: slice) -> None:
         pointers = indptr[rows.start : rows.stop + 1]
@@ -208,7 +208,7 @@ def _cell_by_cell(terms: Sequence[tuple[Array, Array]], limits: Limits, boost: A
         cells = limits.permitted.cells(rows)
         values = np.empty(cells.nnz, np.float32)
         paired_dots(left[rows], right, entry_rows(cells), cells.indices, values)
-        kernels.best_of_entries(parts(with_values(cells, values)), limits.allowed, boost, *rest)
+        kernels.best_of_entries(csr_arrays(with_values(cells, values)), limits.allowed, boost, *rest)
 
     return rank, min(_BLOCK_BYTES // (4 * len(boost)), 1024)
 
@@ -232,7 +232,7 @@ def _blocked(terms: Sequence[tuple[Matrix, Matrix]], limits: Limits, boost: Arra
         else:
             cells = limits.permitted.cells(rows)
             cells = with_values(cells, block[entry_rows(cells), cells.indices])
-            kernels.best_of_entries(parts(cells), limits.allowed, boost, *rest)
+            kernels.best_of_entries(csr_arrays(cells), limits.allowed, boost, *rest)
 
     room = min(_BLOCK_BYTES, memory_budget() // (8 * thread_count())) // (4 * len(boost))
     return rank, min(room // 16 * 16 or room, 256)
@@ -250,7 +250,7 @@ def _sparse(terms: Sequence[tuple[Sparse, Sparse]], limits: Limits, boost: Array
         block = left[rows] @ across
         if limits.permitted:
             block = csr(block.multiply(limits.permitted.cells(rows)))
-        kernels.best_of_entries(parts(block), limits.allowed, boost, *rest)
+        kernels.best_of_entries(csr_arrays(block), limits.allowed, boost, *rest)
 
     return rank, min(4 * _BLOCK_BYTES // (8 * len(boost)), 1024)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..data.features import idf
-from ..data.partitioned import by_part
+from ..data.partitioned import map_partitions
 from ..linalg.matrices import Array, contains, dense, scale_columns, unit_rows
 from ..ranking.top_n import Scores
 from . import reasons
@@ -15,7 +15,7 @@ _SHOWN = 3
 
 
 def explain(recommender: Recommender, user_id: str, item_id: str | None = None) -> dict[str, Any]:
-    return by_part(recommender, _explained, recommender.data.users.require([user_id], "user"), item_id)[0]
+    return map_partitions(recommender, _explained, recommender.data.users.require([user_id], "user"), item_id)[0]
 
 
 def _explained(recommender: Recommender, users: Array, item_id: str | None) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from .scope import Scope
 
 
 def profile(data: Dataset, rules: Rules, options: ListOptions) -> dict[str, Any]:
-    by_user, by_item, pairs = zip(*data.parts.each(_event_counts), strict=True)
+    by_user, by_item, pairs = zip(*data.partitions.each(_event_counts), strict=True)
     sides = {"users": (data.users, np.concatenate(by_user)), "items": (data.items, sum(by_item))}
     scope = Scope(data, rules, options)
     items = int(data.items.eligible.sum())

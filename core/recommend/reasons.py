@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..kernels.products import strongest_entries
-from ..linalg.matrices import Array, Sparse, csr, padded, parts, pattern, resized, rows_of
+from ..linalg.matrices import Array, Sparse, csr, csr_arrays, padded, pattern, resized, rows_of
 from ..models.fitted import Fitted
 from ..resources import balanced, parallel
 
@@ -31,7 +31,7 @@ def strongest_reasons(model: Fitted, history: Sparse, lists: Array) -> Array:
         return out
     targets = padded(model.item_factors) if model.IS_LATENT else np.empty((0, 0), np.float32)
     sources = padded(sources) if model.IS_LATENT else np.ascontiguousarray(sources)
-    indptr, indices, data = parts(history)
+    indptr, indices, data = csr_arrays(history)
 
     def find(rows: slice) -> None:
         strongest_entries(indptr[rows.start : rows.stop + 1], indices, data, sources, targets, lists[rows], out[rows])

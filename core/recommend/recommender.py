@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..data.dataset import Dataset
-from ..data.partitioned import Frames, by_part
+from ..data.partitioned import Frames, map_partitions
 from ..linalg.matrices import Array, Sparse, csr, entries_where, rows_of, scale_rows, union
 from ..models.baselines.popular import FittedPopular
 from ..models.cold_start import MAX_CELLS
@@ -23,7 +23,7 @@ from .lists import Lists, best_of, concatenated, require_places
 from .reasons import liked_history, strongest_reasons
 from .rules import Rules
 from .scope import Scope
-from .similar_items import likeness
+from .similar_items import similarity_tiers
 
 SOURCES = ("history", "user_features", "popular", "item_features")
 HISTORY, USER_FEATURES, POPULAR, ITEM_FEATURES = range(4)
@@ -63,7 +63,7 @@ class Recommender:
         sample = active[:: 1 + len(active) // 500]
 
         def typical(model: Fitted) -> float:
-            return sum(by_part(replace(self, warm=model), Recommender._top_scores, sample)) + 1e-12
+            return sum(map_partitions(replace(self, warm=model), Recommender._top_scores, sample)) + 1e-12
 
         return replace(
             self, partner=partner, partner_weight=share / (1 - share) * typical(self.warm) / typical(partner)
@@ -135,7 +135,7 @@ class Recommender:
     def recommendations(self, users: Array, n: int | None = None, reasons: bool = False) -> Lists:
         n = n or self.options.top_n
         require_places(len(users) * n)  # the parts each see only their own
-        pieces = by_part(self, Recommender._in_blocks, users, n, reasons)
+        pieces = map_partitions(self, Recommender._in_blocks, users, n, reasons)
         return replace(concatenated(pieces), rows=users)
 
     def _in_blocks(self, users: Array, n: int, reasons: bool) -> Lists:
@@ -185,7 +185,7 @@ class Recommender:
         share = self.popularity / max(self.popularity.max(), 1e-30) * 1e-3  # scores below any real likeness
         itself = sp.eye_array(len(share), format="csr", dtype=np.float32)[items]
         limits = Limits(self.data.items.eligible, itself, permitted=self.rules.for_similar_items(items))
-        tiers = [*likeness(self.warm, items, n, limits), Scores.same_for_all(len(items), share)]
+        tiers = [*similarity_tiers(self.warm, items, n, limits), Scores.same_for_all(len(items), share)]
         out.put(slice(None), *first_of(tiers, n, limits))
         return out
 
@@ -194,8 +194,8 @@ class Recommender:
         if not len(items):
             return Lists.empty(items, n)
         require_places(len(items) * n)
-        found = by_part(self, Recommender._audiences, np.arange(len(self.data.users)), items, n)
-        return best_of(found, [span.start for span in self.data.parts.ranges])
+        found = map_partitions(self, Recommender._audiences, np.arange(len(self.data.users)), items, n)
+        return best_of(found, [span.start for span in self.data.partitions.ranges])
 
     def _audiences(self, everyone: Array, items: Array, n: int) -> Lists:
         out = Lists.empty(items, n)

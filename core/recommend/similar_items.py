@@ -15,7 +15,7 @@ from ..ranking.permitted import Permitted
 from ..ranking.top_n import Limits, Scores, as_entries, top_n
 
 
-def likeness(model: Fitted, items: Array, n: int, limits: Limits) -> list[Scores]:
+def similarity_tiers(model: Fitted, items: Array, n: int, limits: Limits) -> list[Scores]:
     """items x items, in tiers: by behaviour among the trained items, then by features.
 
     Only what can make a list of `n` within the `limits` is sure to be there.
@@ -34,17 +34,17 @@ def likeness(model: Fitted, items: Array, n: int, limits: Limits) -> list[Scores
 
 def _by_shared_users(data: Dataset, items: Array, n: int, limits: Limits, trust: Array) -> Sparse:
     """The largest cosines between the items' columns, found for each pair of blocks of columns."""
-    blocks = transposed(data.parts.map(attrgetter("liked")), data.item_counts).map(unit_rows, keep=True)
+    blocks = transposed(data.partitions.map(attrgetter("liked")), data.item_counts).map(unit_rows, keep=True)
     wanted, places = np.unique(items, return_index=True)
     owners = blocks.map(rows_of, own=partial(within, wanted), keep=True)
-    workers, found = blocks.workers, []
+    executor, found = blocks.executor, []
     for own, rows in zip(owners.handles, blocks.ranges, strict=True):
         permitted = limits.permitted and limits.permitted.take(places[(wanted >= rows.start) & (wanted < rows.stop)])
         handles = []
         for slot, (block, span) in enumerate(zip(blocks.handles, blocks.ranges, strict=True)):
             narrowed = limits.allowed[span], permitted and permitted.among(span)
-            handles.append(workers.run(_nearest, own, block, n, *narrowed, trust[span], slot=slot))
-        found.append(sparse_hstack(list(workers.results(handles))))
+            handles.append(executor.run(_nearest, own, block, n, *narrowed, trust[span], slot=slot))
+        found.append(sparse_hstack(list(executor.results(handles))))
     return rows_of(stacked(found), np.searchsorted(wanted, items))
 
 

@@ -13,7 +13,7 @@ def cold_users(search: Search | None, warm: Finalists) -> Finalists:
     if search is None:
         return Finalists(warm.bests, "popular")
     bests, users = {"popular": best_sellers(search.trials, search.cohort)}, search.trials.data.users
-    search.allowance = 6
+    search.budget = 6
     trend = warm.bests["hybrid_svd"].model.model_dump(include={"trend", "trend_days"}) if search.pace else {}
     starts = {"ridge": Popular(cold_start="ridge", ridge=30.0, **trend)} if users.links is None else {}
     starts |= {name: warm.bests[name].model for name in _FACTOR_MODELS if name in warm.bests}
@@ -29,12 +29,12 @@ def cold_items(search: Search | None, warm: Finalists) -> Finalists:
     if search is None or not (items := search.trials.data.items).is_described:
         return Finalists({"ridge": ridge}, "ridge")
     search.trials.run([ALL_TIME, ridge], [search.cohort], keep_fits=True)
-    search.allowance = 9
+    search.budget = 9
     ridge = search.climb(ridge, {"audience_scaling": (0.0, 0.5, 1.0)})
     if search.pace:
         ridge = search.challenge(ridge, [{"fade_days": search.pace * span} for span in (1, 4)])
     bests = {"ridge": _tune_ridge(search, ridge, items)}
-    search.allowance = 3
+    search.budget = 3
     for name in (name for name in _FACTOR_MODELS if name in warm.bests and items.has_features):
         model = warm.bests[name].model.but(cold_start="paper")
         models = [model.but(rank=rank) for rank in (8, 32, 128)] if name == "hybrid_svd" else [model]

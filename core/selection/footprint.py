@@ -89,7 +89,7 @@ def _events(data: Dataset) -> float:
         event += _TIME
     if data.events.value is not None:
         event += _VALUE
-    return event * data.event_count + _PAIR * sum(data.parts.each(lambda part: part.seen.nnz))
+    return event * data.event_count + _PAIR * sum(data.partitions.each(lambda part: part.seen.nnz))
 
 
 def _features(side: Side) -> float:

@@ -59,7 +59,7 @@ class Search:
     """For one cohort."""
 
     def __init__(self, trials: Trials, cohort: str) -> None:
-        self.trials, self.cohort, self.allowance = trials, cohort, 0.0
+        self.trials, self.cohort, self.budget = trials, cohort, 0.0
         self.protected: list[Model] = []  # whose fits are still wanted
 
     @property
@@ -90,17 +90,17 @@ class Search:
         """The best of these, or None if they do not suit the data or the allowance."""
         trials = self.trials
         usable = [
-            c for c in candidates if not any(model.objection(trials.data, trials.workspace) for model in c.models)
+            c for c in candidates if not any(model.why_unusable(trials.data, trials.workspace) for model in c.models)
         ]
-        if not usable or (work := self.work(usable)) > self.allowance:
+        if not usable or (work := self.work(usable)) > self.budget:
             return None
-        self.allowance -= work
+        self.budget -= work
         trials.run(usable, [self.cohort], keep_fits=True)
         return trials.best(usable, self.cohort)
 
     def beats(self, challenger: Candidate | None, holder: Candidate, errors: float = 1.0) -> bool:
         """By more than this many standard errors of the paired difference."""
-        gain = challenger and self.trials.merit(challenger, self.cohort, holder)
+        gain = challenger and self.trials.validation_score(challenger, self.cohort, holder)
         return bool(gain and gain.value > errors * gain.error)
 
     def challenge(self, holder: Candidate, changes: Sequence[Mapping[str, Any]], errors: float = 1.0) -> Candidate:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..data.dataset import Dataset
-from ..data.partitioned import SplitDataset
+from ..data.partitioned import PartitionedDataset
 from ..errors import InputError
 from ..evaluation.candidates import Candidate
 from ..evaluation.comparison import Comparison, compare, report
@@ -30,7 +30,7 @@ _RATING_GRIDS = {
 
 
 @dataclass(frozen=True)
-class Chooser:
+class ModelSelector:
     data: Dataset
     grids: Mapping[str, Sequence[Candidate]]  # empty: recmill's own candidates
     plan: Evaluation
@@ -58,7 +58,7 @@ class Chooser:
         pick, before = last.choice[WARM], last.lift_over_all_time
         models = [model for found in last.choice.values() for model in found.candidate.models]
         try:
-            if before is None or any(model.objection(self.data, self.workspace) for model in models):
+            if before is None or any(model.why_unusable(self.data, self.workspace) for model in models):
                 return None
         except InputError:
             return None
@@ -76,7 +76,9 @@ class Chooser:
     def _trials(self) -> Trials:
         if self._grids:
             data = (
-                self.data.sample(_CLUSTER_EVENTS, self.plan.seed) if isinstance(self.data, SplitDataset) else self.data
+                self.data.sample(_CLUSTER_EVENTS, self.plan.seed)
+                if isinstance(self.data, PartitionedDataset)
+                else self.data
             )
             return Trials(data, self.plan, self.options, self.workspace, progress=self.progress)
         return automatic.warm_trials(self.data, self.plan, self.options, self.workspace, self.progress)

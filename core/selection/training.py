@@ -54,7 +54,7 @@ def without_events(recommender: Recommender) -> Recommender:
 def data_key(data: Dataset) -> str:
     """Equal for equal data, whatever the order of its source rows."""
     digest = hashlib.sha256(data.feedback.model_dump_json().encode())
-    digest.update(b"".join(data.parts.each(_events_key)))
+    digest.update(b"".join(data.partitions.each(_events_key)))
     for side in (data.users, data.items):
         digest.update(
             row_fingerprints(

@@ -31,15 +31,15 @@ class WarmSearch:
     def run(self) -> Finalists:
         search = self.search
         bests = {"popular": best_sellers(search.trials, WARM)}
-        for tune, allowance in ((self._svd, 14), (self._als, 13), (self._ease, 20)):
-            search.allowance = search.allowance / 2 + allowance
+        for tune, budget in ((self._svd, 14), (self._als, 13), (self._ease, 20)):
+            search.budget = search.budget / 2 + budget
             for best in tune():
                 bests[best.model.kind] = best
                 search.protected.append(best.model)
         winner = search.simplest_best(bests)
-        search.allowance += 6
+        search.budget += 6
         bests[winner] = self._finish(bests[winner])
-        search.allowance += 6
+        search.budget += 6
         rivals = [best for name, best in bests.items() if name not in (winner, "popular")]
         if winner != "popular" and (blend := self._blend(bests[winner], rivals)):
             winner, bests["blend"] = "blend" if search.beats(blend, bests[winner]) else winner, blend
@@ -47,7 +47,7 @@ class WarmSearch:
 
     def _blend(self, winner: Candidate, rivals: list[Candidate]) -> Candidate | None:
         trials = self.search.trials
-        runners_up = sorted(rivals, key=lambda rival: -trials.merit(rival, WARM).value)[:2]
+        runners_up = sorted(rivals, key=lambda rival: -trials.validation_score(rival, WARM).value)[:2]
         blends = (Candidate(winner.model, rival.model, share) for rival in runners_up for share in (0.3, 0.5))
         tried = [blend for blend in blends if self.search.tried([blend])]
         return trials.best(tried, WARM) if tried else None
@@ -58,7 +58,9 @@ class WarmSearch:
         def work(of: Model) -> float:
             return fit_work(of, self.full) + list_work(of, self.full, len(self.full.users))
 
-        return work(model) <= max(30, 3 * work(CMF())) and not model.objection(self.full, self.search.trials.workspace)
+        return work(model) <= max(30, 3 * work(CMF())) and not model.why_unusable(
+            self.full, self.search.trials.workspace
+        )
 
     def _svd(self) -> list[Candidate]:
         search, data, model = self.search, self.data, HybridSVD(rank=64, alpha=0.0, scaling=0.4)

@@ -132,8 +132,10 @@ def _with_header(connection: Any, path: Path) -> _File:
         at = next(n for n, row in rows.items() if len(_filled(row)) >= full and (len(row) >= usual - 1))
         header = tuple(_filled(rows[at]))
         regular = sum(len(_filled(row)) <= len(header) <= len(row) for n, row in rows.items() if n >= at)
-        merit = (len(header) > 1 and regular > len(rows) / 4, regular, len(header))
-        candidates.append((merit, replace(file, header=header, header_row=at, width=len(header) + _SPARE_FIELDS)))
+        validation_score = (len(header) > 1 and regular > len(rows) / 4, regular, len(header))
+        candidates.append(
+            (validation_score, replace(file, header=header, header_row=at, width=len(header) + _SPARE_FIELDS))
+        )
     if not candidates:
         raise InputError(f"{path.name} has no header row. Name the columns in its first line.")
     return max(candidates, key=lambda candidate: candidate[0])[1]

@@ -10,7 +10,7 @@ from ..dialects.duck import Duck
 from ..dialects.names import hints
 from ..source.settings import Source
 from .guessing import as_numbers, is_flag, is_time
-from .sampling import Seen, Surveyed, sampled
+from .sampling import SampledColumn, SampledTable, sampled
 
 _UNDONE = (
     "cancell?ed|cancel|cancellation|refunded|refund|returned|void|voided|failed|declined|rejected|fraud|chargeback|"
@@ -31,21 +31,21 @@ _MOST_STATUSES = 30
 class Condition:
     """That a row of the table `t` must meet."""
 
-    column: Seen
+    column: SampledColumn
     sql: str
     meaning: str
     is_plain: bool = False  # the column is true in just those rows
 
 
-def from_clause(database: Database, table: Surveyed) -> str:
+def from_clause(database: Database, table: SampledTable) -> str:
     return f"({table.join.query}) t" if table.join else f"{database.relation(table.name).sql} t"
 
 
-def is_status(column: Seen) -> bool:
+def is_status(column: SampledColumn) -> bool:
     return hints(column.name, "status|state|availability") and len(column.distinct) <= _MOST_STATUSES
 
 
-def is_operational(column: Seen, role: str) -> bool:
+def is_operational(column: SampledColumn, role: str) -> bool:
     """Whether it says what may be published, and so nothing about taste."""
     if is_flag(column) or is_time(column) or len(column.distinct) < 2:
         return hints(column.name, f"{_WITHDRAWN}|{_OFFERED}|{_OPTED_IN}")
@@ -54,12 +54,12 @@ def is_operational(column: Seen, role: str) -> bool:
     return is_status(column) and any(hints(value, f"{_WITHDRAWN}|{_OFFERED}") for value in column.distinct)
 
 
-def counted_events(database: Database, log: Surveyed, columns: list[Seen]) -> list[Condition]:
+def counted_events(database: Database, log: SampledTable, columns: list[SampledColumn]) -> list[Condition]:
     conditions = [_without(database, log, column, _UNDONE) for column in columns if not _mostly(column, _UNDONE)]
     return [condition for condition in conditions if condition]
 
 
-def availability(database: Database, table: Surveyed, columns: list[Seen], role: str) -> list[Condition]:
+def availability(database: Database, table: SampledTable, columns: list[SampledColumn], role: str) -> list[Condition]:
     wanted = f"{_OFFERED}|{_OPTED_IN}" if role == "user" else _OFFERED
     conditions = []
     for column in columns:
@@ -74,18 +74,18 @@ def availability(database: Database, table: Surveyed, columns: list[Seen], role:
     return conditions
 
 
-def as_number(database: Database, column: Seen) -> str:
+def as_number(database: Database, column: SampledColumn) -> str:
     name = _name(database, column)
     if not is_text(column.values):
         return name
     return f"TRY_CAST({name} AS DOUBLE)" if isinstance(database, Duck) else f"CAST({name} AS DECIMAL(18, 4))"
 
 
-def _name(database: Database, column: Seen) -> str:
+def _name(database: Database, column: SampledColumn) -> str:
     return f"t.{database.quote(column.name)}"
 
 
-def _mostly(column: Seen, words: str) -> bool:
+def _mostly(column: SampledColumn, words: str) -> bool:
     """Most of a library's loans are `returned`, which undoes none of them."""
     if is_status(column) and not is_flag(column):
         marked = {value for value in column.distinct if hints(value, words)}
@@ -93,14 +93,14 @@ def _mostly(column: Seen, words: str) -> bool:
     return hints(column.name, words) and is_flag(column) and bool(flags(column.values, "").mean() > 0.5)
 
 
-def _is_stock(column: Seen) -> bool:
+def _is_stock(column: SampledColumn) -> bool:
     if not hints(column.name, _STOCK) or hints(column.name, _NOT_ON_THE_SHELF):
         return False
     values = as_numbers(column)
     return values is not None and values.max() > 0 and not is_time(column)
 
 
-def _without(database: Database, table: Surveyed, column: Seen, words: str) -> Condition | None:
+def _without(database: Database, table: SampledTable, column: SampledColumn, words: str) -> Condition | None:
     """Leaves out the rows that a status, a flag or a time marks with one of `words`."""
     name = _name(database, column)
     if is_status(column) and is_text(column.values) and not hints(column.name, words):
@@ -121,7 +121,7 @@ def _without(database: Database, table: Surveyed, column: Seen, words: str) -> C
     return None
 
 
-def _is_true(database: Database, column: Seen) -> str | None:
+def _is_true(database: Database, column: SampledColumn) -> str | None:
     name = _name(database, column)
     if pa.types.is_boolean(column.values.type):
         return f"{name} = '1'"  # SQL Server has no TRUE, and PostgreSQL compares no boolean with a number

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ..dialects.database import Database
 from .event_tables import Ids
-from .sampling import Surveyed
+from .sampling import SampledTable
 
 
 @dataclass
@@ -15,7 +15,7 @@ class Draft:
     doubts: list[str] = field(default_factory=list)
 
 
-def free_name(name: str, table: Surveyed) -> str:
+def free_name(name: str, table: SampledTable) -> str:
     while any(column.name.lower() == name for column in table.columns):
         name = f"computed_{name}"
     return name

@@ -6,7 +6,7 @@ from .config_text import comment, setting
 from .draft import Draft, free_name
 from .event_tables import Reading
 from .guessing import as_numbers, is_clear_time, is_count, is_time, value_kind
-from .sampling import Seen, Surveyed
+from .sampling import SampledColumn, SampledTable
 
 
 def events_section(draft: Draft, reading: Reading) -> list[str]:
@@ -47,8 +47,8 @@ def events_section(draft: Draft, reading: Reading) -> list[str]:
     return ["", "[interactions]  # who did what", source, *lines]
 
 
-def _time(draft: Draft, columns: list[Seen]) -> list[str]:
-    def unlikeliness(column: Seen) -> tuple[bool, bool]:
+def _time(draft: Draft, columns: list[SampledColumn]) -> list[str]:
+    def unlikeliness(column: SampledColumn) -> tuple[bool, bool]:
         return hints(column.name, "updated|modified|shipped|deleted|delivered"), not hints(column.name, TIME)
 
     times = sorted(filter(is_time, columns), key=unlikeliness)
@@ -63,7 +63,7 @@ def _time(draft: Draft, columns: list[Seen]) -> list[str]:
     return [setting("time", time.name), hint]
 
 
-def _value(columns: list[Seen]) -> list[str]:
+def _value(columns: list[SampledColumn]) -> list[str]:
     value = max(filter(value_kind, columns), key=lambda column: value_kind(column) == "ratings", default=None)
     if value is None:
         if not (count := next(filter(is_count, columns), None)):
@@ -78,7 +78,7 @@ def _value(columns: list[Seen]) -> list[str]:
     return lines
 
 
-def _basket(log: Surveyed, columns: list[Seen]) -> str | None:
+def _basket(log: SampledTable, columns: list[SampledColumn]) -> str | None:
     if log.join:
         return log.join.link
     for column in columns:
@@ -88,7 +88,7 @@ def _basket(log: Surveyed, columns: list[Seen]) -> str | None:
     return None
 
 
-def _money(log: Surveyed, columns: list[Seen]) -> tuple[Seen | None, Seen | None]:
+def _money(log: SampledTable, columns: list[SampledColumn]) -> tuple[SampledColumn | None, SampledColumn | None]:
     """A line's total; or a price, and the quantity to multiply it by."""
     own = log.columns[: log.join.line_columns] if log.join else log.columns  # an order's total is not its line's
     figures = [column for column in columns if column in own and as_numbers(column) is not None]

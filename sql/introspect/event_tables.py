@@ -10,35 +10,35 @@ from ...core.errors import InputError
 from ..dialects.database import Database
 from ..dialects.names import FOLLOWED, FOLLOWER, GOODS, ITEM, PERSONAL, USER, hints
 from .guessing import could_be_id, could_be_name, is_time, value_kind
-from .sampling import SAMPLE_ROWS, Seen, Surveyed, joined
+from .sampling import SAMPLE_ROWS, SampledColumn, SampledTable, joined
 
 # For each role: words for its ids, and for the columns that describe it.
 WORDS = {"user": (USER, PERSONAL), "item": (ITEM, GOODS)}
 OTHER = {"user": "item", "item": "user"}
-Ids = dict[Surveyed, list[Seen]]  # each table's columns that may hold ids
+Ids = dict[SampledTable, list[SampledColumn]]  # each table's columns that may hold ids
 
 
 @dataclass(frozen=True)
 class Role:
     """One way to read a column of ids: as users or items, perhaps described by another table."""
 
-    column: Seen
+    column: SampledColumn
     evidence: float
-    table: Surveyed | None = None
-    key: Seen | None = None
+    table: SampledTable | None = None
+    key: SampledColumn | None = None
 
 
 @dataclass(frozen=True)
 class Reading:
     """One way to read a table as events."""
 
-    log: Surveyed
+    log: SampledTable
     user: Role
     item: Role
     of_people: bool = False  # who follows whom
 
     @property
-    def others(self) -> list[Seen]:
+    def others(self) -> list[SampledColumn]:
         return [column for column in self.log.columns if column not in (self.user.column, self.item.column)]
 
     @property
@@ -53,7 +53,7 @@ class Reading:
         return points
 
 
-def id_columns(table: Surveyed) -> list[Seen]:
+def id_columns(table: SampledTable) -> list[SampledColumn]:
     """Those that hold names come last."""
     ids = [column for column in table.columns if could_be_id(column)]
     return ids + [column for column in table.columns if column not in ids and could_be_name(column)]
@@ -68,7 +68,7 @@ def readings(database: Database, ids: Ids) -> list[Reading]:
     return sorted(found, key=lambda reading: -reading.plausibility)
 
 
-def _order_lines(database: Database, ids: Ids) -> Iterator[Surveyed]:
+def _order_lines(database: Database, ids: Ids) -> Iterator[SampledTable]:
     """Tables with items but no users, joined to the orders that name the users."""
     has_user = {table: any(map(_names_users, columns)) for table, columns in ids.items()}
     for lines, parent in permutations(ids, 2):
@@ -84,22 +84,22 @@ def _order_lines(database: Database, ids: Ids) -> Iterator[Surveyed]:
                         yield log
 
 
-def _names_users(column: Seen) -> bool:
+def _names_users(column: SampledColumn) -> bool:
     return hints(column.refers_to or column.name, USER) and not column.is_unique
 
 
-def _is_key(column: Seen, table: Surveyed) -> bool:
+def _is_key(column: SampledColumn, table: SampledTable) -> bool:
     return column.is_unique and column.name == (table.key or column.name)
 
 
-def coverage(column: Seen, key: Seen) -> float:
+def coverage(column: SampledColumn, key: SampledColumn) -> float:
     """How well `key` covers the column's values; serial numbers cover each other, so a close fit counts more."""
     shared = len(column.distinct & key.distinct)
     contained = shared / max(len(column.distinct), 1)
     return contained * (0.5 + shared / len(key.distinct)) if contained > 0.5 else 0
 
 
-def _role(role: str, column: Seen, log: Surveyed, ids: Ids) -> Role:
+def _role(role: str, column: SampledColumn, log: SampledTable, ids: Ids) -> Role:
     own, traits = WORDS[role]
     other, other_traits = WORDS[OTHER[role]]
     is_name = not could_be_id(column)
@@ -121,7 +121,7 @@ def _role(role: str, column: Seen, log: Surveyed, ids: Ids) -> Role:
     return best
 
 
-def _readings(log: Surveyed, columns: list[Seen], ids: Ids) -> Iterator[Reading]:
+def _readings(log: SampledTable, columns: list[SampledColumn], ids: Ids) -> Iterator[Reading]:
     repeated = [column for column in columns if not column.is_unique or column.refers_to][:12]
     if len(repeated) < 2:
         return

@@ -13,7 +13,7 @@ from ...core.data.parsing.times import UNKNOWN, instants
 from ...core.errors import InputError
 from ...core.settings import Clock
 from ..dialects.names import ITEM, KEY, TAG, TIME, USER, hints
-from .sampling import Seen
+from .sampling import SampledColumn
 
 _ID_LIKE = f"{KEY}|url|uri|link|slug|image|img|path|updated|modified|deleted"
 _SECRET = (
@@ -35,7 +35,7 @@ def share(texts: Iterable[str], pattern: str | re.Pattern[str]) -> float:
     return sum(found) / max(len(found), 1)
 
 
-def as_numbers(column: Seen) -> np.ndarray | None:
+def as_numbers(column: SampledColumn) -> np.ndarray | None:
     if not pa.types.is_temporal(column.values.type):
         with suppress(InputError):
             values = numbers(column.values, "")
@@ -43,7 +43,7 @@ def as_numbers(column: Seen) -> np.ndarray | None:
     return None
 
 
-def is_time(column: Seen) -> bool:
+def is_time(column: SampledColumn) -> bool:
     """Dates in an unclear spelling count too; a run then asks for `time_format`."""
     if (values := as_numbers(column)) is not None:
         values = values[values > 0]  # 0 and -1 stand for no time
@@ -58,19 +58,19 @@ def is_time(column: Seen) -> bool:
     return is_clear_time(column) or share(column.texts, r"\d\d?[/.-]\d\d?[/.-]\d{2,4}\b") > 0.95
 
 
-def is_clear_time(column: Seen) -> bool:
+def is_clear_time(column: SampledColumn) -> bool:
     with suppress(InputError):
         return bool((instants(column.values, Clock(), "") != UNKNOWN).any())
     return False
 
 
-def is_flag(column: Seen) -> bool:
+def is_flag(column: SampledColumn) -> bool:
     with suppress(InputError):
         return bool(flags(column.values, "").any())
     return False
 
 
-def could_be_id(column: Seen) -> bool:
+def could_be_id(column: SampledColumn) -> bool:
     named = bool(column.refers_to) or hints(column.name, f"id|{USER}|{ITEM}")
     if (
         len(column.distinct) < (2 if named else 12)
@@ -83,7 +83,7 @@ def could_be_id(column: Seen) -> bool:
     return share(column.texts, r"\S+\s") < 0.2
 
 
-def could_be_name(column: Seen) -> bool:
+def could_be_name(column: SampledColumn) -> bool:
     """Short text, such as titles, which some tables have in place of ids."""
     named = bool(column.refers_to) or hints(column.name, f"title|name|{USER}|{ITEM}")
     if len(column.distinct) < (2 if named else 12) or hints(column.name, f"{TAG}|status|comment|note|review"):
@@ -93,11 +93,11 @@ def could_be_name(column: Seen) -> bool:
     return share(column.texts, r"\S+\s") >= 0.2 and share(column.texts, r"(\S+\s+){15}") < 0.1
 
 
-def is_sensitive(column: Seen) -> bool:
+def is_sensitive(column: SampledColumn) -> bool:
     return hints(column.name, _SECRET) or share(column.texts, _SENSITIVE_VALUE) > 0.05
 
 
-def value_kind(column: Seen) -> str | None:
+def value_kind(column: SampledColumn) -> str | None:
     """ "ratings", "implicit", or None if it is not a measure of liking."""
     if (values := as_numbers(column)) is None:
         return None
@@ -116,7 +116,7 @@ def value_kind(column: Seen) -> str | None:
     )
 
 
-def is_count(column: Seen) -> bool:
+def is_count(column: SampledColumn) -> bool:
     """Whole, positive and long-tailed, whatever it is called."""
     values = as_numbers(column)
     if values is None or column.refers_to or hints(column.name, f"{_ID_LIKE}|price|cost|amount|total|no|number|status"):
@@ -124,7 +124,7 @@ def is_count(column: Seen) -> bool:
     return bool(np.all((values >= 1) & (values == np.round(values))) and values.mean() > 1.5 * np.median(values))
 
 
-def feature_of(column: Seen, role: str) -> tuple[Any, str]:
+def feature_of(column: SampledColumn, role: str) -> tuple[Any, str]:
     """The feature's entry in a config, or None and why it is left out."""
     name, texts, count = column.name, column.texts, len(column.distinct)
     if is_sensitive(column):

@@ -7,14 +7,14 @@ from .config_text import comment, setting
 from .draft import Draft
 from .event_section import events_section
 from .event_tables import Reading, id_columns, readings
-from .sampling import survey
+from .sampling import sample_tables
 from .side_section import side_section
 
 _CLOSE_CALL = 4.0  # in the points of `Reading.plausibility`
 
 
 def propose(database: Database, name: str, address: str, schema: str | None) -> str:
-    found = survey(database, schema)
+    found = sample_tables(database, schema)
     ids = {table: id_columns(table) for table in found.tables}
     ranked = readings(database, ids)
     if not ranked:

@@ -22,7 +22,7 @@ SAMPLE_ROWS, MAX_TABLES = 50_000, 500
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
+class SampledColumn:
     """One column."""
 
     name: str
@@ -55,9 +55,9 @@ class Join:
 
 
 @dataclass(frozen=True, eq=False)
-class Surveyed:
+class SampledTable:
     name: str
-    columns: list[Seen]
+    columns: list[SampledColumn]
     key: str | None = None  # a primary key of one column
     join: Join | None = None
 
@@ -73,11 +73,11 @@ class Surveyed:
 
 @dataclass(frozen=True)
 class Survey:
-    tables: list[Surveyed]
+    tables: list[SampledTable]
     unusable: dict[str, str]  # the reason, by the table's name
 
 
-def survey(database: Database, schema: str | None = None) -> Survey:
+def sample_tables(database: Database, schema: str | None = None) -> Survey:
     with translating(database, "list the tables"):
         listed = user_tables(database, schema)
     if len(listed) > MAX_TABLES:
@@ -124,15 +124,17 @@ def _keys(database: Database, table: str, schema: str | None) -> tuple[str | Non
 
 def sampled(
     database: Database, source: Source, key: str | None = None, foreign: dict[str, Any] | None = None
-) -> Surveyed:
+) -> SampledTable:
     with reading(database, datetime.now(UTC), Clock()) as reader:
         names = list(reader.describe("the table", source))
         columns = reader.read("the table", source, names, SAMPLE_ROWS)
-    seen = [Seen(name, values, (foreign or {}).get(name)) for name, values in zip(names, columns, strict=True)]
-    return Surveyed(source.table or "", seen, key)
+    seen = [SampledColumn(name, values, (foreign or {}).get(name)) for name, values in zip(names, columns, strict=True)]
+    return SampledTable(source.table or "", seen, key)
 
 
-def joined(database: Database, lines: Surveyed, link: Seen, parent: Surveyed, key: Seen) -> Surveyed:
+def joined(
+    database: Database, lines: SampledTable, link: SampledColumn, parent: SampledTable, key: SampledColumn
+) -> SampledTable:
     """Order lines with the columns of their orders."""
     quote = database.quote
     names = {column.name.lower() for column in lines.columns}
@@ -147,4 +149,4 @@ def joined(database: Database, lines: Surveyed, link: Seen, parent: Surveyed, ke
     query = f"SELECT {selected} FROM {tables} ON o.{quote(key.name)} = l.{quote(link.name)}"
     foreign = {name: column.refers_to for name, (_, column) in columns.items()}
     found = sampled(database, Source(query=query), None, foreign)
-    return Surveyed(lines.name, found.columns, None, Join(query, parent.name, link.name, len(lines.columns)))
+    return SampledTable(lines.name, found.columns, None, Join(query, parent.name, link.name, len(lines.columns)))

@@ -10,10 +10,10 @@ from .config_text import comment, setting
 from .draft import Draft, free_name
 from .event_tables import OTHER, WORDS, Reading, Role, coverage
 from .guessing import as_numbers, could_be_id, feature_of, is_clear_time, is_sensitive, is_time
-from .sampling import Seen, Surveyed
+from .sampling import SampledColumn, SampledTable
 
 
-def side_section(draft: Draft, role: str, reading: Reading, spare: list[Surveyed]) -> list[str]:
+def side_section(draft: Draft, role: str, reading: Reading, spare: list[SampledTable]) -> list[str]:
     roles = {"user": reading.user, "item": reading.item}
     own = roles[role]
     lines, features = [], []
@@ -28,10 +28,10 @@ def side_section(draft: Draft, role: str, reading: Reading, spare: list[Surveyed
     return ["", f"[{role}s]", *lines]
 
 
-def _long_tables(draft: Draft, role: str, own: Role, other: Role, spare: list[Surveyed]) -> list[str]:
+def _long_tables(draft: Draft, role: str, own: Role, other: Role, spare: list[SampledTable]) -> list[str]:
     """Tag tables, and a similarity."""
 
-    def is_ours(column: Seen) -> bool:
+    def is_ours(column: SampledColumn) -> bool:
         fit = coverage(column, own.key or own.column)
         if not fit or hints(column.name, WORDS[OTHER[role]][0]) or hints(column.name, TAG):
             return False
@@ -65,7 +65,7 @@ def _long_tables(draft: Draft, role: str, own: Role, other: Role, spare: list[Su
     return lines
 
 
-def _tag(role: str, table: Surveyed, key: Seen) -> Seen | None:
+def _tag(role: str, table: SampledTable, key: SampledColumn) -> SampledColumn | None:
     columns = [c for c in table.columns if c is not key and len(c.distinct) > 1 and not is_time(c)]
     columns = [c for c in columns if not is_sensitive(c) and not is_operational(c, role)]
     is_tag_table = hints(table.name, TAG)
@@ -78,7 +78,7 @@ def _tag(role: str, table: Surveyed, key: Seen) -> Seen | None:
     return next((column for column in words if is_tag_table or not could_be_id(column)), None)
 
 
-def _catalogue(draft: Draft, role: str, table: Surveyed, key: Seen) -> tuple[list[str], list[str]]:
+def _catalogue(draft: Draft, role: str, table: SampledTable, key: SampledColumn) -> tuple[list[str], list[str]]:
     """The section's lines, and those of its features."""
     columns = [column for column in table.columns if column is not key]
     conditions = availability(draft.database, table, columns, role)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from ...core.recommend.list_kinds import POPULAR, RECOMMENDATIONS, ListKind
 from ..dialects.mysql import Mysql
-from .runs import Ledger, Run
+from .runs import Run, RunStore
 from .schema import Schema, valid_at
 
 _KEYS_AT_ONCE = 2000
@@ -30,12 +30,12 @@ def published_by(schema: Schema, kind: ListKind, run: Run) -> sa.Select[Any]:
     return shown.where(table.c.generation == run.generation, valid_at(table, run.run_id))
 
 
-def lists_of(ledger: Ledger, run: Run, users: Sequence[Any]) -> list[Any]:
+def lists_of(store: RunStore, run: Run, users: Sequence[Any]) -> list[Any]:
     """The rows that `run` published for these users."""
-    rows = published_by(ledger.schema, RECOMMENDATIONS, run).order_by("position")
-    conditions = among(ledger.schema, rows.selected_columns.user_id, users)
-    return [row for theirs in conditions for row in ledger.read(rows.where(theirs))]
+    rows = published_by(store.schema, RECOMMENDATIONS, run).order_by("position")
+    conditions = among(store.schema, rows.selected_columns.user_id, users)
+    return [row for theirs in conditions for row in store.read(rows.where(theirs))]
 
 
-def popular_of(ledger: Ledger, run: Run) -> list[Any]:
-    return ledger.read(published_by(ledger.schema, POPULAR, run).order_by("position"))
+def popular_of(store: RunStore, run: Run) -> list[Any]:
+    return store.read(published_by(store.schema, POPULAR, run).order_by("position"))

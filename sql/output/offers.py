@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from .runs import Ledger
+from .runs import RunStore
 from .schema import Schema
 
 _PART_BYTES = 2**20  # well under MySQL's smallest default packet
@@ -16,13 +16,13 @@ class PackedOffer:
     content: bytes
 
 
-def stored_fingerprint(ledger: Ledger) -> str | None:
-    rows = ledger.read(sa.select(ledger.schema.offer.c.fingerprint).limit(1))
+def stored_fingerprint(store: RunStore) -> str | None:
+    rows = store.read(sa.select(store.schema.offer.c.fingerprint).limit(1))
     return rows[0].fingerprint if rows else None
 
 
-def load(ledger: Ledger) -> PackedOffer | None:
-    parts = ledger.read(sa.select(ledger.schema.offer).order_by("part"))
+def load(store: RunStore) -> PackedOffer | None:
+    parts = store.read(sa.select(store.schema.offer).order_by("part"))
     return PackedOffer(parts[0].fingerprint, b"".join(part.content for part in parts)) if parts else None
 
 

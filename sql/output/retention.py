@@ -8,14 +8,14 @@ import sqlalchemy as sa
 from ...core.recommend.list_kinds import LISTS, USER, ListKind
 from .claim import Claim
 from .lists import among
-from .runs import PUBLISHED, Ledger
+from .runs import PUBLISHED, RunStore
 from .schema import KEPT, PARTIAL, Schema
 
 
-def remove_partial_writes(ledger: Ledger, claim: Claim) -> None:
+def remove_partial_writes(store: RunStore, claim: Claim) -> None:
     """Undo what killed or failed runs half wrote, and finish what was half removed."""
-    schema = ledger.schema
-    for run in ledger.stored():
+    schema = store.schema
+    for run in store.stored():
         if run.storage == KEPT:
             continue
         for table in map(schema.list_table, LISTS.values()):
@@ -31,23 +31,23 @@ def remove_partial_writes(ledger: Ledger, claim: Claim) -> None:
     claim.write(schema.pieces.delete())
 
 
-def remove(ledger: Ledger, claim: Claim, generations: Sequence[int]) -> None:
-    runs = ledger.schema.runs
+def remove(store: RunStore, claim: Claim, generations: Sequence[int]) -> None:
+    runs = store.schema.runs
     for generation in generations:
         claim.write(
             runs.update().filter_by(generation=generation).values(storage=None),
             runs.update().filter_by(run_id=generation).values(storage=PARTIAL),
         )
-    remove_partial_writes(ledger, claim)
+    remove_partial_writes(store, claim)
 
 
-def expire(ledger: Ledger, claim: Claim, keep: int) -> None:
+def expire(store: RunStore, claim: Claim, keep: int) -> None:
     """Keep the live training, the last `keep` published ones, and the last held back by a pin. Backfills stay."""
-    trainings = ledger.runs(kind="run", storage=KEPT)
+    trainings = store.runs(kind="run", storage=KEPT)
     published = [run.run_id for run in trainings if run.status == PUBLISHED]
     newest = [run.run_id for run in trainings[:1]]
-    wanted = {ledger.state().live_generation, *published[:keep], *newest}
-    remove(ledger, claim, [run.run_id for run in trainings if run.run_id not in wanted])
+    wanted = {store.state().live_generation, *published[:keep], *newest}
+    remove(store, claim, [run.run_id for run in trainings if run.run_id not in wanted])
 
 
 def erase_user(schema: Schema, connection: sa.Connection, user: Any) -> int:

@@ -22,7 +22,7 @@ REFUSED, FAILED, INTERRUPTED, SUPERSEDED = "refused", "failed", "interrupted", "
 DIED = "The process ended before the run did."
 
 
-class Ledger:
+class RunStore:
     def __init__(self, database: Database, name: str, schema: str | None = None, may_create: bool = False) -> None:
         """With `may_create`, a missing SQLite file is ours to make."""
         if not database.TAKES_OUTPUT:
@@ -38,9 +38,9 @@ class Ledger:
         self._runs, self._state = self.schema.runs, self.schema.state
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Ledger, (self.database, self.schema.name, self.schema.schema)
+        return RunStore, (self.database, self.schema.name, self.schema.schema)
 
-    def guarded(self) -> AbstractContextManager[None]:
+    def translate_errors(self) -> AbstractContextManager[None]:
         return translating(self.database, "use the output tables", "Check the URL and `output_schema`.")
 
     def _version(self) -> int | None:
@@ -67,7 +67,7 @@ class Ledger:
             yield Claim.take(self.schema)
 
     @contextmanager
-    def alone(self, kind: str) -> Iterator[None]:
+    def run_lock(self, kind: str) -> Iterator[None]:
         """Held for the length of a run, so any other of its kind that is still marked as running has died."""
         with self.database.lock(self._lock_name(kind)):
             dead = self._runs.update().where(self._runs.c.kind == kind, self._runs.c.status == RUNNING)

@@ -15,14 +15,14 @@ import pyarrow as pa
 from sqlalchemy import exc
 
 from ...core.data.parsing.columns import Column
-from ...core.distributed.executor import HERE, Workers
+from ...core.distributed.executor import LOCAL, Executor
 from ...core.recommend.list_kinds import LISTS, ListKind
 from ..dialects.id_types import IdType
 from . import ddl, offers, pointer
 from .claim import Claim
 from .lists import among
 from .retention import remove_partial_writes
-from .runs import PUBLISHED, Ledger
+from .runs import PUBLISHED, RunStore
 from .schema import KEPT
 
 _WRITER_THREADS = 2
@@ -32,7 +32,7 @@ _WRITER_THREADS = 2
 class Shards:
     """Writes pieces of one run's lists, from any process."""
 
-    ledger: Ledger
+    store: RunStore
     token: str
     run_id: int
     generation: int
@@ -40,14 +40,14 @@ class Shards:
 
     def write(self, kind: ListKind, number: int, rows: pa.Table) -> int:
         """Safe to repeat, even while an earlier try is still going."""
-        database, schema = self.ledger.database, self.ledger.schema
+        database, schema = self.store.database, self.store.schema
         claim = Claim(schema, self.token)
         table = schema.list_table(kind)
         rows = self._as_stored(kind, rows)
         for start in range(0, len(rows), database.WRITE_ROWS):
             # The primary key of `pieces` lets only one try at a piece commit.
             piece = schema.pieces.insert().values(piece=f"{self.token} {kind.name} {number} {start}")
-            with self.ledger.guarded(), suppress(exc.IntegrityError), claim.writing() as connection:
+            with self.store.translate_errors(), suppress(exc.IntegrityError), claim.writing() as connection:
                 connection.execute(piece)
                 database.insert(connection, table, rows.slice(start, database.WRITE_ROWS))
         return len(rows)
@@ -63,40 +63,40 @@ class Shards:
 
 class ListWriter:
     def __init__(
-        self, ledger: Ledger, claim: Claim, run_id: int, generation: int, model_key: str, id_types: Mapping[str, str]
+        self, store: RunStore, claim: Claim, run_id: int, generation: int, model_key: str, id_types: Mapping[str, str]
     ) -> None:
         """`id_types` are the SQL types of "user" and "item"."""
-        schema = ledger.schema
-        self._ledger = ledger
+        schema = store.schema
+        self._store = store
         self._claim = claim
         self._run_id = run_id
         self._generation = generation
         self._this_run = schema.runs.update().filter_by(run_id=run_id)
         spellings = ddl.with_segment_type(schema, id_types)
-        self._id_types = {role: IdType.stored(sql, ledger.database) for role, sql in spellings.items()}
-        self._shards = Shards(ledger, claim.token, run_id, generation, self._id_types)
+        self._id_types = {role: IdType.stored(sql, store.database) for role, sql in spellings.items()}
+        self._shards = Shards(store, claim.token, run_id, generation, self._id_types)
         self.rows = 0
 
-        state = ledger.state()
+        state = store.state()
         self._replaced_run = state.live_run
         ddl.create_lists(schema, state, id_types)
         # Rows that a dead run left in this generation would come into view with ours.
-        remove_partial_writes(ledger, claim)
+        remove_partial_writes(store, claim)
         claim.write(self._this_run.values(generation=generation, model_key=model_key, storage=claim.token))
 
-    def add(self, kind: ListKind, shards: Sequence[Callable[[], pa.Table]], workers: Workers = HERE) -> None:
+    def add(self, kind: ListKind, shards: Sequence[Callable[[], pa.Table]], executor: Executor = LOCAL) -> None:
         """A server takes several at once, from the workers or from threads here."""
-        is_server = self._ledger.database.IS_SERVER
+        is_server = self._store.database.IS_SERVER
 
         def write(number: int) -> int:
             return self._shards.write(kind, number, shards[number]())
 
-        if workers is HERE or not is_server:
+        if executor is LOCAL or not is_server:
             with ThreadPoolExecutor(_WRITER_THREADS if is_server else 1) as threads:
                 counts = list(threads.map(write, range(len(shards))))
         else:
-            counts = workers.results(
-                workers.run(self._shards.write, kind, slot, workers.place(shard, slot), slot=slot)
+            counts = executor.results(
+                executor.run(self._shards.write, kind, slot, executor.place(shard, slot), slot=slot)
                 for slot, shard in enumerate(shards)
             )
         self.rows += sum(counts)
@@ -105,7 +105,7 @@ class ListWriter:
         """End these owners' lists with this run; with None, every list of the kind."""
         if owners is not None and not len(owners):
             return
-        schema = self._ledger.schema
+        schema = self._store.schema
         table = schema.list_table(kind)
         current = (table.c.generation == self._generation) & table.c.valid_until.is_(None)
         ending = {"valid_until": self._run_id}
@@ -119,11 +119,11 @@ class ListWriter:
     def loaded(self) -> None:
         """After many rows."""
         for kind in LISTS.values():
-            self._ledger.database.after_load(self._ledger.schema.list_table(kind))
+            self._store.database.after_load(self._store.schema.list_table(kind))
 
     def finish(self, status: str, offer: offers.PackedOffer | None, pin: bool = False, **record: Any) -> None:
         """One transaction records the run as whole and, if it is published, switches every view to it."""
-        schema = self._ledger.schema
+        schema = self._store.schema
         ended = {"status": status, "error": None, "finished_at": datetime.now(UTC)}
         with self._claim.writing() as connection:
             connection.execute(self._this_run.values(storage=KEPT, rows_written=self.rows, **ended, **record))

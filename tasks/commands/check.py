@@ -42,11 +42,11 @@ def _check(config: Config, intake: Intake) -> dict[str, Any]:
             grids |= config.but(models={name: config.models[name]}).grids()
     output, reading_bytes = None, 0
     with noting():
-        ledger = config.ledger()
-        output = ledger.database
-        with ledger.guarded():
-            if ledger.exists():
-                state, forgotten = ledger.state(), ledger.forgotten()
+        store = config.run_store()
+        output = store.database
+        with store.translate_errors():
+            if store.exists():
+                state, forgotten = store.state(), store.forgotten()
             found["can_write"] = output.can_write(config.output_schema)
             if not found["can_write"]:
                 problems.append(
@@ -61,7 +61,7 @@ def _check(config: Config, intake: Intake) -> dict[str, Any]:
         problems += missing + unreadable_values(source, config.sources, now)
     else:
         with noting():
-            config.ledger().schema.require_id_types(
+            config.run_store().schema.require_id_types(
                 state, {side: id_type.sql for side, id_type in read.id_types.items()}
             )
         with noting():

@@ -12,7 +12,7 @@ from ...core.publishing.forgotten import Forgotten
 from ...core.publishing.offer import Offer
 from ...sql.dialects.id_types import IdType
 from ...sql.output import offers, retention
-from ...sql.output.runs import Ledger
+from ...sql.output.runs import RunStore
 from ..runtime.config import Config
 from ..runtime.offers import packed, unpacked
 from ..runtime.state_folder import StateFolder
@@ -28,29 +28,29 @@ def forget(config: Config, user: str, lost_folders: bool = False) -> Erasure:
     """With `lost_folders`, the other state folders on record are taken to exist no more."""
     if any("\ud800" <= letter <= "\udfff" for letter in user):
         raise InputError("The user id is not valid UTF-8. Type it as the views show it.")
-    ledger = config.ledger()
-    with ledger.guarded():
-        ledger.open(create=True)
-        rows_removed = _erase_from_tables(ledger, user)
+    store = config.run_store()
+    with store.translate_errors():
+        store.open(create=True)
+        rows_removed = _erase_from_tables(store, user)
         try:
-            folder = StateFolder.open(config.state_path, ledger)
+            folder = StateFolder.open(config.state_path, store)
             unread = folder.forget() if folder.path.is_dir() else []
         except OSError as error:
             return Erasure(rows_removed, [f"The state folder could not be cleaned ({error}). Fix that, and repeat."])
         left = [f"{path} cannot be read, and was left alone. Restore or remove it, and repeat." for path in unread]
-        return Erasure(rows_removed, left + _other_folders(ledger, folder, lost_folders))
+        return Erasure(rows_removed, left + _other_folders(store, folder, lost_folders))
 
 
-def _erase_from_tables(ledger: Ledger, user: str) -> int:
+def _erase_from_tables(store: RunStore, user: str) -> int:
     """The duty is recorded in the same transaction that takes the user out of the lists."""
-    schema = ledger.schema
-    with ledger.publishing() as claim:
-        before = ledger.forgotten()
-        stored = offers.load(ledger)
+    schema = store.schema
+    with store.publishing() as claim:
+        before = store.forgotten()
+        stored = offers.load(store)
         offer = unpacked(stored) if stored else None
-        spellings, values = _meanings(ledger, user, offer)
+        spellings, values = _meanings(store, user, offer)
         after = before.including(spellings)
-        retention.remove_partial_writes(ledger, claim)
+        retention.remove_partial_writes(store, claim)
         with claim.writing() as connection:
             for digest in after.digests - before.digests:
                 connection.execute(sa.insert(schema.forgotten).values(digest=digest))
@@ -60,29 +60,29 @@ def _erase_from_tables(ledger: Ledger, user: str) -> int:
             return sum(retention.erase_user(schema, connection, value) for value in values)
 
 
-def _meanings(ledger: Ledger, typed: str, offer: Offer | None) -> tuple[list[str], list[Any]]:
+def _meanings(store: RunStore, typed: str, offer: Offer | None) -> tuple[list[str], list[Any]]:
     """How ingest may spell the id, and how the views may hold it."""
-    declared = ledger.state().user_type
+    declared = store.state().user_type
     if not declared:
         return [typed], []
     texts = [typed]
     if offer and is_text(offer.users):  # ingest takes 1001.0 for the user 1001, unless it is another user's id
         horizon = Horizon(forgotten=Forgotten().including([typed]))
         texts += offer.users.filter(horizon.is_forgotten(offer.users)).to_pylist()
-    readings = [IdType.stored(declared, ledger.database).typed(text) for text in dict.fromkeys(texts)]
+    readings = [IdType.stored(declared, store.database).typed(text) for text in dict.fromkeys(texts)]
     spellings = [spelling for own, _ in readings for spelling in own]
     return spellings, [value for _, value in readings if value is not None]
 
 
-def _other_folders(ledger: Ledger, own: StateFolder, are_lost: bool) -> list[str]:
-    duties = len(ledger.forgotten().digests)
-    folders = ledger.folders()
+def _other_folders(store: RunStore, own: StateFolder, are_lost: bool) -> list[str]:
+    duties = len(store.forgotten().digests)
+    folders = store.folders()
     behind = [row for row in folders if row.forgotten < duties and row.folder_id != own.folder_id]
     if are_lost:
         for row in behind:
-            ledger.strike_folder(row.folder_id)
+            store.strike_folder(row.folder_id)
         return []
     remedy = "The next recmill command that uses it will clean it. If it no longer exists, repeat with --lost-folders."
-    if not folders and ledger.stored():
+    if not folders and store.stored():
         return [f"The models' state folder is not {own.path}, and still holds the user. {remedy}"]
     return [f"The state folder {row.location} still holds the user. {remedy}" for row in behind]

@@ -21,14 +21,14 @@ BACKFILL_NOTE = (
 
 def explain(config: Config, user: str, item: str | None) -> dict[str, Any]:
     """By the live model, on the source's rows from before the live run."""
-    ledger = config.ledger()
-    with ledger.guarded():
-        live = ledger.require_live()
+    store = config.run_store()
+    with store.translate_errors():
+        live = store.require_live()
         config.require_meaning(live)
-        stored, edition = StateFolder.open(config.state_path, ledger).published(ledger.last_scored(live.generation))
-        horizon = Horizon(microseconds(live.as_of), forgotten=ledger.forgotten())
+        stored, edition = StateFolder.open(config.state_path, store).published(store.last_scored(live.generation))
+        horizon = Horizon(microseconds(live.as_of), forgotten=store.forgotten())
     with Intake(config) as intake:
-        read = intake.read(ledger.database, horizon, edition.frame)
+        read = intake.read(store.database, horizon, edition.frame)
         return {"run_id": live.run_id, **explain_user(stored.on(read.data, read.rules), user, item)}
 
 
@@ -36,22 +36,22 @@ def pending_dates(config: Config, dates: list[datetime], redo: bool) -> list[dat
     """Those with no finished backfill under the present config."""
     if not config.interactions.time:
         raise InputError("A backfill needs to know when each event happened. Name a `time` column in [interactions].")
-    ledger = config.ledger()
-    with ledger.guarded():
+    store = config.run_store()
+    with store.translate_errors():
         done = (
-            ledger.runs(kind="backfill", storage=KEPT, config_key=config.key("rules"))
-            if not redo and ledger.exists()
+            store.runs(kind="backfill", storage=KEPT, config_key=config.key("rules"))
+            if not redo and store.exists()
             else []
         )
     return [date for date in dates if date not in {run.as_of for run in done}]
 
 
 def drop_backfills(config: Config, first: datetime, last: datetime) -> int:
-    ledger = config.ledger()
-    with ledger.guarded():
-        if not ledger.open(create=False):
+    store = config.run_store()
+    with store.translate_errors():
+        if not store.open(create=False):
             return 0
-        with ledger.publishing() as claim:
-            doomed = [run.run_id for run in ledger.runs(kind="backfill", storage=KEPT) if first <= run.as_of <= last]
-            retention.remove(ledger, claim, doomed)
+        with store.publishing() as claim:
+            doomed = [run.run_id for run in store.runs(kind="backfill", storage=KEPT) if first <= run.as_of <= last]
+            retention.remove(store, claim, doomed)
     return len(doomed)

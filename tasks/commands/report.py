@@ -24,22 +24,22 @@ _OWNER_ONLY = 0o600  # the page shows users and their histories
 
 
 def write_report(config: Config, run_id: int | None = None, path: Path | None = None) -> Path:
-    ledger = config.ledger()
-    with ledger.guarded():
+    store = config.run_store()
+    with store.translate_errors():
         if run_id is None:
-            run = ledger.require_live()
-        elif not ledger.open(create=False) or (run := ledger.run(run_id=run_id)) is None:
+            run = store.require_live()
+        elif not store.open(create=False) or (run := store.run(run_id=run_id)) is None:
             raise InputError(f"There is no run {run_id}. `recmill status` lists the runs.")
-        folder = StateFolder.open(config.state_path, ledger)
-        summary = run_summary(ledger, run)
+        folder = StateFolder.open(config.state_path, store)
+        summary = run_summary(store, run)
         # A refresh evaluates nothing, so its figures are those of its training.
         trained = (
-            run_summary(ledger, ledger.run(run_id=run.generation))
+            run_summary(store, store.run(run_id=run.generation))
             if run.kind in ("refresh", "rollback") and run.generation
             else summary
         )
-        trainings = [found for found in ledger.runs(60, kind="run") if found.run_id <= run.run_id and found.model]
-        past = [run_summary(ledger, found) for found in reversed(trainings)]
+        trainings = [found for found in store.runs(60, kind="run") if found.run_id <= run.run_id and found.model]
+        past = [run_summary(store, found) for found in reversed(trainings)]
     overview = folder.load("overviews", run.run_id)
     cohorts = comparison_rows(trained, config.evaluation.metric)
     environment = Environment(
@@ -66,8 +66,8 @@ def write_report(config: Config, run_id: int | None = None, path: Path | None = 
     if path.is_file():  # an older report keeps its mode otherwise; a device or pipe is not ours to change
         path.chmod(_OWNER_ONLY)
     path.write_text(page, encoding="utf-8")
-    with ledger.guarded():
-        if overview and without(overview, ledger.forgotten()) is not overview:  # a forget came in between
+    with store.translate_errors():
+        if overview and without(overview, store.forgotten()) is not overview:  # a forget came in between
             return write_report(config, run_id, path)
     return path
 

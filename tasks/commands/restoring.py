@@ -14,7 +14,7 @@ from ...core.settings import Clock
 from ...sql.output import offers
 from ...sql.output.claim import Claim
 from ...sql.output.lists import published_by
-from ...sql.output.runs import PUBLISHED, Ledger, Run
+from ...sql.output.runs import PUBLISHED, Run, RunStore
 from ...sql.output.writer import ListWriter
 from ...sql.source.reading import reading
 from ...sql.source.settings import Source
@@ -24,17 +24,17 @@ _INHERITED = ("model", "model_key", "settings", "trained_as_of", "events", "item
 
 
 class Restoration:
-    def __init__(self, ledger: Ledger, live: Run, target: Run) -> None:
-        self._ledger = ledger
+    def __init__(self, store: RunStore, live: Run, target: Run) -> None:
+        self._store = store
         self._target = target
         self.notes: list[str] = []
         self.inferred_offer: offers.PackedOffer | None = None
 
-        stored = _stored_lists(ledger, target)
-        if recorded := offers.load(ledger):
+        stored = _stored_lists(store, target)
+        if recorded := offers.load(store):
             offer = unpacked(recorded)
         else:
-            offer = Offer.seen_in(_stored_lists(ledger, live), stored)
+            offer = Offer.seen_in(_stored_lists(store, live), stored)
             self.inferred_offer = packed(offer)
             self.notes.append(
                 f"Run {live.run_id} did not record its rules, so pairs that it excluded may show until a refresh."
@@ -50,12 +50,12 @@ class Restoration:
                 )
 
     def publish(self, claim: Claim, run_id: int) -> None:
-        ledger, target = self._ledger, self._target
-        state = ledger.state()
+        store, target = self._store, self._target
+        state = store.state()
         # The generation's open rows are those of its head. Only if that is the target can most of them stay.
-        is_head = ledger.head(target.generation).run_id == target.run_id
+        is_head = store.head(target.generation).run_id == target.run_id
         id_types = {"user": state.user_type, "item": state.item_type}
-        writer = ListWriter(ledger, claim, run_id, target.generation, target.model_key, id_types)
+        writer = ListWriter(store, claim, run_id, target.generation, target.model_key, id_types)
         for name, (rows, changed_owners) in self._lists.items():
             kind = LISTS[name]
             if is_head and kind.owner and len(rows):
@@ -77,13 +77,13 @@ class Restoration:
         )
 
 
-def _stored_lists(ledger: Ledger, run: Run) -> dict[str, pa.Table]:
+def _stored_lists(store: RunStore, run: Run) -> dict[str, pa.Table]:
     """Read as a source is, so that ids are spelled as ingest spells them."""
     tables = {}
-    with reading(ledger.database, datetime.now(UTC), Clock()) as reader:
+    with reading(store.database, datetime.now(UTC), Clock()) as reader:
         for name, kind in LISTS.items():
-            select = published_by(ledger.schema, kind, run)
-            query = str(select.compile(ledger.database.engine, compile_kwargs={"literal_binds": True}))
+            select = published_by(store.schema, kind, run)
+            query = str(select.compile(store.database.engine, compile_kwargs={"literal_binds": True}))
             columns = dict(zip(kind.columns, reader.read(name, Source(query=query), kind.columns), strict=True))
             for column in kind.id_columns:
                 columns[column.name] = clean_ids(columns[column.name], column.name)

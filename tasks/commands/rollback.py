@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ...core.errors import InputError, RecmillError
 from ...sql.output import offers, pointer
 from ...sql.output.claim import Claim
-from ...sql.output.runs import FAILED, PUBLISHED, Ledger, Run
+from ...sql.output.runs import FAILED, PUBLISHED, Run, RunStore
 from ...sql.output.schema import KEPT
 from ..runtime.config import Config
 
@@ -21,28 +21,28 @@ class Rollback:
 
 def roll_back(config: Config, run_id: int | None, exact: bool) -> Rollback:
     """Return to a kept run, by default the training before the live one as last refreshed, and pin it."""
-    ledger = config.ledger()
-    with ledger.guarded():
-        ledger.require_live()
-        with ledger.alone("rollback"), ledger.publishing() as claim:
-            live = ledger.require_live()
-            target = _previous_training(ledger, live) if run_id is None else _named(ledger, run_id)
-            offered_now = offers.stored_fingerprint(ledger)
+    store = config.run_store()
+    with store.translate_errors():
+        store.require_live()
+        with store.run_lock("rollback"), store.publishing() as claim:
+            live = store.require_live()
+            target = _previous_training(store, live) if run_id is None else _named(store, run_id)
+            offered_now = offers.stored_fingerprint(store)
             if exact or (offered_now and offered_now == target.details.get("offer")):
-                _point_at(ledger, claim, live, target)
+                _point_at(store, claim, live, target)
                 return Rollback(target.run_id, target.run_id)
-            return _restore_what_is_still_offered(config, ledger, claim, live, target)
+            return _restore_what_is_still_offered(config, store, claim, live, target)
 
 
-def _previous_training(ledger: Ledger, live: Run) -> Run:
-    for training in ledger.runs(kind="run", status=PUBLISHED, storage=KEPT):
+def _previous_training(store: RunStore, live: Run) -> Run:
+    for training in store.runs(kind="run", status=PUBLISHED, storage=KEPT):
         if training.run_id < live.generation:
-            return ledger.last_scored(training.run_id)
+            return store.last_scored(training.run_id)
     raise InputError("No earlier training is kept, so there is nothing to return to. `recmill status` lists the runs.")
 
 
-def _named(ledger: Ledger, run_id: int) -> Run:
-    run = ledger.run(run_id=run_id, storage=KEPT)
+def _named(store: RunStore, run_id: int) -> Run:
+    run = store.run(run_id=run_id, storage=KEPT)
     if run is None or run.kind == "backfill":
         raise InputError(
             f"Run {run_id} is not a training or refresh whose lists are kept. `recmill status` lists the runs."
@@ -50,24 +50,24 @@ def _named(ledger: Ledger, run_id: int) -> Run:
     return run
 
 
-def _point_at(ledger: Ledger, claim: Claim, live: Run, target: Run, offer: offers.PackedOffer | None = None) -> None:
+def _point_at(store: RunStore, claim: Claim, live: Run, target: Run, offer: offers.PackedOffer | None = None) -> None:
     with claim.writing() as connection:
         if offer:
-            offers.store(ledger.schema, connection, offer)
-        pointer.switch(ledger.schema, connection, live.run_id, target.run_id, target.generation, pin=True)
+            offers.store(store.schema, connection, offer)
+        pointer.switch(store.schema, connection, live.run_id, target.run_id, target.generation, pin=True)
 
 
-def _restore_what_is_still_offered(config: Config, ledger: Ledger, claim: Claim, live: Run, target: Run) -> Rollback:
+def _restore_what_is_still_offered(config: Config, store: RunStore, claim: Claim, live: Run, target: Run) -> Rollback:
     from .restoring import Restoration
 
-    restoration = Restoration(ledger, live, target)
+    restoration = Restoration(store, live, target)
     if not restoration.changes_anything:
-        _point_at(ledger, claim, live, target, restoration.inferred_offer)
+        _point_at(store, claim, live, target, restoration.inferred_offer)
         return Rollback(target.run_id, target.run_id, notes=restoration.notes)
-    run_id = ledger.begin("rollback", target.as_of, config.key("rules"))
+    run_id = store.begin("rollback", target.as_of, config.key("rules"))
     try:
         restoration.publish(claim, run_id)
     except RecmillError as error:
-        ledger.finish(run_id, FAILED, config.scrub(error.anonymous))
+        store.finish(run_id, FAILED, config.scrub(error.anonymous))
         raise
     return Rollback(run_id, target.run_id, restoration.rows_left_out, restoration.notes)

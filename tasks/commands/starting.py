@@ -37,7 +37,7 @@ def prepare_demo(folder: Path) -> list[str]:
 
 
 def samples(config: Config, run_id: int) -> list[dict[str, Any]]:
-    return StateFolder.open(config.state_path, config.ledger()).load("overviews", run_id)["samples"][::2]
+    return StateFolder.open(config.state_path, config.run_store()).load("overviews", run_id)["samples"][::2]
 
 
 def write_config(address: str, path: Path, name: str | None, schema: str | None) -> list[str]:

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from ...sql.output import ddl
-from ...sql.output.runs import DIED, FAILED, HELD, INTERRUPTED, PUBLISHED, REFUSED, RUNNING, Ledger, Run
+from ...sql.output.runs import DIED, FAILED, HELD, INTERRUPTED, PUBLISHED, REFUSED, RUNNING, Run, RunStore
 from ..runtime.config import Config
 from ..runtime.summaries import Summary, run_summary
 
@@ -20,9 +20,9 @@ _FIRST_RUN_LIMIT = timedelta(hours=6)
 
 def status(config: Config, limit: int = 10) -> Summary:
     """`problems` is empty if all is well."""
-    ledger = config.ledger()
-    with ledger.guarded():
-        if not ledger.open(create=False):
+    store = config.run_store()
+    with store.translate_errors():
+        if not store.open(create=False):
             return {
                 "name": config.name,
                 "live": None,
@@ -30,38 +30,38 @@ def status(config: Config, limit: int = 10) -> Summary:
                 "runs": [],
                 "problems": ["Nothing has run yet."],
             }
-        live, now = ledger.live(), datetime.now(UTC)
-        problems = [*_failures(ledger), *_hanging_runs(ledger, now)]
+        live, now = store.live(), datetime.now(UTC)
+        problems = [*_failures(store), *_hanging_runs(store, now)]
         if live is None:
             problems.append("Nothing is published yet.")
         else:
-            problems += [*_staleness(config, ledger, live, now), *_unreadable_views(ledger)]
+            problems += [*_staleness(config, store, live, now), *_unreadable_views(store)]
 
         def described(run: Run) -> Summary:
-            return _summary(ledger, run) | {"is_live": live is not None and run.run_id == live.run_id}
+            return _summary(store, run) | {"is_live": live is not None and run.run_id == live.run_id}
 
         return {
             "name": config.name,
             "live": live and described(live),
-            "pinned": bool(ledger.state().pinned),
-            "runs": [described(run) for run in ledger.runs(limit)],
+            "pinned": bool(store.state().pinned),
+            "runs": [described(run) for run in store.runs(limit)],
             "problems": problems,
         }
 
 
-def _summary(ledger: Ledger, run: Run) -> Summary:
-    summary = run_summary(ledger, run, metrics=False)
+def _summary(store: RunStore, run: Run) -> Summary:
+    summary = run_summary(store, run, metrics=False)
     # It is read again, since it may have ended well just before its lock was found free.
-    if run.status == RUNNING and not ledger.is_running(run.kind) and ledger.run(run_id=run.run_id, status=RUNNING):
+    if run.status == RUNNING and not store.is_running(run.kind) and store.run(run_id=run.run_id, status=RUNNING):
         summary |= {"status": INTERRUPTED, "error": DIED}
     return summary
 
 
-def _failures(ledger: Ledger) -> Iterator[str]:
+def _failures(store: RunStore) -> Iterator[str]:
     """Of the last training, and of a refresh after it."""
     training_id = 0
     for kind in ("run", "refresh"):
-        summaries = [_summary(ledger, run) for run in ledger.runs(2, kind=kind)]
+        summaries = [_summary(store, run) for run in store.runs(2, kind=kind)]
         last = next((summary for summary in summaries if summary["status"] != RUNNING), None)
         if last is None or last["run_id"] < training_id:
             continue
@@ -70,12 +70,12 @@ def _failures(ledger: Ledger) -> Iterator[str]:
             yield f"The last {kind} ({last['run_id']}) is marked {last['status']}: {last['error']}"
 
 
-def _hanging_runs(ledger: Ledger, now: datetime) -> Iterator[str]:
-    for run in ledger.runs(status=RUNNING):
-        if not ledger.is_running(run.kind):
+def _hanging_runs(store: RunStore, now: datetime) -> Iterator[str]:
+    for run in store.runs(status=RUNNING):
+        if not store.is_running(run.kind):
             continue
-        recent = [past for past in ledger.runs(_RECENT_RUNS, kind=run.kind) if past.storage or past.model]
-        recent = recent or ledger.runs(_RECENT_RUNS, kind="run", status=PUBLISHED)
+        recent = [past for past in store.runs(_RECENT_RUNS, kind=run.kind) if past.storage or past.model]
+        recent = recent or store.runs(_RECENT_RUNS, kind="run", status=PUBLISHED)
         stages = [past.stage_seconds for past in recent if past.stage_seconds]
         is_reading = run.stage_seconds is None
         if not stages:
@@ -92,19 +92,19 @@ def _hanging_runs(ledger: Ledger, now: datetime) -> Iterator[str]:
             yield f"The {run.kind} {run.run_id} has been {doing} for {minutes:,.1f} minutes, far longer than usual."
 
 
-def _staleness(config: Config, ledger: Ledger, live: Run, now: datetime) -> Iterator[str]:
+def _staleness(config: Config, store: RunStore, live: Run, now: datetime) -> Iterator[str]:
     schedule = config.schedule
     # A rollback is as old as the lists that it restored.
-    scored = ledger.last_scored(live.generation) if live.kind == "rollback" else live
+    scored = store.last_scored(live.generation) if live.kind == "rollback" else live
     hours = (now - scored.finished_at) / timedelta(hours=1)
     if hours > schedule.stale_after_hours:
         yield f"The live run is stale: {hours:,.1f} hours old, and the limit is {schedule.stale_after_hours:g}."
-    (training,) = ledger.runs(run_id=live.generation)
+    (training,) = store.runs(run_id=live.generation)
     days = (now - training.finished_at) / timedelta(days=1)
     if days > schedule.stale_training_days:
         yield f"The live training is stale: {days:,.1f} days old, and the limit is {schedule.stale_training_days:g}."
     elif schedule.run:
-        trainings = [*ledger.runs(1, kind="run", status=PUBLISHED), *ledger.runs(1, kind="run", status=HELD)]
+        trainings = [*store.runs(1, kind="run", status=PUBLISHED), *store.runs(1, kind="run", status=HELD)]
         newest = max(run.finished_at for run in trainings)
         if _slots_missed(schedule.run, newest.astimezone(ZoneInfo(config.schedule_zone)), now) >= 2:
             yield f"No training has finished since {newest:%Y-%m-%d %H:%M} UTC, though two or more were scheduled."
@@ -118,8 +118,8 @@ def _slots_missed(cron: str, since: datetime, now: datetime) -> int:
         return 0
 
 
-def _unreadable_views(ledger: Ledger) -> Iterator[str]:
-    for view in ledger.schema.views():
-        if problem := ddl.unreadable(ledger.schema, view):
+def _unreadable_views(store: RunStore) -> Iterator[str]:
+    for view in store.schema.views():
+        if problem := ddl.unreadable(store.schema, view):
             yield f"{problem} The next run or refresh restores the views."
             return

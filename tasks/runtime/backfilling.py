@@ -18,15 +18,15 @@ def each_date(
     """one(date, its share of the workers) for each pending date. A date gets a worker for each part of its events."""
     if not pending_dates(config, dates, redo):
         return []
-    ledger, summaries, at_once = config.ledger(), [], 1
+    store, summaries, at_once = config.run_store(), [], 1
 
     def run(date: datetime, share: slice) -> tuple[Summary, int]:
         job = one(date, share)
-        return job.summary, max(job.intake.workers.available // -(-job.data.event_count // PART_EVENTS), 1)
+        return job.summary, max(job.intake.executor.available // -(-job.data.event_count // PART_EVENTS), 1)
 
-    with ledger.guarded():
-        ledger.open(create=True)
-        with ledger.alone("backfill"), ThreadPoolExecutor(len(dates)) as helpers:
+    with store.translate_errors():
+        store.open(create=True)
+        with store.run_lock("backfill"), ThreadPoolExecutor(len(dates)) as helpers:
             waiting = pending_dates(config, dates, redo)  # another backfill may have done some meanwhile
             while wave := waiting[:at_once]:
                 shares = [slice(place, None, len(wave)) for place in range(len(wave))]

@@ -16,7 +16,7 @@ from ...core.publishing.gate.verdict import Gate
 from ...core.settings import Clock, Evaluation, Feedback, ListOptions, Settings
 from ...sql.dialects.connect import open_database, secrets
 from ...sql.dialects.database import Database
-from ...sql.output.runs import Ledger, Run
+from ...sql.output.runs import Run, RunStore
 from ...sql.source.settings import Described, Interactions, RuleSources, Sources
 
 if TYPE_CHECKING:
@@ -131,14 +131,14 @@ class Config(Clock):
     def source(self) -> Database:
         return open_database(self.database.get_secret_value(), self._path.parent)
 
-    def ledger(self) -> Ledger:
+    def run_store(self) -> RunStore:
         address = self.output_database
         database = (
             open_database(address.get_secret_value(), self._path.parent, "output_database")
             if address
             else self.source()
         )
-        return Ledger(database, self.name, self.output_schema, may_create=address is not None)
+        return RunStore(database, self.name, self.output_schema, may_create=address is not None)
 
     def scrub(self, text: str) -> str:
         """Without the config's secrets."""

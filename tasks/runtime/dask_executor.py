@@ -1,4 +1,4 @@
-"""A Dask cluster as `Workers`.
+"""A Dask cluster as `Executor`.
 
 Dask cannot recompute what was sent from here, so each handle keeps its own recipe, and whatever a dead worker took
 with it is made again. Work is tied to its worker, since Dask would otherwise copy the events wherever one is idle.
@@ -17,7 +17,7 @@ from distributed import KilledWorker
 from distributed.client import ClosedClientError
 from prefect_dask.task_runners import DaskTaskRunner
 
-from ...core.distributed.executor import Workers
+from ...core.distributed.executor import Executor
 from ...core.errors import InputError, RecmillError
 
 _MOST_LOSSES = 5  # in one step
@@ -41,7 +41,7 @@ class _Recipe:
     losses: int = 0  # the cluster's, when the future was made
 
 
-class Cluster(Workers):
+class DaskExecutor(Executor):
     def __init__(self, client: Any, share: slice) -> None:
         """It uses this `share` of the workers that are there at the start, and others only in place of dead ones."""
         self._client, self._losses = client, 0
@@ -137,7 +137,7 @@ def _talking() -> Iterator[None]:
 
 
 @contextmanager
-def connected(address: str, share: slice) -> Iterator[Cluster]:
+def connected(address: str, share: slice) -> Iterator[DaskExecutor]:
     with DaskTaskRunner(
         address=address, client_kwargs={"set_as_default": False, "timeout": _CONNECT_SECONDS}
     ) as runner:
@@ -147,7 +147,7 @@ def connected(address: str, share: slice) -> Iterator[Cluster]:
             raise RecmillError(
                 f"The Dask scheduler at {address} cannot be reached. Start it, or correct or remove `cluster`."
             ) from None
-        cluster = Cluster(client, share)
+        cluster = DaskExecutor(client, share)
         own = version("recmill")
         if any(found != own for found in client.run(version, "recmill", on_error="return").values()):
             raise InputError(

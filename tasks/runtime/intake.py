@@ -6,8 +6,8 @@ from importlib.util import find_spec
 
 from ...core.data.dataset import Dataset
 from ...core.data.event_log import Horizon
-from ...core.data.spill import SpooledStore
-from ...core.distributed.executor import HERE, Workers
+from ...core.data.spill import SpilledStore
+from ...core.distributed.executor import LOCAL, Executor
 from ...core.errors import InputError
 from ...sql.dialects.database import Database
 from ...sql.source.reading import Ingested, ingest
@@ -23,9 +23,9 @@ class Intake(ExitStack):
         self._config, self._share = config, share
 
     @cached_property
-    def workers(self) -> Workers:
+    def executor(self) -> Executor:
         if not self._config.cluster:
-            return HERE
+            return LOCAL
         if not find_spec("prefect_dask"):
             raise InputError("`cluster` needs Dask. Install recmill with the `dask` extra, or remove the key.")
         from .dask_executor import connected
@@ -34,6 +34,6 @@ class Intake(ExitStack):
 
     def read(self, output: Database, horizon: Horizon, like: Dataset | None = None) -> Ingested:
         config, store = self._config, None
-        if self.workers is not HERE:
-            store = self.enter_context(closing(SpooledStore(self.workers, config.state_path)))
+        if self.executor is not LOCAL:
+            store = self.enter_context(closing(SpilledStore(self.executor, config.state_path)))
         return ingest(config.source(), output, config.sources, horizon, like, store)

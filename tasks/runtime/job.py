@@ -43,7 +43,7 @@ class Job:
 
     def __init__(self, config: Config, kind: str, as_of: datetime, share: slice = slice(None)) -> None:
         self.config, self.kind, self.as_of, self.trained_as_of = config, kind, as_of, as_of
-        self.intake, self.ledger, self.grids = Intake(config, share), config.ledger(), config.grids()
+        self.intake, self.store, self.grids = Intake(config, share), config.run_store(), config.grids()
         self.live_at_read: int | None = None
         self.resources = ExitStack()
         self.forgotten = Forgotten()
@@ -60,17 +60,17 @@ class Job:
 
     @cached_property
     def workspace(self) -> Workspace:
-        return Workspace(self.folder.analyses, self.intake.workers)
+        return Workspace(self.folder.analyses, self.intake.executor)
 
     def say(self, text: str, seconds: float | None = None) -> None:
         for listener in listeners:
             listener(self.stage, text, seconds)
 
     def read(self, like: Dataset | None = None) -> Ingested:
-        self.forgotten = self.ledger.forgotten()
-        self.live_at_read = self.ledger.state().live_run
+        self.forgotten = self.store.forgotten()
+        self.live_at_read = self.store.state().live_run
         horizon = Horizon(microseconds(self.as_of), self.kind == "backfill", self.forgotten)
-        return self.intake.read(self.ledger.database, horizon, like)
+        return self.intake.read(self.store.database, horizon, like)
 
     def record(self) -> dict[str, Any]:
         """The columns of the run's row that are known so far."""
@@ -83,7 +83,7 @@ class Job:
             "details": self.details,
         }
 
-    def harmless(self, error: Exception) -> Exception:
+    def redact(self, error: Exception) -> Exception:
         """The error as Prefect may store it: with no password and no user's id."""
         if isinstance(error, RecmillError):
             return error.redacted(self.config.scrub)
@@ -101,7 +101,7 @@ class Job:
     def storable_text(self, error: BaseException) -> str:
         if not isinstance(error, Exception):
             return str(error) or "Stopped by a signal."
-        harmless = self.harmless(error)
+        harmless = self.redact(error)
         return str(harmless) if isinstance(harmless, RecmillError) else self.config.scrub(repr(harmless))
 
 
@@ -122,9 +122,9 @@ def running(
             status = REFUSED if isinstance(error, RefusedError) else FAILED if is_failure else INTERRUPTED
             text = job.storable_text(error)
             with suppress(Exception):  # the database may be the very thing that failed
-                job.ledger.finish(job.run_id, status, text, **job.record())
+                job.store.finish(job.run_id, status, text, **job.record())
             if warning := call_webhook(job.config, job.run_id, job.kind, job.as_of, status, text):
                 job.say(warning, 0.0)
             raise
         finally:
-            job.ledger.database.close()
+            job.store.database.close()

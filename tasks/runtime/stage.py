@@ -27,10 +27,10 @@ def stage(work: Callable[[Job], str | None]) -> Callable[[Job], None]:
         job.stage, start, earlier = name, time.perf_counter(), job.seconds.get(name, 0)
         job.say("")
         try:
-            with job.ledger.guarded():
+            with job.store.translate_errors():
                 outcome = work(job)
         except Exception as error:
-            if (harmless := job.harmless(error)) is error:
+            if (harmless := job.redact(error)) is error:
                 raise
             raise harmless from None
         finally:

@@ -24,7 +24,7 @@ from ...core.publishing.edition import Edition
 from ...core.publishing.forgetting import without
 from ...core.publishing.forgotten import Forgotten
 from ...core.recommend.recommender import Recommender
-from ...sql.output.runs import Ledger, Run
+from ...sql.output.runs import Run, RunStore
 from ...sql.output.schema import KEPT
 
 _ANALYSES_KEPT = 8
@@ -56,19 +56,19 @@ def edition_key(run: Run) -> str:
 
 
 class StateFolder:
-    def __init__(self, path: Path, ledger: Ledger) -> None:
+    def __init__(self, path: Path, store: RunStore) -> None:
         """Use `open`."""
         self.path = path
         self.analyses = path / "analyses"
         self.reports = path / "reports"
-        self._ledger = ledger
+        self._store = store
         self._lock = FileLock(path / "folder.lock")
 
     @classmethod
-    def open(cls, root: Path, ledger: Ledger) -> "StateFolder":
+    def open(cls, root: Path, store: RunStore) -> "StateFolder":
         """`root`, or a folder beside it if another output has that. It finishes any forgetting that it owes."""
-        beside = cls(root.with_name(f"{root.name}-{_output_key(ledger)}"), ledger)
-        folder = cls(root, ledger)
+        beside = cls(root.with_name(f"{root.name}-{_output_key(store)}"), store)
+        folder = cls(root, store)
         if beside.path.exists() or not folder._may_be_ours():
             folder = beside
         if folder.path.is_dir() and folder._owes_forgetting():
@@ -91,14 +91,14 @@ class StateFolder:
 
     def _may_be_ours(self) -> bool:
         if identity := self._identity():
-            return identity.output == _output_key(self._ledger)
+            return identity.output == _output_key(self._store)
         # Format 1 had no identity, so its editions tell whose it is.
         editions = {path.stem for path in self.path.glob("editions/*.npz")}
-        return not editions or any(edition_key(run) in editions for run in self._ledger.runs())
+        return not editions or any(edition_key(run) in editions for run in self._store.runs())
 
     def _owes_forgetting(self) -> bool:
         identity = self._identity()
-        return identity is None or identity.forgotten != self._ledger.forgotten().fingerprint
+        return identity is None or identity.forgotten != self._store.forgotten().fingerprint
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -114,7 +114,7 @@ class StateFolder:
             if kind in _WITH_USERS:
                 # In this order, a `forget` on another host either finds this folder on record, or is heard of here.
                 self._record()
-                content = without(content, self._ledger.forgotten())
+                content = without(content, self._store.forgotten())
             self._write(kind, key, content)
 
     def _write(self, kind: str, key: object, content: Any) -> None:
@@ -136,7 +136,7 @@ class StateFolder:
         model = self.load("models", run.model_key)
         edition = self.load("editions", edition_key(run))
         if model is None or edition is None:
-            is_pinned = self._ledger.state().pinned
+            is_pinned = self._store.state().pinned
             remedy = "`recmill rollback --release` and then `recmill run`" if is_pinned else "`recmill run`"
             raise InputError(
                 f"The model of the live run is missing from {self.path}, or differs from it. Keep `state_dir` on "
@@ -147,13 +147,13 @@ class StateFolder:
     def forget(self) -> list[str]:
         """Take every forgotten user out of the files. Returns those that could not be read, and are left alone."""
         with self.locked():
-            forgotten = self._ledger.forgotten()
+            forgotten = self._store.forgotten()
             unread = self._rewrite_without(forgotten) if forgotten.digests else []
             folder_id = self.folder_id or secrets.token_hex(16)
-            identity = FolderIdentity(_output_key(self._ledger), folder_id, "" if unread else forgotten.fingerprint)
+            identity = FolderIdentity(_output_key(self._store), folder_id, "" if unread else forgotten.fingerprint)
             storage.save(self.path / _IDENTITY, identity)
             if any(any(self.path.glob(f"{kind}/*.npz")) for kind in _WITH_USERS):
-                self._ledger.record_folder(folder_id, self.location, 0 if unread else len(forgotten.digests))
+                self._store.record_folder(folder_id, self.location, 0 if unread else len(forgotten.digests))
         return unread
 
     def _rewrite_without(self, forgotten: Forgotten) -> list[str]:
@@ -173,15 +173,15 @@ class StateFolder:
     def _record(self) -> None:
         identity = self._identity()
         assert identity is not None
-        if all(row.folder_id != identity.folder_id for row in self._ledger.folders()):
-            forgotten = self._ledger.forgotten()
+        if all(row.folder_id != identity.folder_id for row in self._store.folders()):
+            forgotten = self._store.forgotten()
             is_clean = identity.forgotten == forgotten.fingerprint
-            self._ledger.record_folder(identity.folder_id, self.location, len(forgotten.digests) if is_clean else 0)
+            self._store.record_folder(identity.folder_id, self.location, len(forgotten.digests) if is_clean else 0)
 
     def remove_unused(self, models_too: bool) -> None:
         """Only a training removes models, since one that is under way has saved its own and not yet recorded it."""
         with self.locked():
-            runs = self._ledger.stored()
+            runs = self._store.stored()
             being_written = [run for run in runs if run.storage != KEPT]
             scored = [run for run in reversed(runs) if run.storage == KEPT and run.kind != "rollback"]
             last_scored = {run.generation: run for run in scored}
@@ -205,8 +205,8 @@ class StateFolder:
                 path.unlink()
 
 
-def _output_key(ledger: Ledger) -> str:
-    return hashlib.sha256(f"output {ledger.state().salt}".encode()).hexdigest()[:8]
+def _output_key(store: RunStore) -> str:
+    return hashlib.sha256(f"output {store.state().salt}".encode()).hexdigest()[:8]
 
 
 def _files(folder: Path) -> list[Path]:

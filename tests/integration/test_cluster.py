@@ -96,9 +96,11 @@ def test_workers_killed_mid_fit_and_mid_write_lose_nothing(shop, client, monkeyp
 
 @pytest.mark.parametrize("sends_new_data", [True, False])
 def test_a_worker_that_dies_between_steps_is_replaced(prefect, client, sends_new_data):
-    from recmill.tasks.runtime.dask_executor import Cluster  # it imports Prefect, which must find its server running
+    from recmill.tasks.runtime.dask_executor import (
+        DaskExecutor,  # it imports Prefect, which must find its server running
+    )
 
-    cluster = Cluster(client, slice(None))
+    cluster = DaskExecutor(client, slice(None))
     kept = cluster.place(lambda: 20, keep=True)
     assert list(cluster.results([cluster.run(operator.neg, kept)])) == [-20]
     os.kill(client.run(os.getpid)[kept.address], signal.SIGKILL)

@@ -138,7 +138,7 @@ class Pipeline(RuleBasedStateMachine):
         self.finished = set()
         self.latest_reader = self.live_run = self.in_force = None
         self.configure()
-        self.ledger = Config.load(self.project.config).ledger()
+        self.store = Config.load(self.project.config).run_store()
         for patch in (
             mock.patch.object(Task, "__call__", call_task),
             mock.patch.object(stage, "get_run_logger"),
@@ -223,7 +223,7 @@ class Pipeline(RuleBasedStateMachine):
         work = {
             "backfill": lambda: pipelines.backfill.fn("2024-03-20", "2024-03-20", config=str(config.path), redo=True),
             "rollback": lambda: roll_back(config, None, exact=False),
-            "release": config.ledger().release,
+            "release": config.run_store().release,
             "forget": forget_user,
         }
         self.launch(work[kind], steps)
@@ -282,7 +282,7 @@ class Pipeline(RuleBasedStateMachine):
         assert not self.barred[run]["seen"] & {(row[0], row[2]) for row in views["recommendations"]}
         if run not in self.expected:
             self.expected[run] = rescored_views(self.project, self.sources[run])
-        expected, forgotten = self.expected[run], self.ledger.forgotten()
+        expected, forgotten = self.expected[run], self.store.forgotten()
         own = [row for row in expected["recommendations"] if row[0] not in forgotten]
         if any(row[2] in forgotten for row in expected["audiences"]):  # only the next refresh fills them up again
             views, expected = views | {"audiences": []}, expected | {"audiences": []}
@@ -337,13 +337,13 @@ def test_every_interleaving_leaves_right_lists(template):
 
 
 def late_refreshes_allowed(job):
-    live = job.ledger.live()
-    return live.generation != job.base.generation or job.ledger.head(live.generation).run_id != job.base.run_id
+    live = job.store.live()
+    return live.generation != job.base.generation or job.store.head(live.generation).run_id != job.base.run_id
 
 
 def any_base_allowed(job):
-    job.live_at_read = job.ledger.state().live_run
-    return job.ledger.live().generation != job.base.generation or job.run_id < job.ledger.live().run_id
+    job.live_at_read = job.store.state().live_run
+    return job.store.live().generation != job.base.generation or job.run_id < job.store.live().run_id
 
 
 JOIN = ("join", 1000, "i00")

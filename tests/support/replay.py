@@ -14,7 +14,7 @@ from recmill.core.publishing.edition import first_edition
 from recmill.core.publishing.gate.checks import input_checks, output_checks, with_lists
 from recmill.core.publishing.gate.facts import Record
 from recmill.core.publishing.gate.history import History
-from recmill.core.publishing.gate.source_facts import survey
+from recmill.core.publishing.gate.source_facts import measure_sources
 from recmill.core.publishing.gate.views import Plan
 from recmill.core.selection import training
 from recmill.sql.source.reading import ingest
@@ -123,9 +123,9 @@ class Pipeline:
         config = self._config(tables)
         as_of = as_of.tz_localize("UTC").to_pydatetime()
         database = config.source()
-        read = ingest(database, config.ledger().database, config.sources, Horizon(microseconds(as_of)))
+        read = ingest(database, config.run_store().database, config.sources, Horizon(microseconds(as_of)))
         database.close()
-        surveyed = survey(read.data, as_of, read.source_rows, source_definitions(config.sources))
+        surveyed = measure_sources(read.data, as_of, read.source_rows, source_definitions(config.sources))
         run_id = self.accepted[0].run_id + 1 if self.accepted else 1
         history = History(Record(run_id, as_of, surveyed.facts), self.accepted)
         checks = input_checks(config.gate, history, surveyed.times)

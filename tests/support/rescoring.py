@@ -15,11 +15,11 @@ from recmill.tasks.runtime.state_folder import StateFolder
 def rescored_views(project, source=None):
     """On the source as a run read it, or else as it stands."""
     config = Config.load(project.config)
-    ledger = config.ledger()
-    live = ledger.live()
-    model, _ = StateFolder.open(config.state_path, ledger).published(ledger.last_scored(live.generation))
-    horizon = Horizon(microseconds(live.as_of), forgotten=ledger.forgotten())
-    source = source or ingest(config.source(), ledger.database, config.sources, horizon, model.data)
+    store = config.run_store()
+    live = store.live()
+    model, _ = StateFolder.open(config.state_path, store).published(store.last_scored(live.generation))
+    horizon = Horizon(microseconds(live.as_of), forgotten=store.forgotten())
+    source = source or ingest(config.source(), store.database, config.sources, horizon, model.data)
     edition = first_edition(model.on(source.data, source.rules))
     tables = {name: as_table(LISTS[name], lists, edition.ids) for name, lists in edition.lists.items()}
     return {name: [tuple(row.values()) for row in table.to_pylist()] for name, table in tables.items()}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-from .facts import EVENTS, Histogram, Record
+from .facts import EVENTS, Record, TimeBins
 from .history import History
 from .sizes import described, drift, is_beyond_chance
 from .times import EventTimes, new_strays
@@ -115,7 +115,7 @@ def _loss_by_time(least: float, now: Record, then: Record, times: EventTimes, st
     return None
 
 
-def _window_start(now: Record, then: Record, before: Histogram, step: int, has_shrunk: bool) -> float:
+def _window_start(now: Record, then: Record, before: TimeBins, step: int, has_shrunk: bool) -> float:
     """The hour before which the earlier run's events may have aged out."""
     if now.facts.times is None:
         return before.edges[0]

@@ -13,7 +13,7 @@ AVAILABLE = "available items"
 LISTS = "lists"
 
 
-class Histogram(BaseModel, frozen=True):
+class TimeBins(BaseModel, frozen=True):
     """When the distinct events happened. Times are whole hours since 1970."""
 
     edges: list[int]  # one more than `counts`; bins are about equally full
@@ -58,7 +58,7 @@ class Facts(BaseModel, frozen=True, extra="allow"):  # other stages record facts
     # 0.1.0 recorded none of the rest.
     distinct_events: int | None = None  # by user, item and time
     forgotten_events: int = 0  # in the source, but left out
-    times: Histogram | None = None
+    times: TimeBins | None = None
     rows: dict[str, int] = {}  # by source, and AVAILABLE
     sketches: dict[str, Sketch] = {}
     views: dict[str, ViewSize] = {}

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data.dataset import Dataset
 from ...data.events import Events
-from ...data.histogram import Tally
+from ...data.histogram import Histogram
 from ...data.parsing.times import DAY, UNKNOWN, microseconds
 from ...linalg.matrices import Array
 from .facts import AVAILABLE, Facts
@@ -32,21 +32,23 @@ class Survey:
 class _Share:
     """Of some users' events."""
 
-    hours: Tally
+    hours: Histogram
     newest: int
     users: Array  # the hashes of those with events
     histories: Array
 
 
-def survey(data: Dataset, as_of: datetime, source_rows: Mapping[str, int], definitions: Mapping[str, str]) -> Survey:
+def measure_sources(
+    data: Dataset, as_of: datetime, source_rows: Mapping[str, int], definitions: Mapping[str, str]
+) -> Survey:
     user_hashes = id_hashes(data.users.ids)
     item_hashes = id_hashes(data.items.ids)
-    by_part = data.parts.each(_shares, item_hashes, own=lambda users: user_hashes[users])
-    shares = [share for part in by_part for share in part]
+    map_partitions = data.partitions.each(_shares, item_hashes, own=lambda users: user_hashes[users])
+    shares = [share for part in map_partitions for share in part]
 
-    hours = Tally.joined(share.hours for share in shares)
+    hours = Histogram.joined(share.hours for share in shares)
     dated = hours.values != _UNDATED
-    times = EventTimes(Tally(hours.values[dated], hours.counts[dated]), int(hours.counts[~dated].sum()))
+    times = EventTimes(Histogram(hours.values[dated], hours.counts[dated]), int(hours.counts[~dated].sum()))
     newest = max(share.newest for share in shares)
     # Only ids with events count, because a refresh keeps every id that its training knew.
     users = np.concatenate([share.users for share in shares])
@@ -85,10 +87,10 @@ def _share(events: Events, user_hashes: Array, item_hashes: Array) -> _Share:
     )
 
 
-def _distinct_by_hour(pairs: Array, time: Array) -> Tally:
+def _distinct_by_hour(pairs: Array, time: Array) -> Histogram:
     """One sort of plain integers finds the copies of each event, and groups the events by hour."""
     hour = np.clip(time // _HOUR, _UNDATED, -_UNDATED - 1)
     identity = mixed(pairs + time.view(np.uint64)) >> np.uint64(64 - _HASH_BITS)
     keys = np.sort(hour << _HASH_BITS | identity.view(np.int64))
     is_first = np.append(True, keys[1:] != keys[:-1])
-    return Tally.of(keys[is_first] >> _HASH_BITS)
+    return Histogram.of(keys[is_first] >> _HASH_BITS)

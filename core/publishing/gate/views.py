@@ -41,7 +41,7 @@ def is_exhausted(data: Dataset, recommendations: Lists) -> bool:
         return False
     listed = np.zeros(len(data.users), bool)
     listed[recommendations.rows] = True
-    had = data.parts.total(_pairs_among, data.items.eligible, own=lambda users: listed[users])
+    had = data.partitions.total(_pairs_among, data.items.eligible, own=lambda users: listed[users])
     return had == int(listed.sum()) * int(data.items.eligible.sum())
 
 

@@ -11,8 +11,8 @@ import pytest
 
 from recmill.core.data.assemble import Catalogue, LinkTable, assemble
 from recmill.core.data.event_log import Horizon
-from recmill.core.data.spill import SpooledStore
-from recmill.core.distributed.executor import Workers
+from recmill.core.data.spill import SpilledStore
+from recmill.core.distributed.executor import Executor
 from recmill.core.evaluation.candidates import Candidate
 from recmill.core.evaluation.comparison import ROLES, Pick
 from recmill.core.evaluation.live_metrics import acting_users, score_lists
@@ -25,14 +25,14 @@ from recmill.core.recommend.profile import profile
 from recmill.core.recommend.recommender import Recommender
 from recmill.core.recommend.rules import Rules, build_rules
 from recmill.core.recommend.scope import Scope
-from recmill.core.selection.selector import Chooser
+from recmill.core.selection.selector import ModelSelector
 from recmill.core.selection.training import train, without_events
 from recmill.core.settings import CatalogueColumns, Clock, Evaluation, EventColumns, ListOptions
 
 USERS, ITEMS = 240, 60
 
 
-class Apart(Workers):
+class Apart(Executor):
     """Three workers that share no object with the caller, as on a cluster."""
 
     count = 3
@@ -84,7 +84,7 @@ def read(frame, store=None, like=None, **feedback):
 @pytest.fixture
 def store(tmp_path):
     made = []
-    yield lambda: made.append(SpooledStore(Apart(), tmp_path)) or made[-1]
+    yield lambda: made.append(SpilledStore(Apart(), tmp_path)) or made[-1]
     for one in made:
         one.close()
     assert not list(tmp_path.iterdir())
@@ -164,7 +164,7 @@ def test_a_search_and_an_explanation_are_the_same(store):
     grids = {"m": [Candidate(model) for model in expand(SVD | {"rank": [2, 6], "alpha": [0.1, 0.6]}, "m", None, 0)]}
     found = []
     for data, workspace in ((read(events(), store()), Workspace(workers=Apart())), (read(events()), Workspace())):
-        comparison = Chooser(data, grids, Evaluation(folds=2), ListOptions(), workspace).search()
+        comparison = ModelSelector(data, grids, Evaluation(folds=2), ListOptions(), workspace).search()
         told = explain(train(data, comparison.choice, ListOptions(), workspace), "u200", "58")
         found.append((comparison, told["absent" if "absent" in told else "liked"], told["user"]))
     assert found[0] == found[1]

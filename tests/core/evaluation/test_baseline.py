@@ -15,7 +15,7 @@ from recmill.core.evaluation.candidates import Candidate
 from recmill.core.evaluation.live_metrics import acting_users, score_lists
 from recmill.core.recommend.rules import Rules, build_rules
 from recmill.core.recommend.scope import Scope
-from recmill.core.selection.selector import RULES_NOTE, Chooser
+from recmill.core.selection.selector import RULES_NOTE, ModelSelector
 from recmill.core.settings import Evaluation, ListOptions
 from recmill.tasks.runtime.comparisons import comparison_rows
 from tests.support.project import FIXED, SHOP, START, Project, shop_frames
@@ -39,7 +39,7 @@ def seasonal_frames():
 
 def chooser(grids, **more):
     data = Dataset.from_frames(seasonal_frames()["events"], time="at")
-    return Chooser(data, grids, Evaluation(folds=3), ListOptions(), Workspace(), **more)
+    return ModelSelector(data, grids, Evaluation(folds=3), ListOptions(), Workspace(), **more)
 
 
 def ndcg(comparison, model):
@@ -115,7 +115,7 @@ def linked_shop():
 
 def test_the_comparison_with_no_features_drops_supplied_links_too():
     grids = {"ridge": [Candidate(Popular(cold_start="ridge"))]}
-    found = Chooser(linked_shop(), grids, Evaluation(protocol="cold_items"), ListOptions(), Workspace()).search()
+    found = ModelSelector(linked_shop(), grids, Evaluation(protocol="cold_items"), ListOptions(), Workspace()).search()
     (gain,) = (m for m in found.measurements if m.metric == "ndcg_vs_no_features")
     assert gain.ci_low > 0
 

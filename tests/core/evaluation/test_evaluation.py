@@ -14,7 +14,7 @@ from recmill.core.evaluation.splits import cut_at, splits
 from recmill.core.evaluation.trials import Trials
 from recmill.core.linalg.matrices import csr
 from recmill.core.models.registry import expand
-from recmill.core.selection.selector import Chooser
+from recmill.core.selection.selector import ModelSelector
 from recmill.core.settings import Evaluation, ListOptions
 from tests.support.project import shop_frames
 
@@ -217,7 +217,7 @@ def test_random_search_is_seeded():
 
 
 def chooser(data, **options):
-    return Chooser(data, {}, Evaluation(folds=1), ListOptions(**options), Workspace())
+    return ModelSelector(data, {}, Evaluation(folds=1), ListOptions(**options), Workspace())
 
 
 def test_the_automatic_choice_is_repeatable_beats_popularity_and_is_dropped_when_it_stops_working():
@@ -241,4 +241,6 @@ def test_with_repeats_the_choice_matches_your_own_most_frequent_items():
         Candidate(Popular(repeats=1000.0)),
     )
     trials.run([warm, own])
-    assert trials.merit(own, "warm").value > 0.5 and trials.merit(warm, "warm", own).interval[1] > 0
+    assert (
+        trials.validation_score(own, "warm").value > 0.5 and trials.validation_score(warm, "warm", own).interval[1] > 0
+    )

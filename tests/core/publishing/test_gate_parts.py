@@ -9,14 +9,14 @@ import pyarrow as pa
 import pytest
 
 from recmill.core import Dataset
-from recmill.core.data.spill import SpooledStore
+from recmill.core.data.spill import SpilledStore
 from recmill.core.publishing.gate import source_facts
 from recmill.core.publishing.gate.checks import input_checks
 from recmill.core.publishing.gate.facts import EVENTS, Facts, Record, ViewSize, completed
 from recmill.core.publishing.gate.history import History
 from recmill.core.publishing.gate.ids import USERS, id_hashes, sketches
 from recmill.core.publishing.gate.sizes import source_checks
-from recmill.core.publishing.gate.source_facts import survey
+from recmill.core.publishing.gate.source_facts import measure_sources
 from recmill.core.publishing.gate.verdict import Gate
 from recmill.core.publishing.gate.views import Plan, is_exhausted, soundness_checks, view_checks
 from recmill.core.recommend.lists import Lists
@@ -30,7 +30,7 @@ DEFINITIONS = {EVENTS: "a"}
 
 
 def surveyed(log, **columns):
-    return survey(Dataset.from_frames(log, **columns), NOW, {}, DEFINITIONS)
+    return measure_sources(Dataset.from_frames(log, **columns), NOW, {}, DEFINITIONS)
 
 
 def failed(checks):
@@ -51,9 +51,9 @@ def test_the_survey_counts_distinct_events_in_blocks_of_any_size(monkeypatch):
 
 
 def test_the_survey_is_the_same_on_a_cluster(tmp_path):
-    with closing(SpooledStore(Apart(), tmp_path)) as store:
-        split = survey(read(events(), store), NOW, {}, DEFINITIONS)
-    assert split.facts == survey(read(events()), NOW, {}, DEFINITIONS).facts
+    with closing(SpilledStore(Apart(), tmp_path)) as store:
+        split = measure_sources(read(events(), store), NOW, {}, DEFINITIONS)
+    assert split.facts == measure_sources(read(events()), NOW, {}, DEFINITIONS).facts
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def proposed(folder, url):
     (folder / "recmill.toml").write_text(text, encoding="utf-8")
     config = Config.load(folder / "recmill.toml")
     assert missing_columns(config.source(), config.sources, datetime.now(UTC)) == []
-    return text, ingest(config.source(), config.ledger().database, config.sources, Horizon(2 * 10**15))
+    return text, ingest(config.source(), config.run_store().database, config.sources, Horizon(2 * 10**15))
 
 
 def as_files(folder, **frames):

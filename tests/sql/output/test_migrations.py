@@ -72,14 +72,14 @@ def shape(project):
 def test_a_migration_that_is_killed_again_and_again_ends_as_a_new_install_does(anywhere, request, tmp_path):
     released.restore(anywhere).sql("CREATE VIEW my_lists AS SELECT * FROM shop_recommendations")
     before = released.views(anywhere)
-    ledger = Config.load(anywhere.config).ledger()
+    store = Config.load(anywhere.config).run_store()
     kills = 0
     with reading_all_the_while(anywhere, "SELECT COUNT(*) FROM my_lists") as answers:
         # Each try gets a step further than the last, so the kills fall in ever later places.
         while True:
             try:
                 with killed_after(kills + 1):
-                    ledger.open(create=False)
+                    store.open(create=False)
                 break
             except Killed:
                 kills += 1

@@ -19,18 +19,18 @@ from tests.support.servers import PASSWORD
 
 def test_a_shard_is_written_once_and_never_after_its_run(anywhere, monkeypatch):
     anywhere.shop().call("run")
-    ledger = Config.load(anywhere.config).ledger()
-    monkeypatch.setattr(type(ledger.database), "WRITE_ROWS", 3)
-    state, run = ledger.state(), ledger.begin("run", ledger.live().as_of, "")
+    store = Config.load(anywhere.config).run_store()
+    monkeypatch.setattr(type(store.database), "WRITE_ROWS", 3)
+    state, run = store.state(), store.begin("run", store.live().as_of, "")
     types = {"user": state.user_type, "item": state.item_type}
     rows = pa.table({"item_id": ["i01"] * 8, "position": range(1, 9), "user_id": range(8), "score": [1.0] * 8})
     written = f"SELECT COUNT(*) FROM shop__audiences WHERE generation = {run}"
-    shards = ListWriter(ledger, Claim.take(ledger.schema), run, run, "", types)._shards
+    shards = ListWriter(store, Claim.take(store.schema), run, run, "", types)._shards
     tries = [threading.Thread(target=shards.write, args=(AUDIENCES, 0, rows[:count])) for count in (6, 8, 8)]
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, tries))
     assert anywhere.sql(written) == [(8,)]
-    remove_partial_writes(ledger, Claim.take(ledger.schema))
+    remove_partial_writes(store, Claim.take(store.schema))
     with pytest.raises(RecmillError, match="took over"):
         shards.write(AUDIENCES, 0, rows)
     assert anywhere.sql(written) == [(0,)]
@@ -38,12 +38,10 @@ def test_a_shard_is_written_once_and_never_after_its_run(anywhere, monkeypatch):
 
 def test_a_voided_claim_can_neither_write_nor_switch(anywhere):
     anywhere.shop().call("run")
-    ledger = Config.load(anywhere.config).ledger()
-    state, run = ledger.state(), ledger.begin("refresh", ledger.live().as_of, "")
-    writer = ListWriter(
-        ledger, Claim.take(ledger.schema), run, 1, "", {"user": state.user_type, "item": state.item_type}
-    )
-    Claim.take(ledger.schema)
+    store = Config.load(anywhere.config).run_store()
+    state, run = store.state(), store.begin("refresh", store.live().as_of, "")
+    writer = ListWriter(store, Claim.take(store.schema), run, 1, "", {"user": state.user_type, "item": state.item_type})
+    Claim.take(store.schema)
     with pytest.raises(LostClaimError):
         writer.retire(AUDIENCES, None)
     with pytest.raises(LostClaimError):

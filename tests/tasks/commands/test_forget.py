@@ -28,7 +28,7 @@ def stored(project):
     """All that recmill keeps, as bytes."""
     files = [path.read_bytes() for path in project.state.rglob("*") if path.is_file()]
     tables = [project.sql(f"SELECT * FROM {table}") for table in project.tables() if table.startswith("shop__")]
-    offer = unpacked(offers.load(Config.load(project.config).ledger()))
+    offer = unpacked(offers.load(Config.load(project.config).run_store()))
     return b"".join(files) + f"{tables} {offer.users.to_pylist()}".encode()
 
 
