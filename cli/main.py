@@ -127,18 +127,18 @@ def backfill(
     json: Json = False,
 ) -> None:
     """Make the lists of past dates, each from its own past. Never changes what is live."""
-    from ..tasks.commands import operations
+    from ..tasks.commands import backfills
     from ..tasks.runtime import dates
 
     settings = _load(config)
     wanted = dates.backfill_dates(start, end, every, settings)
     if drop:
-        printing.either(json, {"removed": operations.drop_backfills(settings, wanted[0], wanted[-1])}, printing.removal)
+        printing.either(json, {"removed": backfills.drop_backfills(settings, wanted[0], wanted[-1])}, printing.removal)
         return
-    pending = operations.pending_dates(settings, wanted, redo)
+    pending = backfills.pending_dates(settings, wanted, redo)
     runs = _launch("backfill", settings, start=start, end=end, every=every, redo=redo) if pending else []
     printing.either(
-        json, {"runs": runs, "skipped": len(wanted) - len(runs), "notes": [operations.BACKFILL_NOTE]}, printing.backfill
+        json, {"runs": runs, "skipped": len(wanted) - len(runs), "notes": [backfills.BACKFILL_NOTE]}, printing.backfill
     )
 
 
@@ -199,7 +199,7 @@ def explain(
     json: Json = False,
 ) -> None:
     """Show what lies behind a user's list."""
-    from ..tasks.commands.operations import explain as explain_user
+    from ..tasks.commands.explain import explain as explain_user
 
     printing.either(json, explain_user(_load(config), user, item), printing.explanation)
 

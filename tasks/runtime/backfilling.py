@@ -6,7 +6,7 @@ from contextvars import copy_context
 from datetime import datetime
 
 from ...core.data.spill import PART_EVENTS
-from ..commands.operations import pending_dates
+from ..commands.backfills import pending_dates
 from .config import Config
 from .job import Job
 from .summaries import Summary
