@@ -159,6 +159,11 @@ class Dataset:
     def like_count(self) -> int:
         return int(self.item_counts.sum())
 
+    @property
+    def mean_history(self) -> float:
+        """The mean number of liked items, among the users who have any."""
+        return float(self.like_count / max(np.count_nonzero(self.user_counts), 1))
+
     @cached_property
     def _pairs(self) -> tuple[Array, Array, Array]:
         return find_pairs(self.events.user, self.events.item, len(self.users))

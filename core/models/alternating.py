@@ -46,6 +46,8 @@ from .workspace import Workspace
 
 Role = Literal["user", "item"]
 MAX_FACTORS = 512
+_FACTOR_BYTES = 8  # a float32 as solved, and one as exported
+_PAIR_BYTES = 12  # fitted to the peak of a fit on 200,000 users x 10,000 items, 20 million events
 
 
 @storable
@@ -102,6 +104,17 @@ class Alternating(Model):
     @property
     def private_depth(self) -> int:
         return 0
+
+    @property
+    def starts_warm(self) -> bool:
+        return self.warm_start
+
+    def typical_memory(self, data: Dataset) -> float:
+        return _FACTOR_BYTES * self.depth * sum(data.shape) + _PAIR_BYTES * data.like_count
+
+    def fit_work(self, data: Dataset) -> float:
+        rows = sum(data.shape) + data.items.features.matrix.nnz / 4
+        return (self.iterations + 2) * self.depth * (data.like_count + rows * self.depth / 2) * 1.6e-10
 
     @abstractmethod
     def with_features(self, half: Half, role: Role, features: Features, problem: Problem) -> Half: ...
@@ -237,6 +250,10 @@ class FittedFactors(Fitted):
         return not self.problem.ratings
 
     @property
+    def predicts_ratings(self) -> bool:
+        return self.problem.ratings
+
+    @property
     def centred_factors(self) -> Array:
         if not self.problem.ratings:
             return self.factors
@@ -284,7 +301,7 @@ class FittedFactors(Fitted):
 
     def predict_at(self, users: Array, items: Array) -> Array:
         if not self.problem.ratings:
-            return pair_products(self.user_factors, self.item_factors, users, items)
+            return super().predict_at(users, items)
         left, right = self.user_factors.copy(), resized(self.factors, len(self.data.items)).copy()
         cold = np.flatnonzero(~self.is_trained)
         mapped = self.cold_items(cold)

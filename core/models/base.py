@@ -11,12 +11,18 @@ from ..data.partitioned import PartitionedDataset
 from ..errors import InputError
 from ..resources import over_budget, serial_blas
 from ..settings import Settings, Transform
+from .similarity import Similarity
 from .workspace import Workspace
 
 if TYPE_CHECKING:
     from .fitted import Fitted
 
 MAX_RANK = 4096
+
+
+def factor_memory(data: Dataset, rank: int) -> float:
+    """Bytes for four float32 copies of the user and item factors."""
+    return 16.0 * sum(data.shape) * min(rank, *data.shape)
 
 
 class Model(Settings):
@@ -96,12 +102,45 @@ class Model(Settings):
         """The data with this model's transform and feature weights."""
         return data.viewed(self.transform, self.feature_weights, self.supplied_similarity, workspace.once)
 
+    def similarities(self, data: Dataset, workspace: Workspace) -> list[tuple[Similarity, float]]:
+        """Each side similarity that a fit on `data` will use, with its weight (alpha or beta)."""
+        return []
+
     def prepare(self, data: Dataset, workspace: Workspace) -> None:
-        """Build ahead what fits with these settings will share."""
+        self.similarities(data, workspace)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether everyone gets one list of best sellers, newcomers included."""
+        return False
+
+    @property
+    def starts_warm(self) -> bool:
+        """Whether a run should pass the live model to `fit` as `previous`."""
+        return False
+
+    @property
+    def depth(self) -> int:
+        """How many factors make a score."""
+        return 1
 
     def memory(self, data: Dataset) -> float:
-        """About how many bytes a fit takes."""
-        return 16.0 * sum(data.shape) * min(getattr(self, "rank", 1), *data.shape)
+        """A bound on the bytes that a fit takes. Settings over the memory budget are refused by it."""
+        return factor_memory(data, self.depth)
+
+    def typical_memory(self, data: Dataset) -> float:
+        """The bytes that a fit is expected to take. For factor models, `memory` is up to three times this."""
+        return self.memory(data)
+
+    def fit_work(self, data: Dataset) -> float:
+        """The estimated cost of a fit, in units of about one second on two cores."""
+        return data.like_count * 1e-8
+
+    def list_work(self, data: Dataset, users: int) -> float:
+        """The estimated cost of lists for so many users, in the units of `fit_work`."""
+        ranking = (users * 5e-12 + 1e-8) * len(data.items) * (self.depth + 16)
+        folding_in = users * data.mean_history * self.depth * 5e-10
+        return ranking + folding_in
 
     def why_unusable(self, data: Dataset, workspace: Workspace) -> str | None:
         """Why these settings cannot be fitted to this data, with the remedy."""

@@ -12,11 +12,13 @@ import numpy as np
 import scipy.linalg
 from pydantic import Field
 
+from ..data.dataset import Dataset
 from ..data.features import Features
 from ..linalg.matrices import Array, aligned, column_counts, csr, inner, pattern, product, row_counts, sparse_hstack
 from ..storage import storable
 from . import cmf_sigmoid
 from .alternating import MAX_FACTORS, Alternating, Problem, Role
+from .base import factor_memory
 from .sweeps import Half, Pull
 
 
@@ -100,6 +102,9 @@ class CMF(Alternating):
     @property
     def private_depth(self) -> int:
         return self.side_rank
+
+    def memory(self, data: Dataset) -> float:
+        return factor_memory(data, self.rank)
 
     @property
     def splits_by_rows(self) -> bool:

@@ -24,6 +24,8 @@ from .base import Model
 from .fitted import Fitted
 from .workspace import Workspace
 
+_CELL_BYTES = 9  # fitted to the peak of a fit on 20,000 users x 8,000 items, 500,000 events
+
 
 @storable
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,19 @@ class Ease(Model):
 
     def memory(self, data: Dataset) -> float:
         return 12.0 * len(data.items) ** 2
+
+    def typical_memory(self, data: Dataset) -> float:
+        return _CELL_BYTES * len(data.items) ** 2
+
+    def fit_work(self, data: Dataset) -> float:
+        items = len(data.items)
+        inverse = items**3 * 5e-12 + items**2 * 1.5e-8
+        gram = float((data.user_counts.astype(float) ** 2).sum()) * 3e-10
+        return inverse + gram
+
+    def list_work(self, data: Dataset, users: int) -> float:
+        items = len(data.items)
+        return users * items * (data.mean_history * 4e-11 + 8e-10) + items**2 * 3e-9
 
     @property
     def splits_by_rows(self) -> bool:

@@ -23,12 +23,14 @@ from ..linalg.matrices import (
     Sparse,
     csr,
     dense,
+    pair_products,
     product,
     resized,
     row_counts,
     row_lengths,
     rows_of,
     scale_rows,
+    with_values,
 )
 from ..ranking.top_n import Scores
 from ..resources import serial_blas
@@ -36,6 +38,7 @@ from . import recency
 from .cold_start import RidgeStart
 
 T = TypeVar("T")
+_EXACT_IN_FLOAT32 = 2**24 - 3  # a prime, below which float32 holds every whole number
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,7 @@ class Fitted:
     """
 
     IS_LATENT: ClassVar[bool] = True  # users and items share a compact space of tastes
+    IS_PERSONAL: ClassVar[bool] = True  # if not, everyone with a history gets the same scores
 
     settings: Any
     data: Dataset
@@ -84,6 +88,48 @@ class Fitted:
     def variant(self, settings: Any) -> Self:
         """The model for other settings with the same `fit_key`, without training."""
         return replace(self, settings=settings)
+
+    @property
+    def popularity(self) -> Array:
+        """Each item's score in the list for visitors about whom nothing is known."""
+        return self.data.item_counts
+
+    @property
+    def predicts_ratings(self) -> bool:
+        """Whether `predict_at` gives ratings on the source's scale."""
+        return False
+
+    def predict_at(self, users: Array, items: Array) -> Array:
+        """The score of each pair of positions."""
+        return pair_products(self.user_factors, self.item_factors, users, items)
+
+    def without_users(self, users: Array) -> Self:
+        """With nothing that was learned about these users alone. Blanking them in `data` is left to the caller."""
+        return self
+
+    # What a refresh must compare. Stored fingerprints hash these inputs in order, so the order is a format.
+
+    def user_inputs(self) -> list[Matrix]:
+        """All that scores take from a user's events, as matrices with a row for each user. Call it on a partition."""
+        liked = self.data.liked
+        if not self.settings.fade_days:
+            return [liked]
+        seconds = self.data.liked_at // 10**6
+        return [liked, with_values(liked, seconds % _EXACT_IN_FLOAT32)]
+
+    def item_inputs(self) -> list[Matrix]:
+        """What lists take from an item besides its side of the `Scores`, as matrices with a row for each item."""
+        return [] if self.similar_items_follow_events else [self.item_trust]
+
+    @property
+    def similar_items_follow_events(self) -> bool:
+        """Whether items are alike by the users that they share, so that anyone's event can move any item's list."""
+        return not self.IS_LATENT
+
+    @property
+    def items_can_reorder(self) -> bool:
+        """Whether a changed item can alter a user's list without outscoring its last entry."""
+        return not self.IS_PERSONAL
 
     # What follows from that.
 

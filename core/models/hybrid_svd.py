@@ -28,6 +28,9 @@ from .fitted import Fitted
 from .similarity import Factorization, Measure, Recipe, Similarity
 from .workspace import Workspace
 
+_FACTOR_BYTES = 5  # fitted to the peak of a fit at rank 64 on 1 million users x 2,000 items, 3 million events
+_BASIS_CELL_BYTES = 6  # a float32, and half as much again at a restart
+
 
 @storable
 @dataclass(frozen=True, eq=False)
@@ -79,6 +82,24 @@ class PureSVD(Model):
     """The number of factors; capped at the rank of the data."""
     scaling: float = Field(default=1.0, ge=-1, le=2)
     """In training, each item's column is multiplied by its length^(scaling - 1). Lower values favour rare items."""
+
+    @property
+    def depth(self) -> int:
+        return self.rank
+
+    def typical_memory(self, data: Dataset) -> float:
+        rank = min(self.rank, *data.shape)
+        narrower_side = min(data.shape)
+        basis = min(max(3 * rank, rank + 384), narrower_side)  # Lanczos vectors
+        return _FACTOR_BYTES * rank * sum(data.shape) + _BASIS_CELL_BYTES * basis * narrower_side
+
+    def fit_work(self, data: Dataset) -> float:
+        users, items = data.shape
+        basis = min(3 * self.rank + 300, users, items)  # Lanczos vectors, each of which costs the three terms below
+        products = (data.like_count + 4 * data.items.features.matrix.nnz + 8 * (users + items)) * 9e-11
+        orthogonalizing = min(users, items) * basis * 3e-11
+        projected_problem = basis**2 * 1.5e-10
+        return basis * (products + orthogonalizing + projected_problem)
 
     def covering(self, other: Self) -> Self:
         return self if self.rank >= other.rank else other
@@ -210,8 +231,9 @@ class HybridSVD(PureSVD):
             (name, weight, workspace.similarity(side, self.recipe) if weight else None) for name, weight, side in sides
         ]
 
-    def prepare(self, data: Dataset, workspace: Workspace) -> None:
-        self._similarities(self.view(data, workspace), workspace)
+    def similarities(self, data: Dataset, workspace: Workspace) -> list[tuple[Similarity, float]]:
+        sides = self._similarities(self.view(data, workspace), workspace)
+        return [(similarity, weight) for _, weight, similarity in sides if similarity]
 
     def why_unusable(self, data: Dataset, workspace: Workspace) -> str | None:
         for name, weight, similarity in self._similarities(self.view(data, workspace), workspace):

@@ -12,11 +12,13 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from ..data.dataset import Dataset
 from ..data.features import Features
 from ..linalg.matrices import Array, Sparse, aligned, csr, padded, product, rows_of, scale_rows
 from ..linalg.ridge import Ridge, conjugate_gradients
 from ..storage import storable
 from .alternating import MAX_FACTORS, Alternating, Problem, Role
+from .base import factor_memory
 from .sweeps import EXACT, Half, Pull
 
 
@@ -91,6 +93,9 @@ class Offsets(Alternating):
     @property
     def depth(self) -> int:
         return self.rank + self.attribute_rank + self.free_rank
+
+    def memory(self, data: Dataset) -> float:
+        return factor_memory(data, self.rank)
 
     @property
     def splits_by_rows(self) -> bool:

@@ -11,7 +11,6 @@ import scipy.sparse as sp
 from ..data.dataset import Dataset
 from ..data.partitioned import Frames, map_partitions
 from ..linalg.matrices import Array, Sparse, csr, entries_where, rows_of, scale_rows, union
-from ..models.baselines.popular import FittedPopular
 from ..models.cold_start import MAX_CELLS
 from ..models.fitted import Fitted
 from ..ranking.permitted import Permitted
@@ -53,7 +52,7 @@ class Recommender:
         cls, data: Dataset, options: ListOptions, warm: Fitted, cold: tuple[Fitted, Fitted] | None = None
     ) -> "Recommender":
         cold_users, cold_items = cold or (warm, warm)
-        popularity = cold_users.factors[:, 0] if isinstance(cold_users, FittedPopular) else data.item_counts
+        popularity = data.item_counts if cold_users.IS_PERSONAL else cold_users.popularity
         popularity = popularity * (1 if cold_users.boost is None else cold_users.boost)
         return cls(data, warm, cold_users, cold_items, np.asarray(popularity, np.float32), options)
 
@@ -158,7 +157,7 @@ class Recommender:
             history = liked_history(self.warm, self.data.liked, users)
             available = entries_where(history, self.data.items.eligible[history.indices])
             out.because[:] = np.where(out.sources == HISTORY, strongest_reasons(self.warm, available, out.columns), -1)
-        if isinstance(self.warm, FittedPopular) and not self.partner and not self.options.repeat_items:
+        if not self.warm.IS_PERSONAL and not self.partner and not self.options.repeat_items:
             out.sources[out.sources == HISTORY] = POPULAR
         out.sources[(out.sources == HISTORY) & (self.data.item_counts == 0)[out.columns]] = ITEM_FEATURES
 

@@ -23,7 +23,7 @@ def similarity_tiers(model: Fitted, items: Array, n: int, limits: Limits) -> lis
     content = model.ridge_start.item_design[:, :-1]
     by_features = Scores.of(content[items], content)
     trust = model.item_trust
-    if not model.IS_LATENT:
+    if model.similar_items_follow_events:
         shared = _by_shared_users(model.data, items, n + 1, limits, trust)
         return [Scores.of(shared, csr(sp.eye_array(len(trust)))), by_features]
     positions = unit_rows(model.item_positions())

@@ -48,6 +48,10 @@ class Lce(Model):
     iterations: int = Field(default=75, ge=1)
     """The number of updates."""
 
+    @property
+    def depth(self) -> int:
+        return self.rank
+
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedLce:
         known = data.item_counts > 0
         features = entries_where(data.items.features.matrix, known[entry_rows(data.items.features.matrix)])

@@ -42,6 +42,10 @@ class Sgd(Model):
     iterations: int = Field(default=25, ge=1)
     """Passes over the likes."""
 
+    @property
+    def depth(self) -> int:
+        return self.rank
+
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedTable:
         liked, known, random = data.liked, data.item_counts > 0, np.random.default_rng(self.seed)
         width, rate, penalty = 1 + self.rank, np.float32(self.learning_rate), np.float32(self.regularization)

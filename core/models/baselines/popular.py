@@ -20,6 +20,11 @@ from ..workspace import Workspace
 @dataclass(frozen=True, eq=False)
 class FittedPopular(Fitted):
     IS_LATENT = False
+    IS_PERSONAL = False
+
+    @property
+    def popularity(self) -> Array:
+        return self.factors[:, 0]
 
     def fold_in(self, users: Array, history: Sparse) -> Array:
         return (row_counts(history) > 0).astype(np.float32)[:, None]
@@ -41,6 +46,10 @@ class Popular(Model):
     @property
     def uses_features(self) -> bool:
         return self.cold_start == "ridge"
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.uses_features
 
     @property
     def splits_by_rows(self) -> bool:

@@ -1,7 +1,7 @@
 """The HybridSVD paper's simplest yardsticks."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -58,6 +58,10 @@ class FittedTable(Fitted):
 
     def fold_in(self, users: Array, history: Sparse) -> Array:
         return resized(self.users, len(self.data.users))[users] * (row_counts(history) > 0)[:, None]
+
+    def without_users(self, users: Array) -> Self:
+        stays = ~np.isin(np.arange(len(self.users)), users)
+        return replace(self, users=self.users * stays[:, None])
 
     def piece(self, users: slice, frames: Frames) -> dict[str, Any]:
         return super().piece(users, frames) | {"users": self.users[users]}
