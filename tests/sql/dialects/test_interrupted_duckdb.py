@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from recmill.core.data.event_log import Horizon
 from recmill.core.settings import Clock
-from recmill.sql.connect import open_database
-from recmill.sql.duck import Duck
-from recmill.sql.reading import ingest
-from recmill.sql.settings import Described, Interactions, RuleSources, Sources
+from recmill.sql.dialects.connect import open_database
+from recmill.sql.dialects.duck import Duck
+from recmill.sql.source.reading import ingest
+from recmill.sql.source.settings import Described, Interactions, RuleSources, Sources
 
 class Announcing(Duck):
     @contextmanager
