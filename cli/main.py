@@ -45,15 +45,15 @@ def _launch(kind: str, config: "Config", **parameters: Any) -> Any:
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("recmill-demo")) -> None:
     """Generate a small shop in SQLite, and run the pipeline on it."""
-    from ..tasks.commands import starting
+    from ..tasks.commands.demo import prepare_demo, samples
     from ..tasks.commands.report import write_report
 
-    for note in starting.prepare_demo(folder):
+    for note in prepare_demo(folder):
         printing.say(note)
     config = _load(folder / DEFAULT)
     summary = _launch("run", config, as_of=None)
     printing.run(summary, config)
-    printing.samples(starting.samples(config, summary["run_id"]))
+    printing.samples(samples(config, summary["run_id"]))
     printing.say(f"\nTry:    sqlite3 {folder / 'shop.db'} 'SELECT * FROM shop_recommendations WHERE user_id = 1'")
     printing.say(f"Report: {write_report(config)}")
 
@@ -66,7 +66,7 @@ def init(
     schema: Annotated[str | None, typer.Option(help="The schema to look in.")] = None,
 ) -> None:
     """Inspect a database and write a commented config."""
-    from ..tasks.commands.starting import write_config
+    from ..tasks.commands.init import write_config
 
     for line in write_config(url, config, name, schema):
         printing.say(line)
