@@ -100,13 +100,11 @@ def build(project: Project, size: str) -> Project:
     return project
 
 
-def change_users(project: Project, share: float) -> None:
+def change_users(project: Project, share: float, seed: int = 3) -> None:
+    """Gives that share of the users one more event each."""
     count = project.sql("SELECT users FROM shop_runs WHERE is_live")[0][0]
-    random = np.random.default_rng(3)
+    random = np.random.default_rng(seed)
     users = user_ids(random.choice(count, int(count * share), replace=False)).to_pylist()
-    project.load(
-        "append",
-        events=pd.DataFrame(
-            {"user_id": users, "item_id": random.integers(1000, size=len(users)), "at": pd.Timestamp("2024-12-31")}
-        ),
-    )
+    items = random.integers(1000, size=len(users))  # every size has that many
+    events = pd.DataFrame({"user_id": users, "item_id": items, "at": pd.Timestamp("2024-12-31")})
+    project.load("append", events=events)
