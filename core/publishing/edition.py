@@ -1,7 +1,7 @@
 """All the lists of one run."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +9,23 @@ import pyarrow as pa
 from ..data.dataset import Dataset
 from ..data.parsing.columns import Column
 from ..linalg.matrices import Array
-from ..recommend.list_kinds import AUDIENCES, POPULAR, RECOMMENDATIONS, SEGMENT_POPULAR, SIMILAR_ITEMS, Role
+from ..recommend.list_kinds import LISTS, POPULAR, RECOMMENDATIONS, ListKind, Role
 from ..recommend.lists import Lists
 from ..recommend.recommender import Recommender
 from ..storage import storable
 from .fingerprints import item_fingerprints, user_fingerprints
+
+
+class EditionFacts(TypedDict):
+    """What the gate and the record of runs want to know. The keys are stored."""
+
+    users: int  # who get recommendations
+    items: int  # available
+    top_n: int
+    recommendations: int  # filled places
+    popular: int  # likewise
+    distinct: int  # items recommended
+    finite: bool  # whether every score of every list is
 
 
 @storable
@@ -40,27 +52,27 @@ class Edition:
         """What the rows and columns of the lists are positions in."""
         return {"user": self.frame.users.ids, "item": self.frame.items.ids, "segment": self.segment_names}
 
-    def facts(self) -> dict[str, Any]:
-        """What the gate and the record of runs want to know."""
-        lists, popular = self.lists["recommendations"], self.lists["popular"]
-        return {
-            "users": len(lists.rows),
-            "items": int(self.frame.items.eligible.sum()),
-            "top_n": lists.columns.shape[1],
-            "recommendations": int((lists.columns >= 0).sum()),
-            "popular": int((popular.columns >= 0).sum()),
-            "distinct": int(np.count_nonzero(np.bincount(lists.columns[lists.columns >= 0]))),
-            "finite": all(bool(np.isfinite(found.scores[found.columns >= 0]).all()) for found in self.lists.values()),
-        }
+    def facts(self) -> EditionFacts:
+        recommendations = self.lists[RECOMMENDATIONS.name]
+        times_recommended = np.bincount(recommendations.columns[recommendations.is_filled])
+        return EditionFacts(
+            users=len(recommendations.rows),
+            items=int(self.frame.items.eligible.sum()),
+            top_n=recommendations.length,
+            recommendations=int(times_recommended.sum()),
+            popular=int(self.lists[POPULAR.name].is_filled.sum()),
+            distinct=int(np.count_nonzero(times_recommended)),
+            finite=all(np.isfinite(lists.scores[lists.is_filled]).all() for lists in self.lists.values()),
+        )
+
+
+def scored(kind: ListKind, recommender: Recommender, owners: Array) -> Lists:
+    """These owners' lists as they are published."""
+    return kind.score(recommender, owners, n=kind.length(recommender.options), reasons=kind.has_reasons)
 
 
 def first_edition(recommender: Recommender, recommendations_only: bool = False) -> Edition:
-    lists = {
-        RECOMMENDATIONS.name: recommender.recommendations(recommender.users, reasons=True),
-        POPULAR.name: recommender.popular(),
-    }
-    if not recommendations_only:
-        lists[SIMILAR_ITEMS.name] = recommender.similar_items(recommender.similar_item_rows)
-        lists[AUDIENCES.name] = recommender.audiences(recommender.audience_items)
-        lists[SEGMENT_POPULAR.name] = recommender.segment_popular()
+    """Every list, scored afresh. With `recommendations_only`, only those and their fallback, the popular list."""
+    kinds = (RECOMMENDATIONS, POPULAR) if recommendations_only else LISTS.values()
+    lists = {kind.name: scored(kind, recommender, kind.owners(recommender.scope)) for kind in kinds}
     return Edition.of(recommender, lists)

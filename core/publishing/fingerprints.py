@@ -1,4 +1,7 @@
-"""A 64-bit hash of all that each user's and each item's lists depend on. A refresh rescores only where one changed."""
+"""A 64-bit hash of all that each user's and each item's lists depend on. A refresh rescores only where one changed.
+
+Editions store these, so the inputs and their order are a format.
+"""
 
 from collections.abc import Iterable
 
@@ -8,14 +11,12 @@ import scipy.sparse as sp
 from ..data.partitioned import map_partitions
 from ..distributed.row_blocks import stacked
 from ..kernels.fingerprints import add_dense, add_sparse
-from ..linalg.matrices import Array, Matrix, csr, csr_arrays, entries_where, with_values
+from ..linalg.matrices import Array, Matrix, csr, csr_arrays, entries_where
 from ..recommend.recommender import Recommender
-
-_EXACT_IN_FLOAT32 = 2**24 - 3  # a prime, below which float32 holds every whole number
 
 
 def row_fingerprints(rows: int, matrices: Iterable[Matrix | None], begun: Array | None = None) -> Array:
-    """Absent matrices count as zeros. It goes on from the fingerprints `begun` on earlier ones."""
+    """A hash of each row across the matrices, going on from those `begun` on others. None counts as zeros."""
     fingerprints = np.zeros(rows, np.uint64) if begun is None else begun
     for matrix in matrices:
         if matrix is None:
@@ -36,7 +37,8 @@ def changed(fingerprints: Array, old: Array) -> Array:
 
 
 def user_fingerprints(recommender: Recommender) -> Array:
-    users, rules = recommender.data.users, recommender.rules
+    users = recommender.data.users
+    rules = recommender.rules
     histories = stacked(map_partitions(recommender, _history_fingerprints, np.arange(len(users))))
     segments = None if rules.segments is None else rules.segments + 2  # from 1, since zeros add nothing
     variety_cap = np.full(len(users), rules.cap)
@@ -48,26 +50,24 @@ def _history_fingerprints(recommender: Recommender, everyone: Array) -> Array:
     data = recommender.data
     inputs = [data.seen]
     for model in recommender.models:
-        liked = model.data.liked
-        inputs.append(liked)
-        if model.settings.fade_days:
-            seconds = model.data.liked_at // 10**6
-            inputs.append(with_values(liked, seconds % _EXACT_IN_FLOAT32))
+        inputs += model.user_inputs()
     if recommender.options.repeat_items:
         inputs.append(data.frequencies)
-    # These may not be given as reasons.
+    # Unavailable items may not be given as reasons, so a withdrawal changes the lists of those who liked it.
     inputs.append(entries_where(data.liked, ~data.items.eligible[data.liked.indices]))
     return row_fingerprints(len(everyone), inputs)
 
 
 def item_fingerprints(recommender: Recommender) -> Array:
-    data, rules = recommender.data, recommender.rules
+    data = recommender.data
+    rules = recommender.rules
     inputs = [data.items.eligible, data.item_counts > 0, data.item_has_events]
     inputs += [data.items.features.matrix, data.items.links]
-    if recommender.warm.IS_LATENT:
-        inputs.append(recommender.warm.item_trust)
-    for tier in recommender.tiers(np.empty(0, int), repeats=False):
-        inputs += [tier.boost, *(item_side for _, item_side in tier.terms)]
+    inputs += recommender.warm.item_inputs()
+    no_users = np.empty(0, int)  # the items' side of the scores is the same for all
+    for tier in recommender.tiers(no_users, repeats=False):
+        inputs.append(tier.boost)
+        inputs += [item_factors for _, item_factors in tier.terms]
     inputs.append(rules.groups)
     inputs.append(None if rules.allowed is None else csr(rules.allowed.T))
     return row_fingerprints(len(data.items), inputs)

@@ -32,4 +32,5 @@ class Forgotten:
 
     @property
     def fingerprint(self) -> str:
+        """Changes whenever the set does."""
         return hashlib.sha256("".join(sorted(self.digests)).encode()).hexdigest()[:32]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ..data.parsing.columns import Column, distinct, positions, present
 from ..data.parsing.ids import clean_ids, same_type
 from ..linalg.matrices import Array, Sparse, contains, csr, row_counts
-from ..recommend.list_kinds import AUDIENCES, LISTS, REASON, RECOMMENDATIONS, SIMILAR_ITEMS, IdColumn, ListKind
+from ..recommend.list_kinds import LISTS, REASON, RECOMMENDATIONS, SIMILAR_ITEMS, USER, IdColumn, ListKind
 from ..recommend.recommender import Recommender
 from ..recommend.rules import Rules
 from ..storage import storable
@@ -22,31 +22,34 @@ class Offer:
     in_audiences: Array  # for each of `users`
     items: Column
     available: Array  # for each of `items`
-    has_similar: Array
+    has_similar: Array  # for each of `items`: whether it may have a list of similar ones
     rules: Rules  # over `users` and `items`
 
     @classmethod
     def of(cls, recommender: Recommender) -> "Offer":
-        data, users = recommender.data, recommender.users
-        rules = replace(recommender.rules, scored=None, boost=None, groups=None).of_users(users)
-        has_similar = data.items.listed if recommender.options.substitutes else data.items.eligible
-        in_audiences = np.isin(users, recommender.audience_users)
-        return cls(data.users.ids.take(users), in_audiences, data.items.ids, data.items.eligible, has_similar, rules)
+        data = recommender.data
+        scope = recommender.scope
+        users = scope.users
+        # Boosts and variety only order a list, and `users` already says who is scored.
+        forbidding_rules = replace(recommender.rules, scored=None, boost=None, groups=None)
+        return cls(
+            users=data.users.ids.take(users),
+            in_audiences=np.isin(users, scope.audience_users),
+            items=data.items.ids,
+            available=data.items.eligible,
+            has_similar=scope.may_have_similar_items,
+            rules=forbidding_rules.of_users(users),
+        )
 
     @classmethod
     def seen_in(cls, live: Mapping[str, pa.Table], older: Mapping[str, pa.Table]) -> "Offer":
         """For a run that recorded none, as far as its lists show it. They cannot show an excluded pair."""
-        users = distinct(clean_ids(live[RECOMMENDATIONS.name]["user_id"], "user_id"))
+        users = distinct(clean_ids(live[RECOMMENDATIONS.name][USER.name], USER.name))
         # Every available item has similar items, unless those are turned off. Then no item is known to be withdrawn.
-        witnesses = [live] if len(live[SIMILAR_ITEMS.name]) else [live, older]
-        columns = [
-            clean_ids(tables[kind.name][column.name], column.name).cast(pa.large_string())
-            for tables in witnesses
-            for kind in LISTS.values()
-            for column in kind.id_columns
-            if column.role == "item" and column != REASON
-        ]
-        items = distinct(pa.concat_arrays(columns))
+        item_ids = _listed_item_ids(live)
+        if not len(live[SIMILAR_ITEMS.name]):
+            item_ids += _listed_item_ids(older)
+        items = distinct(pa.concat_arrays(item_ids))
         every_item = np.ones(len(items), bool)
         return cls(users, np.ones(len(users), bool), items, every_item, every_item, Rules())
 
@@ -57,6 +60,7 @@ class Offer:
 
     def applied(self, kind: ListKind, rows: pa.Table) -> tuple[pa.Table, Column]:
         """A stored table cut down to this offer, with its positions closed up; and the owners whose lists changed."""
+        # With no owner, all rows are of one list.
         owners = clean_ids(rows[kind.owner.name], kind.owner.name) if kind.owner else pa.repeat(0, len(rows))
         allowed = self._allows(kind, rows)
         is_changed = ~allowed
@@ -69,6 +73,7 @@ class Offer:
         return _closed_up(rows.filter(allowed), owners.filter(allowed)), distinct(owners.filter(is_changed))
 
     def _positions(self, rows: pa.Table, column: IdColumn) -> Array:
+        """-1 for an id that this offer does not know."""
         if rows[column.name].null_count == len(rows):  # such a column has no type to compare in
             return np.full(len(rows), -1)
         known = {"user": self.users, "item": self.items, "segment": self.rules.segment_names}[column.role]
@@ -80,15 +85,22 @@ class Offer:
             return np.zeros(0, bool)
         members = self._positions(rows, kind.member)
         if kind.owner is None:
-            return self._segment_allows(np.full(len(rows), -1), members)
+            return self._allows_everyone(members)
         owners = self._positions(rows, kind.owner)
-        if kind is RECOMMENDATIONS:
-            return self._user_may_get(owners, members)
-        if kind is AUDIENCES:
-            return self._user_may_get(members, owners) & _flag(self.in_audiences, members)
-        if kind is SIMILAR_ITEMS:
-            return _flag(self.has_similar, owners) & self._may_stand_beside(owners, members)
-        return (owners >= 0) & self._segment_allows(np.append(self.rules.segment_rows, -1)[owners], members)
+        match kind.owner.role, kind.member.role:
+            case "user", "item":
+                return self._user_may_get(owners, members)
+            case "item", "user":
+                return self._user_may_get(members, owners) & _flag(self.in_audiences, members)
+            case "item", "item":
+                return _flag(self.has_similar, owners) & self._may_stand_beside(owners, members)
+            case "segment", "item":
+                segments = np.append(self.rules.segment_rows, -1)[owners]
+                return (owners >= 0) & self._segment_allows(segments, members)
+        raise NotImplementedError(f"No rule says what a rollback may restore of {kind.name}.")
+
+    def _allows_everyone(self, items: Array) -> Array:
+        return self._segment_allows(np.full(len(items), -1), items)
 
     def _segment_allows(self, segments: Array, items: Array) -> Array:
         allowed = _flag(self.available, items)
@@ -99,7 +111,7 @@ class Offer:
     def _user_may_get(self, users: Array, items: Array) -> Array:
         if not len(self.users):
             return np.zeros(len(users), bool)
-        segments = users if self.rules.segments is None else self.rules.segments[users]
+        segments = np.full(len(users), -1) if self.rules.segments is None else self.rules.segments[users]
         allowed = (users >= 0) & self._segment_allows(segments, items)
         if self.rules.excluded is not None:
             allowed &= ~contains(self.rules.excluded, users, items)
@@ -109,11 +121,21 @@ class Offer:
         """Every segment that allows an item must allow the other too."""
         if self.rules.allowed is None:
             return _flag(self.available, others)
-        segments: Sparse = csr(self.rules.allowed[:-1].T)
+        segments: Sparse = csr(self.rules.allowed[:-1].T)  # items x segments
         needed = row_counts(segments)[items]
         shared = row_counts(csr(segments[items].multiply(segments[others])))
-        for_everyone = self._segment_allows(np.full(len(others), -1), others)
-        return np.where(needed > 0, _flag(self.available, others) & (shared == needed), for_everyone)
+        in_all_its_segments = _flag(self.available, others) & (shared == needed)
+        return np.where(needed > 0, in_all_its_segments, self._allows_everyone(others))
+
+
+def _listed_item_ids(tables: Mapping[str, pa.Table]) -> list[Column]:
+    """Every column of items but the reasons, as text."""
+    return [
+        clean_ids(tables[kind.name][column.name], column.name).cast(pa.large_string())
+        for kind in LISTS.values()
+        for column in kind.id_columns
+        if column.role == "item" and column != REASON
+    ]
 
 
 def _flag(flags: Array, places: Array) -> Array:

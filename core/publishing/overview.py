@@ -1,71 +1,108 @@
 """A small picture of one run's lists, for its report."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TypedDict
 
 import numpy as np
 
 from ..data.dataset import Dataset
+from ..linalg.matrices import Array
 from ..recommend.lists import Lists
 from ..recommend.recommender import SOURCES
 
-_POINTS, _HISTORY_SHOWN = 100, 8
+_CURVE_STEPS = 100
+_HISTORY_SHOWN = 8
+_LIST_SHOWN = 10
+_SAMPLED_QUANTILES = np.array([0.2, 0.5, 0.8, 0.95])  # of the length of users' histories
 
 
-def overview(data: Dataset, lists: Lists) -> dict[str, Any]:
-    listed = lists.columns >= 0
-    exposure = np.bincount(lists.columns[listed], minlength=len(data.items))
-    by_popularity = np.flatnonzero(data.items.eligible)[
-        np.argsort(-data.item_counts[data.items.eligible], kind="stable")
-    ]
-
-    def curve(counts: np.ndarray) -> list[float]:
-        total = np.append(0, np.cumsum(counts[by_popularity]))
-        return (
-            np.interp(np.linspace(0, len(total) - 1, _POINTS + 1), np.arange(len(total)), total / max(total[-1], 1))
-            .round(4)
-            .tolist()
-        )
-
-    first_place = np.full(len(data.items), lists.columns.shape[1])
-    for place in reversed(range(lists.columns.shape[1])):
-        first_place[lists.columns[listed[:, place], place]] = place
-    reached = np.cumsum(np.bincount(first_place, minlength=lists.columns.shape[1] + 1))[:-1]
-    return {
-        "sources": dict(zip(SOURCES, np.bincount(lists.sources[listed], minlength=len(SOURCES)).tolist(), strict=True)),
-        "coverage": (reached / max(len(by_popularity), 1)).tolist(),
-        "share_of_likes": curve(data.item_counts),
-        "share_of_places": curve(exposure),
-        "samples": [_sample(data, lists, place) for place in _sampled(data, lists)],
-    }
+class SampleEntry(TypedDict):
+    item: str
+    source: str
+    because: str | None
 
 
-def _sampled(data: Dataset, lists: Lists) -> list[int]:
-    """A newcomer if there is one, then users from light to heavy."""
+class SampleUser(TypedDict):
+    user: int | str
+    liked: int
+    history: Sequence[str]  # the latest first
+    list: Sequence[SampleEntry]
+
+
+class Overview(TypedDict):
+    """The state folder stores these keys."""
+
+    sources: dict[str, int]  # how many places each filled
+    coverage: list[float]  # the share of the available items that some list has in its first 1, 2, ... places
+    share_of_likes: list[float]  # that the most liked 0%, 1%, ... of the available items have
+    share_of_places: list[float]  # likewise
+    samples: list[SampleUser]
+
+
+def overview(data: Dataset, lists: Lists) -> Overview:
+    available = np.flatnonzero(data.items.eligible)
+    by_popularity = available[np.argsort(-data.item_counts[available], kind="stable")]
+    is_filled = lists.is_filled
+    places_by_item = np.bincount(lists.columns[is_filled], minlength=len(data.items))
+    places_by_source = np.bincount(lists.sources[is_filled], minlength=len(SOURCES))
+    coverage = _items_reached(lists, len(data.items)) / max(len(available), 1)
+    return Overview(
+        sources=dict(zip(SOURCES, places_by_source.tolist(), strict=True)),
+        coverage=coverage.tolist(),
+        share_of_likes=_cumulative_shares(data.item_counts[by_popularity]),
+        share_of_places=_cumulative_shares(places_by_item[by_popularity]),
+        samples=[_sample_user(data, lists, row) for row in _sampled_rows(data, lists)],
+    )
+
+
+def _cumulative_shares(counts: Array) -> list[float]:
+    """From 0 to 1, at even steps along the counts."""
+    totals = np.append(0, np.cumsum(counts))
+    shares = totals / max(totals[-1], 1)
+    steps = np.linspace(0, len(counts), _CURVE_STEPS + 1)
+    return np.interp(steps, np.arange(len(totals)), shares).round(4).tolist()
+
+
+def _items_reached(lists: Lists, item_count: int) -> Array:
+    """How many distinct items the lists hold in their first 1, 2, ... places."""
+    is_reached = np.zeros(item_count, bool)
+    counts = []
+    for items in lists.columns.T:
+        is_reached[items[items >= 0]] = True
+        counts.append(np.count_nonzero(is_reached))
+    return np.array(counts)
+
+
+def _sampled_rows(data: Dataset, lists: Lists) -> list[int]:
+    """Users from light to heavy, then a newcomer if there is one."""
     counts = data.user_counts[lists.rows]
-    order = np.argsort(counts, kind="stable")
-    active = order[counts[order] > 0]
-    spread = active[(np.array([0.2, 0.5, 0.8, 0.95]) * len(active)).astype(int)] if len(active) else active
-    return list(dict.fromkeys([*spread.tolist(), *order[counts[order] == 0][:1].tolist()]))
+    by_activity = np.argsort(counts, kind="stable")
+    active = by_activity[counts[by_activity] > 0]
+    newcomers = by_activity[counts[by_activity] == 0]
+    rows = []
+    if len(active):
+        rows += active[(_SAMPLED_QUANTILES * len(active)).astype(int)].tolist()
+    rows += newcomers[:1].tolist()
+    return list(dict.fromkeys(rows))
 
 
-def _sample(data: Dataset, lists: Lists, place: int) -> dict[str, Any]:
-    user, items = int(lists.rows[place]), data.items
-    own = data.of_users(np.array([user]))
-    latest = own.liked.indices[np.argsort(own.liked_at, kind="stable")[::-1]]
-    key = data.users.ids[user].as_py()
-    return {
-        "user": key.hex() if isinstance(key, bytes) else key,
-        "liked": len(latest),
-        "history": [items.name(item) for item in latest[:_HISTORY_SHOWN]],
-        "list": [
-            {
-                "item": items.name(item),
-                "source": SOURCES[source],
-                "because": items.name(because) if because >= 0 else None,
-            }
-            for item, source, because in zip(
-                lists.columns[place, :10], lists.sources[place], lists.because[place], strict=False
-            )
-            if item >= 0
-        ],
-    }
+def _sample_user(data: Dataset, lists: Lists, row: int) -> SampleUser:
+    user = int(lists.rows[row])
+    user_id = data.users.ids[user].as_py()
+    history = data.of_users(np.array([user]))
+    latest_first = history.liked.indices[np.argsort(history.liked_at, kind="stable")[::-1]]
+    entries = []
+    for place in np.flatnonzero(lists.columns[row, :_LIST_SHOWN] >= 0):
+        because = lists.because[row, place]
+        entry = SampleEntry(
+            item=data.items.name(lists.columns[row, place]),
+            source=SOURCES[lists.sources[row, place]],
+            because=data.items.name(because) if because >= 0 else None,
+        )
+        entries.append(entry)
+    return SampleUser(
+        user=user_id.hex() if isinstance(user_id, bytes) else user_id,
+        liked=len(latest_first),
+        history=[data.items.name(item) for item in latest_first[:_HISTORY_SHOWN]],
+        list=entries,
+    )

@@ -4,22 +4,20 @@ Skipping a list is exact because a score depends only on its owner's and its mem
 members are unchanged, so are their scores and their order, and only a changed item could displace one of them.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..linalg.matrices import Array
-from ..models.baselines.popular import FittedPopular
-from ..recommend.list_kinds import AUDIENCES, POPULAR, RECOMMENDATIONS, SEGMENT_POPULAR, SIMILAR_ITEMS
+from ..recommend.list_kinds import LISTS, RECOMMENDATIONS, SEGMENT, SIMILAR_ITEMS, ListKind
 from ..recommend.lists import Lists, concatenated
 from ..recommend.recommender import HISTORY, ITEM_FEATURES, Recommender
-from .edition import Edition
+from .edition import Edition, scored
 from .fingerprints import changed
 
 # float32 sums differ by about a tenth of this when the same products are blocked in another way.
 _SAME_SCORE = 1e-4
-_NEAR_SCORE = 1e-3
+_NEAR_SCORE = 1e-3  # an item this close to a list's last score is taken to enter it
 
 
 @dataclass(frozen=True)
@@ -34,61 +32,68 @@ def whole_edition(edition: Edition) -> dict[str, Change]:
 
 
 def next_edition(recommender: Recommender, old: Edition) -> tuple[Edition, dict[str, Change]]:
-    """`recommender` is the old edition's, `on` newer data."""
+    """The new edition, and what to write of each kind. `recommender` is the old edition's, `on` newer data."""
     new = Edition.of(recommender, {})
     changed_users = changed(new.user_prints, old.user_prints)
     changed_items = changed(new.item_prints, old.item_prints)
-    entrants = _offering_only(recommender, changed_items)
+    # Unlike users and items, segments are numbered anew by each run.
+    has_same_segments = new.segment_names.equals(old.segment_names)
 
-    def stale(name: str, owners: Array, changed_owners: Array, best_entrant: Callable[[Array, int], Lists]) -> Array:
-        lists = old.lists[name]
-        has_changed_member = (changed_items[lists.columns] & (lists.columns >= 0)).any(axis=1)
-        untouched = lists.take(np.isin(lists.rows, owners) & ~changed_owners[lists.rows] & ~has_changed_member)
-        if len(untouched.rows) and entrants.data.items.eligible.any():
-            untouched = untouched.take(~_enters(best_entrant(untouched.rows, 1), untouched))
-        return np.setdiff1d(owners, untouched.rows, assume_unique=True)
-
-    users = recommender.users
-    if not (_items_can_reorder(recommender) and changed_items.any()):
-        users = stale(RECOMMENDATIONS.name, users, changed_users, entrants.recommendations)
-    items = recommender.similar_item_rows
-    # Without factors, similarity comes from the items' users, so any user's events can move it.
-    if recommender.warm.IS_LATENT or not (changed_users.any() or changed_items.any()):
-        items = stale(SIMILAR_ITEMS.name, items, changed_items, entrants.similar_items)
-
-    popular, segment_popular = recommender.popular(), recommender.segment_popular()
-    rescored = {  # each kind's fresh lists, and all who should have one
-        RECOMMENDATIONS.name: (recommender.recommendations(users, reasons=True), recommender.users),
-        SIMILAR_ITEMS.name: (recommender.similar_items(items), recommender.similar_item_rows),
-        AUDIENCES.name: (recommender.audiences(recommender.audience_items), recommender.audience_items),
-        POPULAR.name: (popular, popular.rows),
-        SEGMENT_POPULAR.name: (segment_popular, segment_popular.rows),
-    }
-    comparable = dict(old.lists)
-    if not new.segment_names.equals(old.segment_names):  # unlike users and items, segments are numbered anew
-        comparable.pop(SEGMENT_POPULAR.name, None)
-    lists, changes = {}, {}
-    for name, (fresh, owners) in rescored.items():
-        if name in comparable:
-            lists[name], changes[name] = _merged(comparable[name], fresh, owners)
-        else:
-            lists[name], changes[name] = fresh, Change(None, fresh)
+    lists = {}
+    changes = {}
+    for name, kind in LISTS.items():
+        owners = kind.owners(recommender.scope)
+        if name not in old.lists or (kind.owner == SEGMENT and not has_same_segments):
+            lists[name] = scored(kind, recommender, owners)
+            changes[name] = Change(None, lists[name])
+            continue
+        unaffected = _unaffected_owners(kind, recommender, old.lists[name], owners, changed_users, changed_items)
+        stale = np.setdiff1d(owners, unaffected, assume_unique=True)
+        fresh = scored(kind, recommender, stale)
+        lists[name], changes[name] = _merged(old.lists[name], fresh, owners)
     return replace(new, lists=lists), changes
 
 
+def _unaffected_owners(
+    kind: ListKind, recommender: Recommender, old: Lists, owners: Array, changed_users: Array, changed_items: Array
+) -> Array:
+    """Those of `owners` whose old list is sure to be what rescoring would give."""
+    if not _may_skip_lists(kind, recommender, changed_users, changed_items):
+        return np.empty(0, int)
+    assert kind.owner is not None
+    changed_owners = changed_users if kind.owner.role == "user" else changed_items
+    has_changed_member = (changed_items[old.columns] & old.is_filled).any(axis=1)
+    untouched = old.take(np.isin(old.rows, owners) & ~changed_owners[old.rows] & ~has_changed_member)
+
+    entrants = _offering_only(recommender, changed_items)
+    if not len(untouched.rows) or not entrants.data.items.eligible.any():
+        return untouched.rows
+    best_entrant = kind.score(entrants, untouched.rows, n=1, reasons=False)
+    return untouched.rows[~_might_enter(best_entrant, untouched)]
+
+
+def _may_skip_lists(kind: ListKind, recommender: Recommender, changed_users: Array, changed_items: Array) -> bool:
+    """Whether the argument at the top of this file holds. Kinds that are not named here are always rescored whole."""
+    model = recommender.warm
+    options = recommender.options
+    if kind == RECOMMENDATIONS:
+        # Repeats are scaled by the user's best score, and reserved places are filled apart from the rest.
+        items_can_reorder = options.repeat_items or options.new_item_slots > 0 or model.items_can_reorder
+        return not (items_can_reorder and changed_items.any())
+    if kind == SIMILAR_ITEMS:
+        has_any_change = changed_users.any() or changed_items.any()
+        return not (model.similar_items_follow_events and has_any_change)
+    return False
+
+
 def _offering_only(recommender: Recommender, items: Array) -> Recommender:
+    """As if only the flagged items were available."""
     data = recommender.data
     narrowed = data.with_sides(data.users, replace(data.items, eligible=data.items.eligible & items))
     return replace(recommender, data=narrowed, options=recommender.options.but(new_item_slots=0))
 
 
-def _items_can_reorder(recommender: Recommender) -> bool:
-    """Whether an item can change a user's list without outscoring its last entry."""
-    options = recommender.options
-    return options.repeat_items or options.new_item_slots > 0 or isinstance(recommender.warm, FittedPopular)
-
-
-def _enters(entrant: Lists, lists: Lists) -> Array:
+def _might_enter(entrant: Lists, lists: Lists) -> Array:
     """Whether each owner's best changed item might make its list."""
     tier = _tier(entrant.sources[:, 0])
     last_tier = _tier(lists.sources[:, -1])
@@ -103,12 +108,20 @@ def _tier(sources: Array) -> Array:
 
 
 def _merged(old: Lists, fresh: Lists, owners: Array) -> tuple[Lists, Change]:
-    """A fresh list that equals the old one in every column is not written again."""
-    _, old_places, fresh_places = np.intersect1d(old.rows, fresh.rows, assume_unique=True, return_indices=True)
-    before, after = old.take(old_places), fresh.take(fresh_places)
-    same = (before.columns == after.columns) & (before.sources == after.sources) & (before.because == after.because)
-    same &= np.isclose(before.scores, after.scores, rtol=_SAME_SCORE, atol=0)
-    begun = fresh.take(~np.isin(fresh.rows, after.rows[same.all(axis=1)]))
+    """The lists of all `owners`, and the change from `old`. A fresh list that equals the old one is not written."""
+    begun = fresh.take(~np.isin(fresh.rows, _owners_of_equal_lists(old, fresh)))
     stays = np.isin(old.rows, owners) & ~np.isin(old.rows, begun.rows)
-    whole = concatenated([old.take(stays), begun])
-    return whole.take(np.argsort(whole.rows, kind="stable")), Change(old.rows[~stays], begun)
+    merged = concatenated([old.take(stays), begun])
+    by_owner = np.argsort(merged.rows, kind="stable")
+    return merged.take(by_owner), Change(old.rows[~stays], begun)
+
+
+def _owners_of_equal_lists(old: Lists, fresh: Lists) -> Array:
+    owners, old_places, fresh_places = np.intersect1d(old.rows, fresh.rows, assume_unique=True, return_indices=True)
+    before = old.take(old_places)
+    after = fresh.take(fresh_places)
+    same = before.columns == after.columns
+    same &= before.sources == after.sources
+    same &= before.because == after.because
+    same &= np.isclose(before.scores, after.scores, rtol=_SAME_SCORE, atol=0)
+    return owners[same.all(axis=1)]

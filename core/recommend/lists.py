@@ -1,6 +1,6 @@
 """Finished lists, as arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,8 +18,8 @@ BYTES_PER_PLACE = 13  # a column, a score, a source and a reason
 class Lists:
     """One list for each of `rows`. A short list ends in column -1."""
 
-    rows: Array
-    columns: Array
+    rows: Array  # the owners; the other arrays are rows x length, best first
+    columns: Array  # the members
     scores: Array
     sources: Array  # places in SOURCES
     because: Array  # items, or -1
@@ -28,13 +28,27 @@ class Lists:
     def empty(cls, rows: Array, n: int) -> "Lists":
         require_places(len(rows) * n)
         ranked = Ranked.empty(len(rows), n)
-        return cls(rows, ranked.columns, ranked.scores, np.zeros((len(rows), n), np.int8), ranked.columns.copy())
+        sources = np.zeros((len(rows), n), np.int8)
+        return cls(rows, ranked.columns, ranked.scores, sources, because=ranked.columns.copy())
+
+    @property
+    def length(self) -> int:
+        """Of a full list."""
+        return self.columns.shape[1]
+
+    @property
+    def is_filled(self) -> Array:
+        """For each place of each list."""
+        return self.columns >= 0
 
     def take(self, places: Array | slice) -> "Lists":
-        return Lists(*(array[places] for array in vars(self).values()))
+        """Only these lists. A slice shares its arrays with the whole, so `put` writes through it."""
+        return _combined([self], self.rows[places], lambda arrays: arrays[0][places])
 
     def put(self, places: Array | slice, ranked: Ranked, sources: Array) -> None:
-        self.columns[places], self.scores[places], self.sources[places] = ranked.columns, ranked.scores, sources
+        self.columns[places] = ranked.columns
+        self.scores[places] = ranked.scores
+        self.sources[places] = sources
 
 
 def require_places(places: int, remedy: str = "Ask for shorter or fewer lists") -> None:
@@ -44,17 +58,32 @@ def require_places(places: int, remedy: str = "Ask for shorter or fewer lists") 
 def concatenated(pieces: Sequence[Lists]) -> Lists:
     if len(pieces) == 1:
         return pieces[0]
-    return Lists(*(np.concatenate(arrays) for arrays in zip(*(vars(piece).values() for piece in pieces), strict=True)))
+    rows = np.concatenate([piece.rows for piece in pieces])
+    return _combined(pieces, rows, np.concatenate)
 
 
 def best_of(pieces: Sequence[Lists], firsts: Sequence[int]) -> Lists:
     """One set of lists from several for the same rows, whose columns count from `firsts`."""
     if len(pieces) == 1:
         return pieces[0]
+    rows = pieces[0].rows
     shifted = [
-        replace(piece, columns=np.where(piece.columns < 0, -1, piece.columns + first))
+        replace(piece, columns=np.where(piece.is_filled, piece.columns + first, -1))
         for piece, first in zip(pieces, firsts, strict=True)
     ]
-    wide = {name: np.hstack([getattr(piece, name) for piece in shifted]) for name in vars(pieces[0]) if name != "rows"}
-    order = np.lexsort((-wide["scores"], wide["sources"], wide["columns"] < 0))[:, : pieces[0].columns.shape[1]]
-    return Lists(pieces[0].rows, **{name: np.take_along_axis(array, order, 1) for name, array in wide.items()})
+    pooled = _combined(shifted, rows, np.hstack)
+    # lexsort's last key leads: filled places first, then by tier, then by falling score.
+    order = np.lexsort((-pooled.scores, pooled.sources, ~pooled.is_filled))
+    best = order[:, : pieces[0].length]
+    return _combined([pooled], rows, lambda arrays: np.take_along_axis(arrays[0], best, axis=1))
+
+
+def _combined(pieces: Sequence[Lists], rows: Array, combine: Callable[[list[Array]], Array]) -> Lists:
+    """Lists for `rows`, each of whose arrays is made from the same array of every piece."""
+    return Lists(
+        rows,
+        combine([piece.columns for piece in pieces]),
+        combine([piece.scores for piece in pieces]),
+        combine([piece.sources for piece in pieces]),
+        combine([piece.because for piece in pieces]),
+    )

@@ -1,7 +1,6 @@
 """Business rules, as arrays. They apply before lists are cut to length, and to fallbacks too."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,8 @@ from ..linalg.matrices import Array, Sparse, column_counts, csr, dense, pattern,
 from ..ranking.permitted import Permitted
 from ..storage import storable
 
+_FEWEST_UNKNOWN_IDS = 20  # a shorter table may hold no known id by chance
+
 
 @storable
 @dataclass(frozen=True, eq=False)
@@ -22,9 +23,9 @@ class Rules:
     scored: Array | None = None  # which users get lists
     segments: Array | None = None  # each user's row of `allowed`; -1 is the last
     allowed: Sparse | None = None  # segments x items; the last row, for users in none, is what all segments allow
-    boost: Array | None = None
+    boost: Array | None = None  # multiplies each item's positive scores
     groups: Array | None = None  # each item's brand or category, or -1
-    cap: int = 0
+    cap: int = 0  # the most items of one group in a list
     segment_names: Column = field(default_factory=lambda: pa.array([], pa.large_string()))  # in every spelling
     segment_rows: Array = field(default_factory=lambda: np.empty(0, np.int32))  # each name's row of `allowed`
 
@@ -33,8 +34,13 @@ class Rules:
         return any(rule is not None for rule in (self.excluded, self.scored, self.allowed, self.boost, self.groups))
 
     def of_users(self, users: slice | Array) -> "Rules":
-        cut = {name: getattr(self, name) for name in ("excluded", "scored", "segments")}
-        return replace(self, **{name: rows[users] for name, rows in cut.items() if rows is not None})
+        """The same rules over only these users."""
+        return replace(
+            self,
+            excluded=None if self.excluded is None else self.excluded[users],
+            scored=None if self.scored is None else self.scored[users],
+            segments=None if self.segments is None else self.segments[users],
+        )
 
     def for_segments(self, segments: Array) -> Permitted | None:
         """The items of each of these rows of `allowed`."""
@@ -51,7 +57,8 @@ class Rules:
         """The users who may get each item."""
         if self.segments is None or self.allowed is None:
             return None
-        count, users = self.allowed.shape[0], np.arange(len(self.segments))
+        count = self.allowed.shape[0]
+        users = np.arange(len(self.segments))
         members = csr((np.ones(len(users)), (self.segments % count, users)), (count, len(users)))
         return Permitted.of(csr(self.allowed.T)[items], members)
 
@@ -69,61 +76,77 @@ class Rules:
 
 def build_rules(data: Dataset, tables: dict[str, list[Column]], cap: int) -> Rules:
     """From the columns of each rule's table, in the order that the reference lists them. Unknown ids are ignored."""
-    users, items, found = data.users, data.items, {}
+    rules = Rules()
     if "exclude" in tables:
-        user, item = (
-            _found(data, side, ids, "exclude") for side, ids in zip((users, items), tables["exclude"], strict=True)
-        )
-        known = (user >= 0) & (item >= 0)
-        found["excluded"] = as_sparse(user[known], item[known], np.ones(known.sum()), data.shape)
+        rules = replace(rules, excluded=_excluded(data, *tables["exclude"]))
     if "score_users" in tables:
-        found["scored"] = np.isin(np.arange(len(users)), _found(data, users, tables["score_users"][0], "score_users"))
+        users = _positions(data, data.users, tables["score_users"][0], "score_users")
+        rules = replace(rules, scored=np.isin(np.arange(len(data.users)), users))
     if "boosts" in tables:
-        boosts = np.nan_to_num(numbers(tables["boosts"][1], "rules.boosts"), nan=1.0)
-        if (boosts <= 0).any() or (boosts > 1e6).any():
-            raise InputError(
-                "rules.boosts multiply scores, so they must be above 0 and at most 1e6. Correct the table."
-            )
-        found["boost"] = _one_each(data, items, tables["boosts"][0], boosts.astype(np.float32), 1, "boosts")
+        rules = replace(rules, boost=_boosts(data, *tables["boosts"]))
     if "variety" in tables:
-        names = folded(tables["variety"][1], "rules.variety")
-        found["groups"] = _one_each(data, items, tables["variety"][0], positions(names, distinct(names)), -1, "variety")
+        rules = replace(rules, groups=_groups(data, *tables["variety"]), cap=cap)
     if "user_segments" in tables:
-        found |= _segments(data, tables["user_segments"], tables["segment_items"])
-    return Rules(**found, cap=cap if "groups" in found else 0)
+        rules = _with_segments(rules, data, tables["user_segments"], tables["segment_items"])
+    return rules
 
 
-def _segments(data: Dataset, user_segments: list[Column], segment_items: list[Column]) -> dict[str, Any]:
+def _excluded(data: Dataset, user_ids: Column, item_ids: Column) -> Sparse:
+    users = _positions(data, data.users, user_ids, "exclude")
+    items = _positions(data, data.items, item_ids, "exclude")
+    known = (users >= 0) & (items >= 0)
+    return as_sparse(users[known], items[known], np.ones(known.sum()), data.shape)
+
+
+def _boosts(data: Dataset, item_ids: Column, factors: Column) -> Array:
+    boosts = np.nan_to_num(numbers(factors, "rules.boosts"), nan=1.0)
+    if (boosts <= 0).any() or (boosts > 1e6).any():
+        raise InputError("rules.boosts multiply scores, so they must be above 0 and at most 1e6. Correct the table.")
+    return _value_for_each(data, data.items, item_ids, boosts.astype(np.float32), default=1, rule="boosts")
+
+
+def _groups(data: Dataset, item_ids: Column, group_names: Column) -> Array:
+    names = folded(group_names, "rules.variety")
+    groups = positions(names, distinct(names))
+    return _value_for_each(data, data.items, item_ids, groups, default=-1, rule="variety")
+
+
+def _with_segments(rules: Rules, data: Dataset, user_segments: list[Column], segment_items: list[Column]) -> Rules:
     """Names that differ only in case or spaces are one segment."""
-    user_ids, of_user = user_segments
-    of_item, item_ids = segment_items
-    of_user = as_text(of_user, "rules.user_segments")
-    of_item = as_text(of_item, "rules.segment_items")
-    spellings = distinct(pa.concat_arrays([of_user, of_item]))
+    user_ids, segment_of_user = user_segments
+    segment_of_item, item_ids = segment_items
+    segment_of_user = as_text(segment_of_user, "rules.user_segments")
+    segment_of_item = as_text(segment_of_item, "rules.segment_items")
+    spellings = distinct(pa.concat_arrays([segment_of_user, segment_of_item]))
     names = distinct(folded(spellings, "A segment"))
 
     def rows(spelled: Column) -> Array:
         return positions(folded(spelled, "A segment"), names)
 
-    segment = rows(of_item)
-    item = _found(data, data.items, item_ids, "segment_items")
-    known = (segment >= 0) & (item >= 0)
-    allowed = pattern(csr((np.ones(known.sum()), (segment[known], item[known])), (len(names), len(data.items))))
-    stocked = np.count_nonzero(row_counts(allowed))
-    everywhere = column_counts(allowed) == max(stocked, 1)
+    segments = rows(segment_of_item)
+    items = _positions(data, data.items, item_ids, "segment_items")
+    known = (segments >= 0) & (items >= 0)
+    shape = len(names), len(data.items)
+    allowed = pattern(csr((np.ones(known.sum()), (segments[known], items[known])), shape))
+    # A segment with no items at all does not empty the lists of users in no segment.
+    segments_with_items = np.count_nonzero(row_counts(allowed))
+    allowed_everywhere = column_counts(allowed) == max(segments_with_items, 1)
     spellings = spellings.filter(rows(spellings) >= 0)  # a blank name is no segment
-    return {
-        "allowed": csr(sp.vstack([allowed, csr(everywhere[None, :])])),
-        "segments": _one_each(data, data.users, user_ids, rows(of_user), -1, "user_segments"),
-        "segment_names": spellings,
-        "segment_rows": rows(spellings),
-    }
+    return replace(
+        rules,
+        allowed=csr(sp.vstack([allowed, csr(allowed_everywhere[None, :])])),
+        segments=_value_for_each(data, data.users, user_ids, rows(segment_of_user), default=-1, rule="user_segments"),
+        segment_names=spellings,
+        segment_rows=rows(spellings),
+    )
 
 
-def _found(data: Dataset, side: Side, ids: Column, rule: str) -> Array:
+def _positions(data: Dataset, side: Side, ids: Column, rule: str) -> Array:
+    """-1 for an unknown id. A table with nothing but those is refused."""
     places = side.find(ids, f"rules.{rule}")
-    if len(places) >= 20 and places.max() < 0:
-        given, known = str(ids[:3].to_pylist()), str(side.ids[:3].to_pylist())
+    if len(places) >= _FEWEST_UNKNOWN_IDS and places.max() < 0:
+        given = str(ids[:3].to_pylist())
+        known = str(side.ids[:3].to_pylist())
         raise InputError(
             f"None of the ids in rules.{rule} (such as {given}) is known (such as {known}), "
             "so the rule would do nothing. Check its columns.",
@@ -132,14 +155,19 @@ def _found(data: Dataset, side: Side, ids: Column, rule: str) -> Array:
     return places
 
 
-def _one_each(data: Dataset, side: Side, ids: Column, values: Array, default: int, rule: str) -> Array:
-    places, out = _found(data, side, ids, rule), np.full(len(side), default, values.dtype)
-    places, values = places[places >= 0], values[places >= 0]
-    out[places] = values
-    if len(clash := places[out[places] != values]):
-        named = f"id {side.name(clash[0])}"
+def _value_for_each(data: Dataset, side: Side, ids: Column, values: Array, default: int, rule: str) -> Array:
+    """A table of (id, value) as one value for each user, or each item."""
+    places = _positions(data, side, ids, rule)
+    known = places >= 0
+    places = places[known]
+    values = values[known]
+    by_position = np.full(len(side), default, values.dtype)
+    by_position[places] = values
+    overwritten = places[by_position[places] != values]
+    if len(overwritten):
+        named = f"id {side.name(overwritten[0])}"
         raise InputError(
             f"rules.{rule} gives {named} two different values. Return one row for each id.",
             user_ids=[named] if side is data.users else [],
         )
-    return out
+    return by_position

@@ -7,12 +7,15 @@ import numpy as np
 from ..data.dataset import Dataset
 from ..linalg.matrices import Array
 from ..settings import ListOptions
+from .list_kinds import LISTS, POPULAR
 from .lists import require_places
 from .rules import Rules
 
 
 @dataclass(frozen=True)
 class Scope:
+    """Users, items and segments are given as positions, in rising order."""
+
     data: Dataset
     rules: Rules
     options: ListOptions
@@ -20,7 +23,10 @@ class Scope:
     @property
     def users(self) -> Array:
         """Those who get lists."""
-        return np.flatnonzero(self.data.users.eligible & (True if self.rules.scored is None else self.rules.scored))
+        gets_list = self.data.users.eligible
+        if self.rules.scored is not None:
+            gets_list = gets_list & self.rules.scored
+        return np.flatnonzero(gets_list)
 
     @property
     def audience_users(self) -> Array:
@@ -30,28 +36,46 @@ class Scope:
 
     @property
     def audience_items(self) -> Array:
-        wanted = self.options.audiences == "all" or (self.options.audiences == "new") & ~self.data.item_has_events
-        return np.flatnonzero(self.data.items.eligible & wanted)
+        """Those that get an audience."""
+        eligible = self.data.items.eligible
+        match self.options.audiences:
+            case "all":
+                return np.flatnonzero(eligible)
+            case "new":
+                return np.flatnonzero(eligible & ~self.data.item_has_events)
+            case "none":
+                return np.empty(0, int)
+
+    @property
+    def may_have_similar_items(self) -> Array:
+        """For each item. With `substitutes`, an unavailable one may too."""
+        items = self.data.items
+        return items.listed if self.options.substitutes else items.eligible
 
     @property
     def similar_item_rows(self) -> Array:
-        items = self.data.items
-        wanted = items.listed if self.options.substitutes else items.eligible
-        return np.flatnonzero(wanted & (self.options.similar_items != 0))
+        """The items that get a list of similar ones."""
+        if self.options.similar_items == 0:
+            return np.empty(0, int)
+        return np.flatnonzero(self.may_have_similar_items)
+
+    @property
+    def segments(self) -> Array:
+        """Each spelling of a segment's name gets a list."""
+        return np.arange(len(self.rules.segment_names))
+
+    @property
+    def no_owner(self) -> Array:
+        """The one row of a list that is the same for all."""
+        return np.arange(1)
 
     @property
     def popular_length(self) -> int:
-        return self.options.top_n if self.options.popular is None else self.options.popular
+        return POPULAR.length(self.options)
 
     def shapes(self) -> dict[str, tuple[int, int]]:
-        """The number of lists in each table, and their length."""
-        options = self.options
-        return {
-            "recommendations": (len(self.users), options.top_n),
-            "similar_items": (len(self.similar_item_rows), options.similar_items or options.top_n),
-            "audiences": (len(self.audience_items), options.audience or options.top_n),
-            "popular": (1 + len(self.rules.segment_names), self.popular_length),
-        }
+        """The number of lists of each kind, and their length."""
+        return {name: (len(kind.owners(self)), kind.length(self.options)) for name, kind in LISTS.items()}
 
     @property
     def places(self) -> int:

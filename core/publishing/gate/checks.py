@@ -25,7 +25,7 @@ def input_checks(gate: Gate, history: History, times: EventTimes) -> list[Check]
 def with_lists(facts: Facts, edition: Edition, views: Mapping[str, Lists], definition: str) -> Facts:
     """`views` are those of the edition that will be published. `definition` digests the settings that shape them."""
     added = {"views": view_sizes(views), "definitions": facts.definitions | {LISTS: definition}}
-    return Facts.model_validate(facts.stored() | edition.facts() | added)
+    return Facts.model_validate({**facts.stored(), **edition.facts(), **added})
 
 
 def output_checks(gate: Gate, history: History, plan: Plan, live_lift: Lift | None) -> list[Check]:

@@ -15,16 +15,18 @@ from .times import EventTimes, new_strays
 from .verdict import Check, Gate
 
 FEWEST_EVENTS = 200  # below this, ordinary days differ too much for a ratio to mean anything
-_DAY = 24
+_DAY = 24  # times here are in hours
 _LONGEST_PURGE = 31 * _DAY  # a window may move in steps, of up to a monthly partition
 _STEADY = 0.9  # a total that keeps this share has not shrunk
-_STRICT_DAYS = 2
+_STRICT_DAYS = 2  # against an older run, a loss counts only if the total has shrunk
 _GAP = 0.1  # a bin that keeps less than this share is a gap
 _FEWEST_IN_GAP = 30
 
 
 @dataclass(frozen=True)
 class _Bin:
+    """A period, in hours since 1970, and its distinct events as each of two runs counted them."""
+
     start: int
     stop: int
     then: int
@@ -52,7 +54,7 @@ def shared_events(now: Record, then: Record, times: EventTimes) -> int:
     """The most events that the two runs can have in common."""
     if then.facts.times is None:
         return min(now.facts.volume, then.facts.volume)
-    dated = sum(min(part.then, part.now) for part in _bins(now, then, times))
+    dated = sum(min(period.then, period.now) for period in _bins(now, then, times))
     return dated + min(then.facts.times.undated, times.undated)
 
 
@@ -73,8 +75,8 @@ def _volume(gate: Gate, history: History, times: EventTimes) -> list[Check]:
     if not normal:
         return []
     step = _purge_step(history.comparable(EVENTS))
-    found = now.facts.volume if normal[0].facts.is_surveyed else now.facts.events
-    finding = f"events in {EVENTS}: {found:,} now, {described([run.facts.volume for run in normal])}"
+    remaining = now.facts.volume if normal[0].facts.is_surveyed else now.facts.events
+    finding = f"events in {EVENTS}: {remaining:,} now, {described([run.facts.volume for run in normal])}"
     for run in normal:
         if run.facts.times is None:
             loss = _loss_of_total(gate.min_volume, now, run)
@@ -86,9 +88,9 @@ def _volume(gate: Gate, history: History, times: EventTimes) -> list[Check]:
 
 
 def _loss_of_total(least: float, now: Record, then: Record) -> str | None:
-    found = now.facts.volume if then.facts.is_surveyed else now.facts.events
+    remaining = now.facts.volume if then.facts.is_surveyed else now.facts.events
     expected = then.facts.volume * drift(now.days_from(then))
-    if _is_short(found + _newly_forgotten(now, then), expected, least):
+    if _is_short(remaining + _newly_forgotten(now, then), expected, least):
         return f"at least {least * expected:,.0f} are needed"
     return None
 
@@ -101,16 +103,16 @@ def _loss_by_time(least: float, now: Record, then: Record, times: EventTimes, st
         # Given days, rows whose time is updated in place, or a kind of event that expires early, look like a loss.
         return None
     start = _window_start(now, then, before, step, has_shrunk)
-    bins = [part for part in _bins(now, then, times) if part.start >= start]
-    expected = sum(part.then for part in bins) + before.undated
+    bins = [period for period in _bins(now, then, times) if period.start >= start]
+    expected = sum(period.then for period in bins) + before.undated
     if not bins and has_shrunk:
         # The window has moved past all that the run saw. Another season may well have half the trade.
         return _loss_of_total(least / 2, now, then)
-    found = sum(part.now for part in bins) + min(times.undated, before.undated)
-    if _is_short(found + _newly_forgotten(now, then), expected, least):
+    remaining = sum(period.now for period in bins) + min(times.undated, before.undated)
+    if _is_short(remaining + _newly_forgotten(now, then), expected, least):
         return (
             f"of {expected:,} that run {then.run_id} saw and that cannot have aged out, "
-            f"{found:,} remain, and at least {least:.0%} must"
+            f"{remaining:,} remain, and at least {least:.0%} must"
         )
     return None
 
@@ -139,8 +141,8 @@ def _bins(now: Record, then: Record, times: EventTimes) -> list[_Bin]:
     if before is None:
         return []
     counted = zip(pairwise(before.edges), before.counts, times.between(before.edges), strict=True)
-    bins = [_Bin(start, stop, count, found) for (start, stop), count, found in counted]
-    return bins if now.as_of >= then.as_of else [part for part in bins if part.stop <= now.hour]
+    bins = [_Bin(start, stop, count, recount) for (start, stop), count, recount in counted]
+    return bins if now.as_of >= then.as_of else [period for period in bins if period.stop <= now.hour]
 
 
 def _newest(now: Record, last: Record) -> list[Check]:
@@ -162,10 +164,10 @@ def _gap(now: Record, last: Record, times: EventTimes) -> list[Check]:
     bins = _bins(now, last, times)
     start = now.facts.times.edges[0] if now.facts.times else 0
     forgotten = _newly_forgotten(now, last)
-    for part in bins[len(bins) // 2 :]:
-        if part.start >= start and part.then >= _FEWEST_IN_GAP and part.now + forgotten < _GAP * part.then:
-            period = f"from {_date(part.start)} to {_date(part.stop)}"
-            finding = f"events in {EVENTS} {period}: {part.now:,} now, {described([part.then])}"
+    for period in bins[len(bins) // 2 :]:
+        if period.start >= start and period.then >= _FEWEST_IN_GAP and period.now + forgotten < _GAP * period.then:
+            span = f"from {_date(period.start)} to {_date(period.stop)}"
+            finding = f"events in {EVENTS} {span}: {period.now:,} now, {described([period.then])}"
             return [Check("gap", False, finding)]
     return []
 
@@ -184,8 +186,8 @@ def _duplicates(gate: Gate, now: Record, last: Record) -> Check:
     return Check("duplicates", copies <= most, finding)
 
 
-def _is_short(found: float, expected: float, least: float) -> bool:
-    return found < least * expected and is_beyond_chance(expected, found)
+def _is_short(remaining: float, expected: float, least: float) -> bool:
+    return remaining < least * expected and is_beyond_chance(expected, remaining)
 
 
 def _newly_forgotten(now: Record, then: Record) -> int:

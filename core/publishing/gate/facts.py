@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ...recommend.list_kinds import RECOMMENDATIONS
+
 # Keys of `Facts.definitions`, beside the sources' names in the config.
 EVENTS = "[interactions]"
 AVAILABLE = "available items"
@@ -23,7 +25,7 @@ class TimeBins(BaseModel, frozen=True):
 
 
 class Sketch(BaseModel, frozen=True):
-    """Of a set; see `gate_ids`."""
+    """Of a set; see ids.py."""
 
     size: int
     bits: str  # hexadecimal
@@ -99,7 +101,7 @@ def completed(facts: Facts, definitions: Mapping[str, str], same_config: bool) -
     recommendations = ViewSize(lists=facts.users, length=facts.top_n, entries=facts.recommendations)
     inferred = {
         "rows": {AVAILABLE: facts.items},
-        "views": {"recommendations": recommendations},
+        "views": {RECOMMENDATIONS.name: recommendations},
         "definitions": dict(definitions) if same_config else {EVENTS: definitions[EVENTS]},
     }
     return facts.model_copy(update=inferred)

@@ -15,9 +15,9 @@ _SAME_LEVEL = 1.2  # counts within this factor are one level
 _LEVEL_DAYS = 6  # a level was held if it was seen this far apart
 
 
-def is_beyond_chance(expected: float, found: float) -> bool:
+def is_beyond_chance(expected: float, actual: float) -> bool:
     """By three standard deviations of a Poisson count. So no table of under ten rows is ever short."""
-    return expected - found > 3 * sqrt(expected)
+    return expected - actual > 3 * sqrt(expected)
 
 
 def drift(days: float) -> float:
@@ -42,19 +42,19 @@ def size_check(
 ) -> list[Check]:
     """Against every recent run, so that small losses add up. No check if there is nothing to compare with."""
     now = history.now
-    found = count(now.facts) or 0
+    actual = count(now.facts) or 0
     normal = _counted(history.normal(name, subject), count)
     if not normal or not least:
         return []
     remembered = _counted(history.comparable(subject), count)
     expected = [size * drift(now.days_from(run)) * _ebb(now.facts, run.facts) for run, size in normal]
     # A rise may recede further than a table may leak, if it does so step by step.
-    was_as_low = any(0 < size <= found for _, size in _before_highest(remembered))
+    was_as_low = any(0 < size <= actual for _, size in _before_highest(remembered))
     needed = least * max(expected[0], least * max(expected)) if was_as_low else least * max(expected)
-    finding = f"{what}: {found:,} now, {described([size for _, size in normal])}"
-    if found >= needed or not is_beyond_chance(max(expected), found):
+    finding = f"{what}: {actual:,} now, {described([size for _, size in normal])}"
+    if actual >= needed or not is_beyond_chance(max(expected), actual):
         return [Check(name, True, finding)]
-    if _is_end_of_peak(found, remembered, least):
+    if _is_end_of_peak(actual, remembered, least):
         return [Check(name, True, f"{finding}; that is the level from before a peak")]
     return [Check(name, False, f"{finding}; at least {needed:,.0f} are needed")]
 
@@ -83,9 +83,9 @@ def _ebb(now: Facts, then: Facts) -> float:
     return min(now.volume / max(then.volume, 1), 1.0)
 
 
-def _is_end_of_peak(found: int, sizes: Sequence[tuple[Record, int]], least: float) -> bool:
+def _is_end_of_peak(actual: int, sizes: Sequence[tuple[Record, int]], least: float) -> bool:
     """Whether the count is back at a level that it had held, and had left by a jump. Steady growth has no jump."""
-    at_level = [run for run, size in sizes if found / _SAME_LEVEL < size < found * _SAME_LEVEL]
+    at_level = [run for run, size in sizes if actual / _SAME_LEVEL < size < actual * _SAME_LEVEL]
     for (_, after), (run, before) in pairwise(sizes):
         if run in at_level and before < least * after and run.hour - at_level[-1].hour >= 24 * _LEVEL_DAYS:
             return True

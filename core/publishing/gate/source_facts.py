@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -29,13 +29,13 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class _Share:
+class _BlockSummary:
     """Of some users' events."""
 
-    hours: Histogram
+    hours: Histogram  # of the distinct events
     newest: int
     users: Array  # the hashes of those with events
-    histories: Array
+    histories: Array  # for each of those users, the lowest hash of their (user, item) pairs
 
 
 def measure_sources(
@@ -43,16 +43,16 @@ def measure_sources(
 ) -> Survey:
     user_hashes = id_hashes(data.users.ids)
     item_hashes = id_hashes(data.items.ids)
-    map_partitions = data.partitions.each(_shares, item_hashes, own=lambda users: user_hashes[users])
-    shares = [share for part in map_partitions for share in part]
+    by_partition = data.partitions.each(_block_summaries, item_hashes, own=lambda users: user_hashes[users])
+    blocks = list(chain.from_iterable(by_partition))
 
-    hours = Histogram.joined(share.hours for share in shares)
+    hours = Histogram.joined(block.hours for block in blocks)
     dated = hours.values != _UNDATED
     times = EventTimes(Histogram(hours.values[dated], hours.counts[dated]), int(hours.counts[~dated].sum()))
-    newest = max(share.newest for share in shares)
+    newest = max(block.newest for block in blocks)
     # Only ids with events count, because a refresh keeps every id that its training knew.
-    users = np.concatenate([share.users for share in shares])
-    histories = np.concatenate([share.histories for share in shares])
+    users = np.concatenate([block.users for block in blocks])
+    histories = np.concatenate([block.histories for block in blocks])
     facts = Facts(
         events=data.event_count,
         event_age_hours=None if newest == UNKNOWN else (microseconds(as_of) - newest) / _HOUR,
@@ -66,20 +66,20 @@ def measure_sources(
     return Survey(facts, times)
 
 
-def _shares(part: Dataset, user_hashes: Array, item_hashes: Array) -> list[_Share]:
+def _block_summaries(partition: Dataset, user_hashes: Array, item_hashes: Array) -> list[_BlockSummary]:
     """In blocks of whole users, which bounds the memory."""
-    events = part.events
+    events = partition.events
     starts = np.unique(events.user.searchsorted(events.user[::_EVENTS_AT_ONCE]))
     spans = pairwise([*starts, len(events.user)])
-    return [_share(events.take(slice(start, stop)), user_hashes, item_hashes) for start, stop in spans]
+    return [_block_summary(events.take(slice(start, stop)), user_hashes, item_hashes) for start, stop in spans]
 
 
-def _share(events: Events, user_hashes: Array, item_hashes: Array) -> _Share:
+def _block_summary(events: Events, user_hashes: Array, item_hashes: Array) -> _BlockSummary:
     time = np.full(len(events.user), UNKNOWN) if events.time is None else events.time
     # The factor tells (a, b) from (b, a) where users and items have the same ids.
     pairs = mixed(user_hashes[events.user] * np.uint64(3) + item_hashes[events.item])
     firsts = np.flatnonzero(np.diff(events.user, prepend=-1))
-    return _Share(
+    return _BlockSummary(
         hours=_distinct_by_hour(pairs, time),
         newest=int(time.max()),
         users=user_hashes[events.user[firsts]],

@@ -1,8 +1,4 @@
-"""The gate's settings, and the verdict on its checks. Loading it imports no numerical library.
-
-`gate_facts` is what a run records, `gate_survey` measures it, and `gate_history` picks the earlier runs to judge by.
-The checks are in `gate_sizes`, `gate_events`, `gate_ids` and `gate_lists`; `gate_checks` gathers them.
-"""
+"""The gate's settings, and the verdict on its checks. Loading it imports no numerical library."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -7,6 +7,8 @@ import numpy as np
 
 from ...data.dataset import Dataset
 from ...linalg.matrices import Array
+from ...recommend import list_kinds
+from ...recommend.list_kinds import AUDIENCES, POPULAR, RECOMMENDATIONS, SEGMENT_POPULAR, SIMILAR_ITEMS
 from ...recommend.lists import Lists
 from ...settings import ListOptions
 from .facts import LISTS, Facts, Lift, ViewSize
@@ -30,14 +32,14 @@ class Plan:
 
 def view_sizes(views: Mapping[str, Lists]) -> dict[str, ViewSize]:
     return {
-        name: ViewSize(lists=len(lists.rows), length=lists.columns.shape[1], entries=int((lists.columns >= 0).sum()))
+        name: ViewSize(lists=len(lists.rows), length=lists.length, entries=int(lists.is_filled.sum()))
         for name, lists in views.items()
     }
 
 
 def is_exhausted(data: Dataset, recommendations: Lists) -> bool:
     """Whether the lists are empty because each of their users has had every available item."""
-    if (recommendations.columns >= 0).any():
+    if recommendations.is_filled.any():
         return False
     listed = np.zeros(len(data.users), bool)
     listed[recommendations.rows] = True
@@ -45,9 +47,11 @@ def is_exhausted(data: Dataset, recommendations: Lists) -> bool:
     return had == int(listed.sum()) * int(data.items.eligible.sum())
 
 
-def _pairs_among(part: Dataset, users: Array, items: Array) -> int:
-    firsts = part.pair_starts[:-1]
-    return int((users[part.events.user[firsts]] & items[part.events.item[firsts]]).sum())
+def _pairs_among(partition: Dataset, users: Array, items: Array) -> int:
+    """How many distinct pairs of a flagged user and a flagged item have events."""
+    events = partition.events
+    firsts = partition.pair_starts[:-1]
+    return int((users[events.user[firsts]] & items[events.item[firsts]]).sum())
 
 
 def soundness_checks(facts: Facts, plan: Plan) -> list[Check]:
@@ -70,15 +74,15 @@ def soundness_checks(facts: Facts, plan: Plan) -> list[Check]:
 def _is_rightly_empty(view: str, facts: Facts, plan: Plan) -> bool:
     options = plan.options
     match view:
-        case "recommendations":
+        case RECOMMENDATIONS.name:
             return plan.is_exhausted
-        case "popular":
+        case POPULAR.name:
             return options.popular == 0
-        case "segment_popular":
+        case SEGMENT_POPULAR.name:
             return not plan.has_segments
-        case "similar_items":
+        case SIMILAR_ITEMS.name:
             return options.similar_items == 0 or facts.items == 1
-        case "audiences":
+        case AUDIENCES.name:
             # The rules may well bar the only new item from everyone, as while no segment has it yet.
             may_be_barred = options.audiences == "new" and (plan.has_segments or plan.has_exclusions)
             return not facts.views[view].lists or plan.is_exhausted or may_be_barred
@@ -87,21 +91,20 @@ def _is_rightly_empty(view: str, facts: Facts, plan: Plan) -> bool:
 
 
 def _remedy(view: str, plan: Plan) -> str:
-    if view == "popular" and plan.has_segments:
+    if view == POPULAR.name and plan.has_segments:
         return (
-            ", because no available item is in every segment. Set `[output] popular = 0`, "
-            f"read {plan.name}_segment_popular instead, and run `recmill run`"
+            f", because no available item is in every segment. Set `[output] {POPULAR.off_switch}`, "
+            f"read {plan.name}_{SEGMENT_POPULAR.name} instead, and run `recmill run`"
         )
-    switches = {"popular": "popular = 0", "similar_items": "similar_items = 0", "audiences": 'audiences = "none"'}
-    if view in switches:
-        return f". Check the rules, or set `[output] {switches[view]}` and run `recmill run`"
+    if off_switch := list_kinds.LISTS[view].off_switch:
+        return f". Check the rules, or set `[output] {off_switch}` and run `recmill run`"
     return ". Check that the rules leave users some available items"
 
 
 def view_checks(gate: Gate, history: History, options: ListOptions) -> list[Check]:
     checks = []
     for view in history.now.facts.views:
-        if view != "audiences" or options.audiences == "all":  # new items come and go in batches
+        if view != AUDIENCES.name or options.audiences == "all":  # new items come and go in batches
             checks += _lists(gate, history, view)
         checks += _completeness(gate, history, view)
     return checks + _coverage(gate, history)
@@ -115,7 +118,7 @@ def _lists(gate: Gate, history: History, view: str) -> list[Check]:
 
 
 def _completeness(gate: Gate, history: History, view: str) -> list[Check]:
-    name = "completeness" if view == "recommendations" else f"{view} completeness"
+    name = "completeness" if view == RECOMMENDATIONS.name else f"{view} completeness"
     size = history.now.facts.views[view]
     earlier = [run.facts.views.get(view) for run in history.normal(name, LISTS) if run.facts.users >= _FEWEST_USERS]
     shares = [before.entries / before.places for before in earlier if before and before.places]
@@ -134,11 +137,11 @@ def _coverage(gate: Gate, history: History) -> list[Check]:
     comparable = history.comparable(LISTS)
     if not comparable or comparable[0].facts.users < _FEWEST_USERS:
         return []
-    found = history.now.facts.distinct
+    distinct = history.now.facts.distinct
     before = comparable[0].facts.distinct
     needed = gate.min_coverage * before
-    finding = f"distinct items recommended: {found:,} now, {described([before])}; at least {needed:,.0f} are needed"
-    return [Check("coverage", found >= needed, finding)]
+    finding = f"distinct items recommended: {distinct:,} now, {described([before])}; at least {needed:,.0f} are needed"
+    return [Check("coverage", distinct >= needed, finding)]
 
 
 def lift_checks(gate: Gate, lift: Lift | None, before: Lift | None) -> list[Check]:
