@@ -1,1 +1,1 @@
-"""Protocols, metrics and the choice among models."""
+"""Measuring models: how data is held out, the metrics, and comparisons offline and of published lists."""

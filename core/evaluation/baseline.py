@@ -15,8 +15,11 @@ _HALF_LIVES = (0.25, 1, 4)  # in paces
 
 
 def pace_days(data: Dataset) -> float:
-    """0 without times."""
-    return float(f"{data.timeline[1] / DAY:.2g}") if data.timeline else 0.0
+    """The time that the last twentieth of the events took, to two digits; 0 without times."""
+    if data.timeline is None:
+        return 0.0
+    _, pace = data.timeline
+    return float(f"{pace / DAY:.2g}")
 
 
 def half_lives(data: Dataset) -> list[float]:
@@ -35,8 +38,9 @@ def best_sellers(trials: Trials, cohort: str) -> Candidate:
 
 
 def is_plain(candidate: Candidate) -> bool:
-    return isinstance(candidate.model, Popular) and not candidate.model.uses_features and not candidate.partner
+    return candidate.model.is_plain and not candidate.partner
 
 
 def baseline_name(taken: Container[str]) -> str:
+    """What to call the baseline beside models of these names."""
     return "best sellers" if "popular" in taken else "popular"

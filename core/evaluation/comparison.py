@@ -1,6 +1,6 @@
 """What a search chose, and how the models compare on cases that the choice did not use."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..models.workspace import Workspace
 from ..storage import storable
 from .baseline import ALL_TIME, VS_BASELINE, baseline_name, best_sellers, is_plain
 from .candidates import Candidate
-from .folds import Key
+from .folds import Key, Sample
 from .metrics import Estimate, estimate
 from .splits import COLD_ITEM, COLD_USER, WARM
 from .trials import Trials
@@ -23,6 +23,8 @@ _FEWEST_CASES = 50  # with fewer, a cold cohort follows the warm choice
 @storable
 @dataclass(frozen=True)
 class Measurement:
+    """A row of the metrics view."""
+
     model: str
     protocol: str
     cohort: str
@@ -36,8 +38,18 @@ class Measurement:
 @storable
 @dataclass(frozen=True)
 class Pick:
+    """The candidate chosen for a cohort, and the name that it is reported under."""
+
     name: str
     candidate: Candidate
+
+
+@dataclass(frozen=True)
+class Findings:
+    """One cohort's share of a Comparison."""
+
+    measurements: list[Measurement]
+    settings: dict[str, str]
 
 
 @storable
@@ -47,6 +59,15 @@ class Comparison:
     measurements: tuple[Measurement, ...] = ()
     settings: dict[str, str] | None = None  # the best settings of each "name cohort"
     notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, choice: dict[str, Pick], findings: Sequence[Findings], notes: Sequence[str] = ()) -> "Comparison":
+        measurements = []
+        settings = {}
+        for of_cohort in findings:
+            measurements += of_cohort.measurements
+            settings |= of_cohort.settings
+        return cls(choice, tuple(measurements), settings, tuple(notes))
 
     @property
     def lift(self) -> Measurement | None:
@@ -60,19 +81,11 @@ class Comparison:
 
     @property
     def _has_baseline(self) -> bool:
-        return any(found.metric.endswith(VS_BASELINE) for found in self.measurements)
+        return any(row.metric.endswith(VS_BASELINE) for row in self.measurements)
 
     def _of_warm_choice(self, metric: str) -> Measurement | None:
         wanted = self.choice[WARM].name, WARM, metric
-        return next((m for m in self.measurements if (m.model, m.cohort, m.metric) == wanted), None)
-
-
-@dataclass(frozen=True)
-class Findings:
-    """One cohort's share of a Comparison."""
-
-    measurements: list[Measurement]
-    settings: dict[str, str]
+        return next((row for row in self.measurements if (row.model, row.cohort, row.metric) == wanted), None)
 
 
 def compare(trials: Trials, grids: Mapping[str, Sequence[Candidate]], ablate_all: bool = False) -> Comparison:
@@ -90,95 +103,121 @@ def compare(trials: Trials, grids: Mapping[str, Sequence[Candidate]], ablate_all
     if any(len(grid) > 1 for grid in usable.values()):
         trials.reserve()
     trials.run(candidate for grid in usable.values() for candidate in grid)
-    choice, measurements, settings = {}, [], {}
+
+    choice: dict[str, Pick] = {}
+    findings = []
+    leading_cohort = trials.cohorts[0]  # warm, unless the protocol tests only newcomers
     for cohort in trials.cohorts:
         bests = {name: trials.best(grid, cohort) for name, grid in usable.items()}
-        winner = max(bests, key=lambda name: trials.validation_score(bests[name], cohort).value)
-        if choice and trials.protocol == "temporal" and trials.size(cohort) < _FEWEST_CASES:
-            winner = (followed := next(iter(choice.values()))).name
-            bests[winner] = followed.candidate
-        choice[cohort] = Pick(winner, bests[winner])
-        findings = report(trials, cohort, bests, winner, list(bests) if ablate_all else [winner])
-        measurements += findings.measurements
-        settings |= findings.settings
-    first = next(iter(choice.values()))
-    return Comparison({role: choice.get(role, first) for role in ROLES}, tuple(measurements), settings, tuple(notes))
+        if cohort != leading_cohort and trials.protocol == "temporal" and trials.size(cohort) < _FEWEST_CASES:
+            pick = choice[leading_cohort]
+            bests[pick.name] = pick.candidate
+        else:
+            winner = max(bests, key=lambda name: trials.validation_score(bests[name], cohort).value)
+            pick = Pick(winner, bests[winner])
+        choice[cohort] = pick
+        ablated = list(bests) if ablate_all else [pick.name]
+        findings.append(report(trials, cohort, bests, pick.name, ablated))
+    by_role = {role: choice.get(role, choice[leading_cohort]) for role in ROLES}
+    return Comparison.of(by_role, findings, notes)
 
 
 def usable_settings(name: str, grid: Sequence[Candidate], data: Dataset, workspace: Workspace) -> list[Candidate]:
+    """Those that can be fitted to this data. It is an error if none can."""
     objections = [candidate.model.why_unusable(data, workspace) for candidate in grid]
     if all(objections):
         raise InputError(f"models.{name}: {objections[0]}")
-    return [candidate for candidate, why_unusable in zip(grid, objections, strict=True) if not why_unusable]
+    return [candidate for candidate, objection in zip(grid, objections, strict=True) if not objection]
 
 
 def report(
     trials: Trials, cohort: str, bests: Mapping[str, Candidate], winner: str, ablated: Sequence[str]
 ) -> Findings:
     """Every metric, with paired differences from the winner, the baseline and, for `ablated`, having no features."""
-    data, bests, baseline = trials.data, dict(bests), None
+    bests = dict(bests)
+    baseline = None
     if trials.protocol != "ratings":
-        ours = best_sellers(trials, cohort)
-        if bests.get("popular") != ours:
-            bests[baseline_name(bests)] = ours
-        plain = [ours, *filter(is_plain, bests.values())]  # one of the user's own may be better still
+        sellers = best_sellers(trials, cohort)
+        if bests.get("popular") != sellers:
+            bests[baseline_name(bests)] = sellers
+        plain = [sellers, *filter(is_plain, bests.values())]  # a configured one may be better still
         trials.run(plain, [cohort])
         baseline = trials.best(plain, cohort)
-    bare = {
-        name: Candidate(
-            best.model.without_features(data), best.partner and best.partner.without_features(data), best.share
-        )
-        for name in (ablated if data.has_side_information else ())
-        if (best := bests[name]).model.uses_features
-    }
-    trials.run([*bests.values(), *bare.values()], [cohort])
-    goal, k = trials.goal
 
-    def rows(name: str, best: Candidate) -> Iterator[tuple[str, int | None, Estimate]]:
-        for key in trials.keys(best, cohort):
-            yield *key, _reported(trials, cohort, key, best)
-        if name != winner:
-            yield f"{goal}_vs_best", k, _reported(trials, cohort, trials.goal, best, bests[winner])
-        if name in bare:
-            yield f"{goal}_vs_no_features", k, _reported(trials, cohort, trials.goal, best, bare[name])
+    featureless = {}
+    if trials.data.has_side_information:
+        with_features = [name for name in ablated if bests[name].model.uses_features]
+        featureless = {name: bests[name].without_features(trials.data) for name in with_features}
+    trials.run([*bests.values(), *featureless.values()], [cohort])
+
+    measurements = []
+    for name, candidate in bests.items():
+        rivals = {
+            "_vs_best": None if name == winner else bests[winner],
+            "_vs_no_features": featureless.get(name),
+        }
+        estimates = _estimates(trials, cohort, candidate, rivals)
         if baseline:
-            for length in trials.plan.k:
-                yield "coverage", length, Estimate(trials.coverage(best, cohort, length))
-            yield goal + VS_BASELINE, k, _reported(trials, cohort, trials.goal, best, baseline)
-            yield "lift", k, _ratio(trials, cohort, best, baseline)
-            yield "lift_over_all_time", k, _ratio(trials, cohort, best, ALL_TIME)
-
-    measurements = [
-        measurement(name, trials.protocol, cohort, metric, length, found)
-        for name, best in bests.items()
-        for metric, length, found in rows(name, best)
-        if np.isfinite(found.value)
-    ]
-    return Findings(measurements, {f"{name} {cohort}": best.describe() for name, best in bests.items()})
+            estimates |= _against_baseline(trials, cohort, candidate, baseline)
+        measurements += [
+            measurement(name, trials.protocol, cohort, metric, k, result)
+            for (metric, k), result in estimates.items()
+            if np.isfinite(result.value)
+        ]
+    settings = {f"{name} {cohort}": candidate.describe() for name, candidate in bests.items()}
+    return Findings(measurements, settings)
 
 
-def _ratio(trials: Trials, cohort: str, candidate: Candidate, against: Candidate) -> Estimate:
-    above = trials.sample(candidate, cohort, trials.goal, report=True)
-    below = trials.sample(against, cohort, trials.goal, report=True)
-    return estimate(above.values, above.units, below.values)
+def measurement(model: str, protocol: str, cohort: str, metric: str, k: int | None, result: Estimate) -> Measurement:
+    low, high = (bound if np.isfinite(bound) else None for bound in result.interval)
+    return Measurement(model, protocol, cohort, metric, k, result.value, low, high)
 
 
-def measurement(model: str, protocol: str, cohort: str, metric: str, k: int | None, found: Estimate) -> Measurement:
-    low, high = (bound if np.isfinite(bound) else None for bound in found.interval)
-    return Measurement(model, protocol, cohort, metric, k, found.value, low, high)
+def _estimates(
+    trials: Trials, cohort: str, candidate: Candidate, rivals: Mapping[str, Candidate | None]
+) -> dict[Key, Estimate]:
+    """Each metric's mean, then the goal's difference from each rival. `rivals` are by the suffix of its name."""
+    estimates = {}
+    for key in trials.keys(candidate, cohort):
+        sample = _reported_cases(trials, cohort, candidate, key)
+        estimates[key] = estimate(sample.values, sample.units)
+    goal, k = trials.goal
+    for suffix, rival in rivals.items():
+        if rival:
+            estimates[goal + suffix, k] = _paired_difference(trials, cohort, candidate, rival)
+    return estimates
 
 
-def _reported(
-    trials: Trials, cohort: str, key: Key, candidate: Candidate, against: Candidate | None = None
-) -> Estimate:
-    """The mean, or the paired difference of means. RMSE is the root of a mean, so it is linearised first."""
+def _against_baseline(trials: Trials, cohort: str, candidate: Candidate, baseline: Candidate) -> dict[Key, Estimate]:
+    """What only the protocols that rank can measure."""
+    estimates: dict[Key, Estimate] = {}
+    for length in trials.plan.k:
+        estimates["coverage", length] = Estimate(trials.coverage(candidate, cohort, length))
+    goal, k = trials.goal
+    estimates[goal + VS_BASELINE, k] = _paired_difference(trials, cohort, candidate, baseline)
+    estimates["lift", k] = _ratio(trials, cohort, candidate, baseline)
+    estimates["lift_over_all_time", k] = _ratio(trials, cohort, candidate, ALL_TIME)
+    return estimates
 
-    def cases(of: Candidate) -> tuple[np.ndarray, np.ndarray]:
-        sample = trials.sample(of, cohort, key, report=True)
-        if key[0] != "rmse" or not sample.values.any():
-            return sample.values, sample.units
-        root = np.sqrt(sample.values.mean())
-        return (root + sample.values / root) / 2, sample.units
 
-    values, units = cases(candidate)
-    return estimate(values - (cases(against)[0] if against else 0), units)
+def _paired_difference(trials: Trials, cohort: str, candidate: Candidate, rival: Candidate) -> Estimate:
+    ours = _reported_cases(trials, cohort, candidate, trials.goal)
+    theirs = _reported_cases(trials, cohort, rival, trials.goal)
+    return estimate(ours.values - theirs.values, ours.units)
+
+
+def _ratio(trials: Trials, cohort: str, candidate: Candidate, rival: Candidate) -> Estimate:
+    ours = _reported_cases(trials, cohort, candidate, trials.goal)
+    theirs = _reported_cases(trials, cohort, rival, trials.goal)
+    return estimate(ours.values, ours.units, per=theirs.values)
+
+
+def _reported_cases(trials: Trials, cohort: str, candidate: Candidate, key: Key) -> Sample:
+    """Values whose mean is the metric."""
+    sample = trials.sample(candidate, cohort, key, report=True)
+    metric, _ = key
+    if metric != "rmse" or not sample.values.any():
+        return sample
+    # RMSE is the root of a mean of squares. The root's tangent there has the same mean, and gives its standard error.
+    rmse = np.sqrt(sample.values.mean())
+    return Sample((rmse + sample.values / rmse) / 2, sample.units)

@@ -10,7 +10,6 @@ import pandas as pd
 from ..data.dataset import Side
 from ..errors import InputError
 from ..linalg.matrices import Array, entry_rows, row_counts
-from ..models.alternating import FittedFactors
 from ..models.base import Model
 from ..models.fitted import Fitted
 from ..models.workspace import Workspace
@@ -26,6 +25,8 @@ Key = tuple[str, int | None]  # a metric and its k
 
 @dataclass(frozen=True)
 class Sample:
+    """One metric, case by case."""
+
     values: Array
     units: Array  # the user or item of each value, as a hash of its id
 
@@ -40,62 +41,80 @@ class Outcome:
 
 
 def units_of(side: Side, cases: Cases) -> Array:
+    """Hashes of the ids, which are the same in every split."""
     return pd.util.hash_array(side.ids.take(cases.rows).to_numpy(zero_copy_only=False))
 
 
 @dataclass(frozen=True)
 class Fold:
+    """A split, and how candidates are scored on it."""
+
     split: Split
     options: ListOptions
     ks: Sequence[int]
-    predicts: bool  # ratings, where the other protocols rank
+    predicts_ratings: bool  # the other protocols rank
 
     def fit(self, model: Model, workspace: Workspace) -> Fitted:
         return model.fit(self.split.train, workspace)
 
     def outcomes(self, candidate: Candidate, cohorts: Sequence[str], *fits: Fitted) -> dict[str, Outcome]:
         """`fits` serve the candidate's models."""
-        fitted, *partners = (fit.variant(model) for fit, model in zip(fits, candidate.models, strict=True))
-        recommender = Recommender.of(self.split.train, self.options, fitted)
-        if partners:
-            recommender = recommender.blended(partners[0], candidate.share)
-        outcome = self._predicted if self.predicts else self._ranked
+        variants = [fit.variant(model) for fit, model in zip(fits, candidate.models, strict=True)]
+        recommender = Recommender.of(self.split.train, self.options, variants[0])
+        if candidate.partner:
+            recommender = recommender.blended(variants[1], candidate.share)
+        outcome = self._predicted if self.predicts_ratings else self._ranked
         return {cohort: outcome(recommender, cohort) for cohort in cohorts}
 
     @cached_property
     def _units(self) -> dict[str, Array]:
         train = self.split.train
-        return {
-            cohort: units_of(train.items if cohort == COLD_ITEM and not self.predicts else train.users, cases)
-            for cohort, cases in self.split.cases.items()
-        }
+        units = {}
+        for cohort, cases in self.split.cases.items():
+            rows_are_items = cohort == COLD_ITEM and not self.predicts_ratings
+            units[cohort] = units_of(train.items if rows_are_items else train.users, cases)
+        return units
 
     def _ranked(self, recommender: Recommender, cohort: str) -> Outcome:
-        cases, train, units, samples = self.split.cases[cohort], self.split.train, self._units[cohort], {}
+        train = self.split.train
+        cases = self.split.cases[cohort]
         if cohort == COLD_ITEM:
             lists = recommender.audiences(cases.rows, max(self.ks)).columns
-            counts, population = train.user_counts, np.count_nonzero(train.item_counts)
             candidates = train.reachable
+            popularity = train.user_counts
+            population = np.count_nonzero(train.item_counts)
         else:
             lists = recommender.recommendations(cases.rows, max(self.ks)).columns
-            counts, population = train.item_counts, np.count_nonzero(train.user_counts)
             candidates = train.items.eligible
-        hit, relevant = metrics.hits(lists, cases.truth), row_counts(cases.truth)
+            popularity = train.item_counts
+            population = np.count_nonzero(train.user_counts)
+
+        is_hit = metrics.hits(lists, cases.truth)
+        relevant = row_counts(cases.truth)
+        units = self._units[cohort]
+        samples: dict[Key, Sample] = {}
         for k in self.ks:
             for metric in RANKING_METRICS:
-                values = metrics.ranking_metric(metric, hit[:, :k], relevant, self.split.one_truth)
+                values = metrics.ranking_metric(metric, is_hit[:, :k], relevant, self.split.one_truth)
                 samples[metric, k] = Sample(values, units)
-            samples["novelty", k] = Sample(metrics.novelty(lists[:, :k], counts, int(population)), units)
+            samples["novelty", k] = Sample(metrics.novelty(lists[:, :k], popularity, int(population)), units)
         return Outcome(samples, lists, int(candidates.sum()))
 
     def _predicted(self, recommender: Recommender, cohort: str) -> Outcome:
-        fitted, cases, units = recommender.warm, self.split.cases[cohort], self._units[cohort]
-        if not isinstance(fitted, FittedFactors) or not fitted.problem.ratings:
+        fitted = recommender.warm
+        if not fitted.predicts_ratings:
             raise InputError(
                 f"{fitted.settings.describe()} predicts no ratings. The ratings protocol takes cmf and offsets."
             )
-        rows, enough = entry_rows(cases.truth), row_counts(cases.truth) >= RATING_K
-        predicted = fitted.predict_at(cases.rows[rows], cases.truth.indices)
-        squares = Sample(np.square(predicted - cases.truth.data, dtype=np.float64), units[rows])
-        ordering = Sample(metrics.rating_ndcg(cases.truth, predicted)[enough], units[enough])
-        return Outcome({("rmse", None): squares, ("rating_ndcg", RATING_K): ordering})
+        cases = self.split.cases[cohort]
+        units = self._units[cohort]
+        case_of_rating = entry_rows(cases.truth)
+        predicted = fitted.predict_at(cases.rows[case_of_rating], cases.truth.indices)
+        squared_errors = np.square(predicted - cases.truth.data, dtype=np.float64)
+        ndcg = metrics.rating_ndcg(cases.truth, predicted)
+        has_enough = row_counts(cases.truth) >= RATING_K
+        samples: dict[Key, Sample] = {
+            ("rmse", None): Sample(squared_errors, units[case_of_rating]),
+            ("rating_ndcg", RATING_K): Sample(ndcg[has_enough], units[has_enough]),
+        }
+        return Outcome(samples)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
@@ -12,9 +12,16 @@ from ..errors import InputError
 from ..linalg.matrices import Array, Sparse, contains, csr, entries_where, entry_rows, row_counts
 from ..settings import Evaluation, Protocol
 
-WARM, COLD_USER, COLD_ITEM, BOTH_COLD = "warm", "cold_user", "cold_item", "both_cold"
+# The cohorts.
+WARM = "warm"
+COLD_USER = "cold_user"
+COLD_ITEM = "cold_item"
+BOTH_COLD = "both_cold"
+
 FOLDS = 5
-_ENOUGH = 3000  # test cases, after which more folds add more time than certainty
+# Unless `folds` is set, no more are made after either of these.
+_ENOUGH_CASES = 3000  # more add more time than certainty
+_MOST_EVENTS = 4_000_000  # in all folds together, each being a copy
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,7 @@ class Cases:
 @dataclass(frozen=True)
 class Split:
     train: Dataset
-    cases: dict[str, Cases]
+    cases: dict[str, Cases]  # by cohort
     one_truth: bool = False  # score as if one random true entry were the truth, averaged over all of them
 
 
@@ -39,29 +46,21 @@ def splits(data: Dataset, plan: Evaluation, repeats: bool = False, hidden_share:
 
     With `hidden_share`, holdout hides that much of every user's history at once.
     """
-    protocol, random, made, tested = protocol_for(data, plan), np.random.default_rng(plan.seed), [], 0
-    folds = {
-        "temporal": lambda: _temporal(data, plan, repeats),
-        "holdout": lambda: _holdout(data, plan, repeats, hidden_share, random),
-        "cold_items": lambda: _cold(data, COLD_ITEM, random),
-        "cold_users": lambda: _cold(data, COLD_USER, random),
-        "ratings": lambda: _ratings(data, random),
-    }[protocol]()
-    for _, split in zip(range(plan.folds or FOLDS), folds, strict=False):
-        cases = {cohort: sampled(found, plan.sample, random) for cohort, found in split.cases.items()}
-        cases = {cohort: found for cohort, found in cases.items() if len(found.rows)}
+    protocol = protocol_for(data, plan)
+    random = np.random.default_rng(plan.seed)
+    made = []
+    case_count = 0
+    for split in islice(_all_splits(data, plan, repeats, hidden_share, random), plan.folds or FOLDS):
+        cohorts = [cohort for cohort, cases in split.cases.items() if len(cases.rows)]
+        cases = {cohort: sampled(split.cases[cohort], plan.sample, random) for cohort in cohorts}
         if cases and split.train.liked.nnz:
             made.append(replace(split, cases=cases))
-            counted = [WARM] if protocol == "temporal" else cases
-            tested += sum(len(cases[cohort].rows) for cohort in counted if cohort in cases)
-        if not plan.folds and (tested >= _ENOUGH or len(made) * len(data.events.user) > 4e6):
+            counted = [cohort for cohort in cohorts if cohort == WARM or protocol != "temporal"]
+            case_count += sum(len(cases[cohort].rows) for cohort in counted)
+        has_enough = case_count >= _ENOUGH_CASES or len(made) * len(data.events.user) > _MOST_EVENTS
+        if has_enough and not plan.folds:
             break
     return made
-
-
-def _cases(truth: Sparse, wanted: Array | bool = True) -> Cases:
-    rows = np.flatnonzero((row_counts(truth) > 0) & wanted)
-    return Cases(rows, truth[rows])
 
 
 def sampled(cases: Cases, most: int, random: np.random.Generator) -> Cases:
@@ -71,87 +70,144 @@ def sampled(cases: Cases, most: int, random: np.random.Generator) -> Cases:
     return Cases(cases.rows[chosen], cases.truth[chosen])
 
 
-def _temporal(data: Dataset, plan: Evaluation, repeats: bool) -> Iterator[Split]:
-    if data.timeline is None:
-        raise InputError("The temporal protocol needs event times. Name a `time` column, or use protocol 'holdout'.")
-    end, pace = data.timeline
-    window = int(plan.window_days * DAY) if plan.window_days else pace
-    for back in count(1):
-        yield cut_at(data, end - back * window, NEVER if back == 1 else end - (back - 1) * window, repeats)
-
-
 def cut_at(data: Dataset, cut: int, stop: int, repeats: bool) -> Split:
     """Train before `cut`, and test from there until `stop`."""
     times = data.events.time
     assert times is not None
-    train, later = data.before(cut), data.keeping((times >= cut) & (times < stop)).liked
-    wanted = train.items.eligible[later.indices]
+    train = data.before(cut)
+    later = data.keeping((times >= cut) & (times < stop)).liked
+    has_history = row_counts(train.seen) > 0
+
+    could_be_recommended = train.items.eligible[later.indices]
     if not repeats:
-        wanted &= ~contains(train.seen, entry_rows(later), later.indices)
-    truth, known = entries_where(later, wanted), row_counts(train.seen) > 0
-    reachable = known & train.reachable
-    audiences = csr(entries_where(later, reachable[entry_rows(later)] & ~train.item_has_events[later.indices]).T)
+        could_be_recommended &= ~contains(train.seen, entry_rows(later), later.indices)
+    truth = entries_where(later, could_be_recommended)
+
+    could_be_in_audience = (has_history & train.reachable)[entry_rows(later)]
+    is_of_new_item = ~train.item_has_events[later.indices]
+    audiences = csr(entries_where(later, could_be_in_audience & is_of_new_item).T)
     cases = {
-        WARM: _cases(truth, known),
-        COLD_USER: _cases(truth, ~known),
+        WARM: _cases(truth, has_history),
+        COLD_USER: _cases(truth, ~has_history),
         COLD_ITEM: _cases(audiences, data.items.eligible),
     }
     return Split(train, cases)
 
 
+def _all_splits(
+    data: Dataset, plan: Evaluation, repeats: bool, hidden_share: float, random: np.random.Generator
+) -> Iterator[Split]:
+    match protocol_for(data, plan):
+        case "temporal":
+            return _temporal(data, plan, repeats)
+        case "holdout":
+            return _holdout(data, plan, repeats, hidden_share, random)
+        case "cold_items":
+            return _cold_items(data, random)
+        case "cold_users":
+            return _cold_users(data, random)
+        case "ratings":
+            return _ratings(data, random)
+
+
+def _temporal(data: Dataset, plan: Evaluation, repeats: bool) -> Iterator[Split]:
+    """One window after another, back from the end of the events."""
+    if data.timeline is None:
+        raise InputError("The temporal protocol needs event times. Name a `time` column, or use protocol 'holdout'.")
+    end, pace = data.timeline
+    window = int(plan.window_days * DAY) if plan.window_days else pace
+    stop = NEVER  # the first window takes the stray events after the end too
+    for cut in count(end - window, -window):
+        yield cut_at(data, cut, stop, repeats)
+        stop = cut
+
+
 def _holdout(
     data: Dataset, plan: Evaluation, repeats: bool, share: float, random: np.random.Generator
 ) -> Iterator[Split]:
-    fold_of, active = _folds(np.ones(len(data.users), bool), random), np.count_nonzero(data.user_counts)
-    # What gets hidden is a whole pair; or with repeats one event, so that the item may stay in the history.
-    users, items, liked, keeping = entry_rows(data.seen), data.seen.indices, data.is_liked, data.keeping_pairs
+    """Hides one entry of each user in a fold; or with `share`, that much of each user in a sample."""
+    # An entry is a whole pair; or with repeats one event, so that the item may stay in the history.
     if repeats:
-        users, items, keeping = data.events.user, data.events.item, data.keeping
-        liked = np.repeat(liked, np.diff(data.pair_starts))
-    testable = liked & data.items.eligible[items] & (data.user_counts >= 2)[users]
+        users = data.events.user
+        items = data.events.item
+        is_liked = np.repeat(data.is_liked, np.diff(data.pair_starts))
+        keeping = data.keeping
+    else:
+        users = entry_rows(data.seen)
+        items = data.seen.indices
+        is_liked = data.is_liked
+        keeping = data.keeping_pairs
+    may_be_hidden = is_liked & data.items.eligible[items] & (data.user_counts >= 2)[users]
+    fold_of_user = _random_folds(np.ones(len(data.users), bool), random)
+    active_users = np.count_nonzero(data.user_counts)
+
     for fold in range(FOLDS):
-        tested = random.random(len(fold_of)) < plan.sample / active if share else fold_of == fold
-        units = np.flatnonzero(testable & tested[users])
-        owners = users[units]
-        place = np.arange(len(units)) - np.searchsorted(owners, owners)
-        shuffled = units[np.argsort(owners + random.random(len(units)))]
-        hidden = shuffled[place < np.maximum(share * data.user_counts[owners], 1).astype(int)]
-        kept = np.ones(len(users), bool)
-        kept[hidden] = False
+        is_tested = random.random(len(data.users)) < plan.sample / active_users if share else fold_of_user == fold
+        entries = np.flatnonzero(may_be_hidden & is_tested[users])
+        owners = users[entries]  # rising
+        quotas = np.maximum(share * data.user_counts[owners], 1).astype(int)
+        # Adding a fraction to the owner shuffles each user's entries in place. The first few are then hidden.
+        shuffled = entries[np.argsort(owners + random.random(len(entries)))]
+        place_in_history = np.arange(len(entries)) - np.searchsorted(owners, owners)
+        hidden = shuffled[place_in_history < quotas]
+        stays = np.ones(len(users), bool)
+        stays[hidden] = False
         truth = csr((np.ones(len(hidden)), (users[hidden], items[hidden])), data.shape)
-        yield Split(keeping(kept), {WARM: _cases(truth)}, one_truth=True)
+        yield Split(keeping(stays), {WARM: _cases(truth)}, one_truth=True)
 
 
-def _folds(members: Array, random: np.random.Generator) -> Array:
-    fold_of = np.full(len(members), -1)
-    fold_of[random.permutation(np.flatnonzero(members))] = np.arange(members.sum()) % FOLDS
-    return fold_of
-
-
-def _cold(data: Dataset, cohort: str, random: np.random.Generator) -> Iterator[Split]:
-    of_items, liked = cohort == COLD_ITEM, data.liked
-    fold_of = _folds((data.item_counts if of_items else data.user_counts) > 0, random)
+def _cold_users(data: Dataset, random: np.random.Generator) -> Iterator[Split]:
+    fold_of_user = _random_folds(data.user_counts > 0, random)
+    truth = entries_where(data.liked, data.items.eligible[data.liked.indices])
     for fold in range(FOLDS):
-        removed = fold_of == fold
-        train = data.keeping(~removed[data.events.item if of_items else data.events.user])
-        if of_items:
-            truth = csr(entries_where(liked, ((train.user_counts > 0) & train.reachable)[entry_rows(liked)]).T)
-        else:
-            truth = entries_where(liked, data.items.eligible[liked.indices])
-        yield Split(train, {cohort: _cases(truth, removed)}, one_truth=of_items)
+        is_held_out = fold_of_user == fold
+        train = data.keeping(~is_held_out[data.events.user])
+        yield Split(train, {COLD_USER: _cases(truth, is_held_out)})
+
+
+def _cold_items(data: Dataset, random: np.random.Generator) -> Iterator[Split]:
+    fold_of_item = _random_folds(data.item_counts > 0, random)
+    for fold in range(FOLDS):
+        is_held_out = fold_of_item == fold
+        train = data.keeping(~is_held_out[data.events.item])
+        could_be_in_audience = (train.user_counts > 0) & train.reachable
+        audiences = csr(entries_where(data.liked, could_be_in_audience[entry_rows(data.liked)]).T)
+        yield Split(train, {COLD_ITEM: _cases(audiences, is_held_out)}, one_truth=True)
 
 
 def _ratings(data: Dataset, random: np.random.Generator) -> Iterator[Split]:
     """A fifth of the users and of the items are held out whole, then a fifth of the remaining ratings."""
     if not data.is_ratings:
         raise InputError("The ratings protocol needs feedback = 'ratings' in [interactions]. Use another protocol.")
-    seen, rated = data.seen, ~np.isnan(data.seen.data)
-    user_folds, item_folds = _folds(row_counts(seen) > 0, random), _folds(data.item_has_events, random)
+    seen = data.seen
+    is_rated = ~np.isnan(seen.data)
+    fold_of_user = _random_folds(row_counts(seen) > 0, random)
+    fold_of_item = _random_folds(data.item_has_events, random)
     for fold in range(FOLDS):
-        new_user, new_item = (user_folds == fold)[entry_rows(seen)], (item_folds == fold)[seen.indices]
+        # Each of these has a flag for each entry of `seen`.
+        new_user = (fold_of_user == fold)[entry_rows(seen)]
+        new_item = (fold_of_item == fold)[seen.indices]
         hidden = random.random(seen.nnz) < 1 / FOLDS
         train = data.keeping_pairs(~new_user & ~new_item & ~hidden)
-        trained = (row_counts(train.seen) > 0)[entry_rows(seen)] & train.item_has_events[seen.indices]
-        sets = {WARM: hidden & trained, COLD_USER: new_user & ~new_item, COLD_ITEM: new_item & ~new_user}
-        sets[BOTH_COLD] = new_user & new_item
-        yield Split(train, {cohort: _cases(entries_where(seen, cells & rated)) for cohort, cells in sets.items()})
+        both_trained = (row_counts(train.seen) > 0)[entry_rows(seen)] & train.item_has_events[seen.indices]
+        tested = {
+            WARM: hidden & both_trained,
+            COLD_USER: new_user & ~new_item,
+            COLD_ITEM: new_item & ~new_user,
+            BOTH_COLD: new_user & new_item,
+        }
+        cases = {cohort: _cases(entries_where(seen, entries & is_rated)) for cohort, entries in tested.items()}
+        yield Split(train, cases)
+
+
+def _cases(truth: Sparse, wanted: Array | bool = True) -> Cases:
+    """The wanted rows that have any truth."""
+    rows = np.flatnonzero((row_counts(truth) > 0) & wanted)
+    return Cases(rows, truth[rows])
+
+
+def _random_folds(members: Array, random: np.random.Generator) -> Array:
+    """A fold for each flagged member, in equal numbers; -1 for the rest."""
+    fold_of = np.full(len(members), -1)
+    fold_of[random.permutation(np.flatnonzero(members))] = np.arange(members.sum()) % FOLDS
+    return fold_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..models.base import Model
 from ..models.workspace import Workspace
 from ..settings import Evaluation, ListOptions
 from . import metrics
-from .candidates import Candidate
+from .candidates import Candidate, widest_settings
 from .folds import Fold, Key, Outcome, Sample
 from .metrics import Estimate, estimate
 from .splits import BOTH_COLD, COLD_ITEM, COLD_USER, WARM, protocol_for, splits
@@ -25,11 +25,14 @@ Progress = Callable[[str], None]
 class _Fit:
     settings: Model
     fitted: Handle
-    slot: int
+    slot: int  # the worker that holds it
 
 
 class Trials:
-    """After `reserve`, a third of the test users (or items) serve only the report, and the rest only choices."""
+    """The splits of one dataset, and how each candidate tried so far did on them.
+
+    After `reserve`, a third of the test users (or items) serve only the report, and the rest only choices.
+    """
 
     def __init__(
         self,
@@ -42,16 +45,22 @@ class Trials:
         fewest_in_time: int = 1,
     ) -> None:
         """With fewer warm cases than `fewest_in_time`, the default protocol becomes holdout."""
-        self.data, self.plan, self.workspace, self._progress = data, plan, workspace, progress
-        self._options = options.but(new_item_slots=min(options.new_item_slots, *plan.k))
+        self.data = data
+        self.plan = plan
+        self.workspace = workspace
         self.protocol = protocol_for(data, plan)
         self.splits = splits(data, plan, options.repeat_items, hidden_share)
         if not plan.protocol and self.protocol == "temporal" and self.size(WARM) < fewest_in_time:
-            self.protocol, self.plan = "holdout", plan.but(protocol="holdout")
+            self.protocol = "holdout"
+            self.plan = plan.but(protocol="holdout")
             self.splits = splits(data, self.plan, options.repeat_items, hidden_share)
-        self.reserved, self.fit_count, self._executor = False, 0, workspace.executor
-        self._fits: dict[tuple[int, str], _Fit] = {}
-        self._outcomes: dict[tuple[str, str], list[Outcome]] = {}
+        self.reserved = False
+        self.fit_count = 0
+        self._options = options.but(new_item_slots=min(options.new_item_slots, *plan.k))
+        self._progress = progress
+        self._executor = workspace.executor
+        self._fits: dict[tuple[int, str], _Fit] = {}  # by split and `fit_key`
+        self._outcomes: dict[tuple[str, str], list[Outcome]] = {}  # by candidate and cohort, one for each split
 
     @property
     def cohorts(self) -> list[str]:
@@ -59,9 +68,11 @@ class Trials:
 
     @property
     def goal(self) -> Key:
+        """The metric that chooses."""
         return ("rmse", None) if self.protocol == "ratings" else (self.plan.metric, self.plan.k[0])
 
     def size(self, cohort: str) -> int:
+        """The number of test cases in all splits."""
         return sum(len(split.cases[cohort].rows) for split in self.splits if cohort in split.cases)
 
     def reserve(self) -> None:
@@ -75,73 +86,106 @@ class Trials:
         return (candidate.key, cohort) in self._outcomes
 
     def has_fit(self, model: Model, split: int = 0) -> bool:
+        """Whether one is kept that serves `model`."""
         fit = self._fits.get((split, model.fit_key()))
         return fit is not None and fit.settings.covering(model) is fit.settings
 
     def run(
         self, candidates: Iterable[Candidate], cohorts: Sequence[str] | None = None, keep_fits: bool = False
     ) -> None:
-        cohorts, groups, pending = cohorts or self.cohorts, {}, []
+        """Score those not yet tried on these cohorts, by default all."""
+        cohorts = cohorts or self.cohorts
+        groups: dict[str, dict[str, Candidate]] = {}  # one fit serves each group
         for candidate in candidates:
             if not all(self.has_tried(candidate, cohort) for cohort in cohorts):
                 groups.setdefault(candidate.model.fit_key(), {})[candidate.key] = candidate
+
+        # All the work is handed out before any result is awaited, so that a cluster's workers run side by side.
+        pending = []
         for group in groups.values():
-            widest = reduce(lambda a, b: a.covering(b), (candidate.model for candidate in group.values()))
-            self._progress(widest.describe())
-            for number, split in enumerate(self.splits):
-                before = dict(self._fits)
-                slot = self._fit(number, widest, keep_fits).slot
-                for candidate in group.values():
-                    wanted = [name for name in cohorts if name in split.cases and not self.has_tried(candidate, name)]
-                    fits = (self._fit(number, model, keep_fits).fitted for model in candidate.models)
-                    found = self._executor.run(Fold.outcomes, self._exams[number], candidate, wanted, *fits, slot=slot)
-                    pending.append((candidate, found))
-                if not keep_fits:
-                    self._fits = before
-        outcomes = list(self._executor.results(found for _, found in pending))
-        for (candidate, _), found in zip(pending, outcomes, strict=True):
-            for cohort, outcome in found.items():
+            pending += self._submit(list(group.values()), cohorts, keep_fits)
+        results = list(self._executor.results(handle for _, handle in pending))
+        for (candidate, _), outcomes in zip(pending, results, strict=True):
+            for cohort, outcome in outcomes.items():
                 self._outcomes.setdefault((candidate.key, cohort), []).append(outcome)
 
     def keep_only(self, models: Iterable[Model]) -> None:
+        """Drop every fit that serves none of these."""
         wanted = {model.fit_key() for model in models}
-        self._fits = {key: fitted for key, fitted in self._fits.items() if key[1] in wanted}
+        self._fits = {(split, key): fit for (split, key), fit in self._fits.items() if key in wanted}
 
     def keys(self, candidate: Candidate, cohort: str) -> list[Key]:
+        """The metrics that were measured."""
         return list(self._outcomes[candidate.key, cohort][0].samples)
 
     def sample(self, candidate: Candidate, cohort: str, key: Key, report: bool) -> Sample:
+        """The cases of all splits that serve the report, or else those that serve choices."""
         samples = [outcome.samples[key] for outcome in self._outcomes[candidate.key, cohort]]
-        values, units = np.concatenate([s.values for s in samples]), np.concatenate([s.units for s in samples])
-        wanted = self.is_reported(units) == report if self.reserved else slice(None)
+        values = np.concatenate([sample.values for sample in samples])
+        units = np.concatenate([sample.units for sample in samples])
+        if not self.reserved:
+            return Sample(values, units)
+        wanted = self.is_reported(units) == report
         return Sample(values[wanted], units[wanted])
 
     def coverage(self, candidate: Candidate, cohort: str, k: int) -> float:
-        outcomes = self._outcomes[candidate.key, cohort]
-        return float(np.mean([metrics.coverage(o.lists[:, :k], o.candidates) for o in outcomes if o.lists is not None]))
+        """The mean over the splits."""
+        shares = [
+            metrics.coverage(outcome.lists[:, :k], outcome.candidates)
+            for outcome in self._outcomes[candidate.key, cohort]
+            if outcome.lists is not None
+        ]
+        return float(np.mean(shares))
 
     def validation_score(self, candidate: Candidate, cohort: str, against: Candidate | None = None) -> Estimate:
         """The goal on the cases that choices may use, higher being better; with `against`, the paired gain."""
-        own = self.sample(candidate, cohort, self.goal, report=False)
-        values = own.values - (self.sample(against, cohort, self.goal, report=False).values if against else 0)
-        found = estimate(-values if self.protocol == "ratings" else values, own.units)
-        return found if found.units else Estimate(0.0, 0.0)
+        sample = self.sample(candidate, cohort, self.goal, report=False)
+        values = sample.values
+        if against:
+            values = values - self.sample(against, cohort, self.goal, report=False).values
+        if self.protocol == "ratings":  # these are squared errors
+            values = -values
+        score = estimate(values, sample.units)
+        return score if score.units else Estimate(0.0, 0.0)
 
     def best(self, candidates: Sequence[Candidate], cohort: str) -> Candidate:
         """The first of equals."""
         return max(candidates, key=lambda candidate: self.validation_score(candidate, cohort).value)
 
-    def _fit(self, number: int, model: Model, keep: bool) -> _Fit:
+    def _submit(
+        self, group: Sequence[Candidate], cohorts: Sequence[str], keep_fits: bool
+    ) -> list[tuple[Candidate, Handle]]:
+        """On each split, one fit for the group, and each candidate's outcomes on the worker that holds it."""
+        widest = widest_settings(candidate.model for candidate in group)
+        self._progress(widest.describe())
+        pending = []
+        for number, split in enumerate(self.splits):
+            earlier_fits = dict(self._fits)
+            slot = self._fit(number, widest, keep_fits).slot
+            for candidate in group:
+                untried = [cohort for cohort in cohorts if not self.has_tried(candidate, cohort)]
+                wanted = [cohort for cohort in untried if cohort in split.cases]
+                # A generator, so that no name here keeps a dropped fit alive during the next.
+                fits = (self._fit(number, model, keep_fits).fitted for model in candidate.models)
+                outcomes = self._executor.run(Fold.outcomes, self._folds[number], candidate, wanted, *fits, slot=slot)
+                pending.append((candidate, outcomes))
+            if not keep_fits:
+                self._fits = earlier_fits
+        return pending
+
+    def _fit(self, split: int, model: Model, keep: bool) -> _Fit:
         """One that serves `model`, on the split of this number."""
-        if not self.has_fit(model, number):
-            slot, exam = self.fit_count, self._exams[number]
-            fitted = self._executor.run(Fold.fit, exam, model, self.workspace, slot=slot, keep=keep)
-            self._fits[number, model.fit_key()] = _Fit(model, fitted, slot)
+        if not self.has_fit(model, split):
+            slot = self.fit_count  # the workers take turns
+            fitted = self._executor.run(Fold.fit, self._folds[split], model, self.workspace, slot=slot, keep=keep)
+            self._fits[split, model.fit_key()] = _Fit(model, fitted, slot)
             self.fit_count += 1
-        return self._fits[number, model.fit_key()]
+        return self._fits[split, model.fit_key()]
 
     @cached_property
-    def _exams(self) -> list[Handle]:
-        predicts = self.protocol == "ratings"
-        exams = (Fold(split, self._options, self.plan.k, predicts) for split in self.splits)
-        return [self._executor.place(lambda exam=exam: exam, slot, keep=True) for slot, exam in enumerate(exams)]
+    def _folds(self) -> list[Handle]:
+        handles = []
+        for slot, split in enumerate(self.splits):
+            fold = Fold(split, self._options, self.plan.k, predicts_ratings=self.protocol == "ratings")
+            handles.append(self._executor.place(lambda fold=fold: fold, slot, keep=True))
+        return handles

@@ -3,6 +3,7 @@
 Reading is measured, since `check` reads just what a run does. The later stages are estimated, in bytes. Unless a
 constant says otherwise, it was fitted to the peak resident memory of each stage of a run on the generated data that
 its comment names (users x items, events), read from Parquet and written to SQLite, on Linux with two threads.
+A fit's own share is its model's `typical_memory`.
 """
 
 import threading
@@ -12,7 +13,6 @@ from typing import TypeVar
 import psutil
 
 from ..data.dataset import Dataset, Side
-from ..models.alternating import Alternating
 from ..models.base import Model
 from ..models.cmf import CMF
 from ..models.cold_start import MAX_CELLS
@@ -22,7 +22,7 @@ from ..recommend.scope import Scope
 from ..resources import memory_budget
 from ..settings import Evaluation
 from .automatic import SAMPLE_EVENTS
-from .search import fit_work
+from .warm_search import EASE_BUDGET
 
 T = TypeVar("T")
 
@@ -36,20 +36,15 @@ _FEATURE_ENTRY = 58  # 20,000 items with vectors of 768
 _SEGMENT_ENTRY = 70  # 2,000 segments of 4,400 items
 _PLACE = 26  # 100,000 lists of 100: the lists, and as much again to count them for the gate
 _MIX_CELL = 8  # 10,000 x 30,000, 150,000: a block of new items' audiences
-_SVD_FACTOR = 5  # 1 million x 2,000, 3 million, at rank 64
-_BASIS_CELL = 6  # not fitted: a float32, and half as much again at a restart
-_ALS_FACTOR = 8  # not fitted: a float32 as solved, and one as exported
-_ALS_PAIR = 12  # 200,000 x 10,000, 20 million
-_EASE_CELL = 9  # 20,000 x 8,000, 500,000
 _SEARCHED_EASE_CELL = 15  # 30,000 x 8,000, 600,000 and 70,000 x 10,000, 5 million: the best fit is kept
 _CHOLESKY_ENTRY = 24  # not fitted: CHOLMOD's float64, the root and its transpose
 _SEARCH = 0.25 * 2**30  # 20,000 x 3,000, 500,000: every family's kernels, and the fits that are kept
-_EASE_WORK = 20  # the automatic search's allowance for EASE
 
 
 def measured(work: Callable[[], T]) -> tuple[T, int]:
     """What `work` returns, and the most that this process grew by meanwhile."""
-    process, done = psutil.Process(), threading.Event()
+    process = psutil.Process()
+    done = threading.Event()
     before = most = process.memory_info().rss
 
     def watch() -> None:
@@ -77,10 +72,11 @@ def peak(scope: Scope, models: Sequence[Model], plan: Evaluation, reading: int, 
     if not models:
         training = _automatic(data)
     else:
-        training = max(_fit(model, data) for model in models)
+        training = max(model.typical_memory(data) for model in models)
         if len(models) > 1:  # each split is a copy of the events, and large data gets one
             training += (plan.folds or 1) * _events(data)
-    return _PROCESS + max(reading, held + max(training, _scoring(scope)))
+    after_reading = held + max(training, _scoring(scope))
+    return _PROCESS + max(reading, after_reading)
 
 
 def _events(data: Dataset) -> float:
@@ -89,7 +85,8 @@ def _events(data: Dataset) -> float:
         event += _TIME
     if data.events.value is not None:
         event += _VALUE
-    return event * data.event_count + _PAIR * sum(data.partitions.each(lambda part: part.seen.nnz))
+    pairs = sum(data.partitions.each(lambda partition: partition.seen.nnz))
+    return event * data.event_count + _PAIR * pairs
 
 
 def _features(side: Side) -> float:
@@ -97,24 +94,11 @@ def _features(side: Side) -> float:
     return _FEATURE_ENTRY * (side.features.matrix.nnz + links)
 
 
-def _fit(model: Model, data: Dataset) -> float:
-    """`Model.memory` is a bound to refuse by, which for factor models is up to three times what they take."""
-    if isinstance(model, PureSVD):
-        rank, narrower = min(model.rank, *data.shape), min(data.shape)
-        basis = min(max(3 * rank, rank + 384), narrower)
-        return _SVD_FACTOR * rank * sum(data.shape) + _BASIS_CELL * basis * narrower
-    if isinstance(model, Alternating):
-        return _ALS_FACTOR * model.depth * sum(data.shape) + _ALS_PAIR * data.like_count
-    if isinstance(model, Ease):
-        return _EASE_CELL * len(data.items) ** 2
-    return model.memory(data)
-
-
 def _automatic(data: Dataset) -> float:
     """The search on its sample, then a middling choice on all the data."""
     sample = min(SAMPLE_EVENTS / data.event_count, 1) * _events(data)
-    fits = [_fit(PureSVD(rank=128), data), _fit(CMF(), data)]
-    if fit_work(Ease(), data) <= _EASE_WORK and Ease().memory(data) <= memory_budget():
+    fits = [PureSVD(rank=128).typical_memory(data), CMF().typical_memory(data)]
+    if Ease().fit_work(data) <= EASE_BUDGET and Ease().memory(data) <= memory_budget():
         fits.append(_SEARCHED_EASE_CELL * len(data.items) ** 2)
     return _SEARCH + 2 * sample + max(fits)
 

@@ -20,11 +20,12 @@ from . import automatic
 _QUALITY_DROP = 0.8  # of the lift over all-time best sellers at the last search
 RULES_NOTE = "Models were tested without [rules], so the published lists may score otherwise."
 _CLUSTER_EVENTS = 10_000_000  # each worker holds the splits that it is tried on
-_RATING_GRIDS = {
-    "cmf": [Candidate(CMF(rank=48, regularization=p, bias_regularization=5.0)) for p in (5.0, 15.0, 40.0)],
+_RATING_PENALTIES = (5.0, 15.0, 40.0)
+_RATING_GRIDS = {  # the automatic search ranks, so the ratings protocol gets these instead
+    "cmf": [Candidate(CMF(rank=48, regularization=penalty, bias_regularization=5.0)) for penalty in _RATING_PENALTIES],
     "offsets": [
-        Candidate(Offsets(rank=48, regularization=p, bias_regularization=5.0, map_regularization=4 * p))
-        for p in (5.0, 15.0, 40.0)
+        Candidate(Offsets(rank=48, regularization=penalty, bias_regularization=5.0, map_regularization=4 * penalty))
+        for penalty in _RATING_PENALTIES
     ],
 }
 
@@ -39,46 +40,55 @@ class ModelSelector:
     progress: Progress = lambda _: None
     rules: Rules = field(default_factory=Rules)  # only to say that they are not applied
 
-    @property
-    def _grids(self) -> Mapping[str, Sequence[Candidate]]:
-        return self.grids or (_RATING_GRIDS if self.plan.protocol == "ratings" else {})
-
     def search(self, ablate_all: bool = False) -> Comparison:
+        """With `ablate_all`, every named model is also tested without features, not only the winner."""
         if self._grids:
-            return self._labelled(compare(self._trials(), self._grids, ablate_all))
-        return self._labelled(automatic.choose(self.data, self.plan, self.options, self.workspace, self.progress))
-
-    def _labelled(self, comparison: Comparison) -> Comparison:
-        if self.rules.are_given and comparison.measurements:
-            return replace(comparison, notes=(*comparison.notes, RULES_NOTE))
-        return comparison
+            comparison = compare(self._trials(), self._grids, ablate_all)
+        else:
+            comparison = automatic.choose(self.data, self.plan, self.options, self.workspace, self.progress)
+        return self._with_rules_note(comparison)
 
     def recheck(self, last: Comparison) -> Comparison | None:
         """The last choice with today's figures, or None if it no longer suits the data or has clearly got worse."""
-        pick, before = last.choice[WARM], last.lift_over_all_time
-        models = [model for found in last.choice.values() for model in found.candidate.models]
-        try:
-            if before is None or any(model.why_unusable(self.data, self.workspace) for model in models):
-                return None
-        except InputError:
+        last_lift = last.lift_over_all_time
+        if last_lift is None or not self._is_usable(last):
             return None
         trials = self._trials()
         if not trials.size(WARM):
             return None
         trials.reserve()
-        findings = report(trials, WARM, {pick.name: pick.candidate}, pick.name, [])
-        now = Comparison(last.choice, tuple(findings.measurements), (last.settings or {}) | findings.settings)
-        lift = now.lift_over_all_time
-        if lift is None or lift.ci_high is None or lift.ci_high < _QUALITY_DROP * before.value:
+        pick = last.choice[WARM]
+        findings = report(trials, WARM, {pick.name: pick.candidate}, pick.name, ablated=[])
+        settings = (last.settings or {}) | findings.settings
+        today = Comparison(last.choice, tuple(findings.measurements), settings)
+        lift = today.lift_over_all_time
+        if lift is None or lift.ci_high is None or lift.ci_high < _QUALITY_DROP * last_lift.value:
             return None
-        return self._labelled(now)
+        return self._with_rules_note(today)
+
+    @property
+    def _grids(self) -> Mapping[str, Sequence[Candidate]]:
+        """Empty for the automatic search."""
+        if not self.grids and self.plan.protocol == "ratings":
+            return _RATING_GRIDS
+        return self.grids
 
     def _trials(self) -> Trials:
-        if self._grids:
-            data = (
-                self.data.sample(_CLUSTER_EVENTS, self.plan.seed)
-                if isinstance(self.data, PartitionedDataset)
-                else self.data
-            )
-            return Trials(data, self.plan, self.options, self.workspace, progress=self.progress)
-        return automatic.warm_trials(self.data, self.plan, self.options, self.workspace, self.progress)
+        if not self._grids:
+            return automatic.warm_trials(self.data, self.plan, self.options, self.workspace, self.progress)
+        data = self.data
+        if isinstance(data, PartitionedDataset):
+            data = data.sample(_CLUSTER_EVENTS, self.plan.seed)
+        return Trials(data, self.plan, self.options, self.workspace, progress=self.progress)
+
+    def _is_usable(self, comparison: Comparison) -> bool:
+        models = [model for pick in comparison.choice.values() for model in pick.candidate.models]
+        try:
+            return not any(model.why_unusable(self.data, self.workspace) for model in models)
+        except InputError:  # such as a weight for a feature that has gone
+            return False
+
+    def _with_rules_note(self, comparison: Comparison) -> Comparison:
+        if self.rules.are_given and comparison.measurements:
+            return replace(comparison, notes=(*comparison.notes, RULES_NOTE))
+        return comparison

@@ -1,13 +1,14 @@
 """From a choice of models to a recommender, and a recommender as it is stored."""
 
 import hashlib
-from collections.abc import Mapping
-from functools import reduce
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 
-from ..data.dataset import Dataset
+from ..data.dataset import Dataset, Side
+from ..data.parsing.columns import Column
+from ..evaluation.candidates import widest_settings
 from ..evaluation.comparison import Pick
 from ..evaluation.splits import COLD_ITEM, COLD_USER, WARM
 from ..models.base import Model
@@ -27,23 +28,31 @@ def train(
     previous: Recommender | None = None,
 ) -> Recommender:
     """Fit each cohort's model on all the data; settings that one fit can serve share it."""
-    wanted, fits, variants = [model for pick in choice.values() for model in pick.candidate.models], {}, {}
+    wanted = [model for pick in choice.values() for model in pick.candidate.models]
+    fits: dict[str, Fitted] = {}  # by `fit_key`
+    variants: dict[str, Fitted] = {}  # cohorts with equal settings get the same object, which is stored once
 
     def fitted(model: Model) -> Fitted:
-        if (key := model.fit_key()) not in fits:
-            widest = reduce(lambda a, b: a.covering(b), (other for other in wanted if other.fit_key() == key))
-            earlier = (old for old in (previous.models if previous else ()) if old.settings.kind == model.kind)
-            fits[key] = widest.fit(
-                data, workspace, next(earlier, None) if getattr(model, "warm_start", False) else None
-            )
+        key = model.fit_key()
+        if key not in fits:
+            widest = widest_settings(other for other in wanted if other.fit_key() == key)
+            fits[key] = widest.fit(data, workspace, _starting_point(model, previous))
         return variants.setdefault(model.model_dump_json(), fits[key].variant(model))
 
-    warm, cold = (
-        choice[WARM].candidate,
-        (fitted(choice[COLD_USER].candidate.model), fitted(choice[COLD_ITEM].candidate.model)),
-    )
-    recommender = Recommender.of(data, options, fitted(warm.model), cold)
-    return recommender.blended(fitted(warm.partner), warm.share) if warm.partner else recommender
+    cold_users = fitted(choice[COLD_USER].candidate.model)
+    cold_items = fitted(choice[COLD_ITEM].candidate.model)
+    warm = choice[WARM].candidate
+    recommender = Recommender.of(data, options, fitted(warm.model), (cold_users, cold_items))
+    if warm.partner:
+        return recommender.blended(fitted(warm.partner), warm.share)
+    return recommender
+
+
+def _starting_point(model: Model, previous: Recommender | None) -> Fitted | None:
+    """The live model of the same kind, if this one starts warm."""
+    if previous is None or not model.starts_warm:
+        return None
+    return next((live for live in previous.models if live.settings.kind == model.kind), None)
 
 
 def without_events(recommender: Recommender) -> Recommender:
@@ -56,21 +65,32 @@ def data_key(data: Dataset) -> str:
     digest = hashlib.sha256(data.feedback.model_dump_json().encode())
     digest.update(b"".join(data.partitions.each(_events_key)))
     for side in (data.users, data.items):
-        digest.update(
-            row_fingerprints(
-                len(side), [side.features.matrix, side.features.missing, side.links, side.listed, side.eligible]
-            ).tobytes()
-        )
-        digest.update(side.since.tobytes())
-        names = [side.ids, *(e.vocabulary for e in side.features.encoders if e.vocabulary is not None)]
-        for values in (pa.concat_arrays([column]) for column in names):  # a copy holds nothing but the values
-            digest.update(b"".join(buffer.to_pybytes() for buffer in values.buffers()[1:]))
+        for content in _side_contents(side):
+            digest.update(content)
     return digest.hexdigest()[:32]
 
 
-def _events_key(part: Dataset) -> bytes:
-    digest = hashlib.sha256(row_fingerprints(len(part.users), [part.seen]).data)
-    if part.events.time is not None and part.event_count:
-        digest.update(np.add.reduceat(part.events.time, part.pair_starts[:-1]).data)
-    digest.update(np.diff(part.pair_starts).astype(np.int32).data)
+def _side_contents(side: Side) -> Iterator[bytes]:
+    features = side.features
+    matrices = [features.matrix, features.missing, side.links, side.listed, side.eligible]
+    yield row_fingerprints(len(side), matrices).tobytes()
+    yield side.since.tobytes()
+    yield _value_bytes(side.ids)
+    for encoder in features.encoders:
+        if encoder.vocabulary is not None:
+            yield _value_bytes(encoder.vocabulary)
+
+
+def _value_bytes(column: Column) -> bytes:
+    compact = pa.concat_arrays([column])  # a slice's buffers would hold its neighbours too
+    _validity, *buffers = compact.buffers()
+    return b"".join(buffer.to_pybytes() for buffer in buffers)
+
+
+def _events_key(partition: Dataset) -> bytes:
+    """Of each pair's value, the sum of its times and the number of its events."""
+    digest = hashlib.sha256(row_fingerprints(len(partition.users), [partition.seen]).data)
+    if partition.events.time is not None and partition.event_count:
+        digest.update(np.add.reduceat(partition.events.time, partition.pair_starts[:-1]).data)
+    digest.update(np.diff(partition.pair_starts).astype(np.int32).data)
     return digest.digest()

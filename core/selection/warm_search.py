@@ -16,102 +16,125 @@ from ..models.ease import Ease
 from ..models.hybrid_svd import HybridSVD
 from ..models.offsets import Offsets
 from ..settings import ListOptions
-from .search import PENALTIES, Finalists, Search, fit_work, list_work
+from .search import AT_ALL, PENALTIES, Finalists, Search
 
-_LOW_RANKS, _HIGH_RANKS = (8, 16, 32, 48, 64, 96, 128), (128, 256, 512)
-_SHARED = {"trend", "trend_days", "fade_days", "transform"}  # found with the SVD, and given to the other families
+_LOW_RANKS = (8, 16, 32, 48, 64, 96, 128)  # tried together, on one fit
+_HIGH_RANKS = (128, 256, 512)
+_SHARED = {"trend", "trend_days", "fade_days", "transform"}  # tuned with the SVD, and given to the other families
+
+# Budgets of work. Each family also gets half of what the one before it left.
+_SVD_BUDGET = 14
+_ALS_BUDGET = 13
+EASE_BUDGET = 20
+_FINISH_BUDGET = 6
+_BLEND_BUDGET = 6
+
+# A model is affordable if a run with it takes at most this work, or this many times a default CMF's.
+_AFFORDABLE_WORK = 30
+_AFFORDABLE_MULTIPLE = 3
+_MOST_CHOLESKY_ENTRIES = 20  # for each liked pair
 
 
 class WarmSearch:
     def __init__(self, trials: Trials, full: Dataset, options: ListOptions) -> None:
         """`trials` may hold a sample of the `full` data."""
-        self.search, self.data, self.full, self.options = Search(trials, WARM), trials.data, full, options
-        self.shared: dict[str, Any] = {}
+        self.search = Search(trials, WARM)
+        self.data = trials.data
+        self.full = full
+        self.options = options
+        self.shared: dict[str, Any] = {}  # the SVD's values of _SHARED
 
     def run(self) -> Finalists:
         search = self.search
         bests = {"popular": best_sellers(search.trials, WARM)}
-        for tune, budget in ((self._svd, 14), (self._als, 13), (self._ease, 20)):
+        for tune, budget in ((self._svd, _SVD_BUDGET), (self._als, _ALS_BUDGET), (self._ease, EASE_BUDGET)):
             search.budget = search.budget / 2 + budget
             for best in tune():
                 bests[best.model.kind] = best
                 search.protected.append(best.model)
         winner = search.simplest_best(bests)
-        search.budget += 6
+
+        search.budget += _FINISH_BUDGET
         bests[winner] = self._finish(bests[winner])
-        search.budget += 6
-        rivals = [best for name, best in bests.items() if name not in (winner, "popular")]
-        if winner != "popular" and (blend := self._blend(bests[winner], rivals)):
-            winner, bests["blend"] = "blend" if search.beats(blend, bests[winner]) else winner, blend
+
+        search.budget += _BLEND_BUDGET
+        if winner != "popular":
+            rivals = [best for name, best in bests.items() if name not in (winner, "popular")]
+            if blend := self._blend(bests[winner], rivals):
+                bests["blend"] = blend
+                if search.beats(blend, bests[winner]):
+                    winner = "blend"
         return Finalists(bests, winner, search.trials)
 
-    def _blend(self, winner: Candidate, rivals: list[Candidate]) -> Candidate | None:
-        trials = self.search.trials
-        runners_up = sorted(rivals, key=lambda rival: -trials.validation_score(rival, WARM).value)[:2]
-        blends = (Candidate(winner.model, rival.model, share) for rival in runners_up for share in (0.3, 0.5))
-        tried = [blend for blend in blends if self.search.tried([blend])]
-        return trials.best(tried, WARM) if tried else None
-
-    def _is_affordable(self, model: Model) -> bool:
-        """Whether every later run can bear this model on all the data."""
-
-        def work(of: Model) -> float:
-            return fit_work(of, self.full) + list_work(of, self.full, len(self.full.users))
-
-        return work(model) <= max(30, 3 * work(CMF())) and not model.why_unusable(
-            self.full, self.search.trials.workspace
-        )
-
     def _svd(self) -> list[Candidate]:
-        search, data, model = self.search, self.data, HybridSVD(rank=64, alpha=0.0, scaling=0.4)
-        search.trials.run([best := Candidate(model)], [WARM], keep_fits=True)
+        search = self.search
+        data = self.data
+        start = HybridSVD(rank=64, alpha=0.0, scaling=0.4)
+        best = Candidate(start)
+        search.trials.run([best], [WARM], keep_fits=True)  # whatever the budget
+
         best = self._tune_time(best)
-        if not data.feedback.transform and np.ptp(data.ratings.data) > 0:
+        if not data.feedback.transform and np.ptp(data.ratings.data) > 0:  # the pairs differ in value
             best = search.challenge(best, [{"transform": "graded" if data.is_ratings else "log"}])
         self.shared = best.model.model_dump(include=_SHARED, exclude_defaults=True)
 
         def usable(ranks: tuple[int, ...]) -> list[int]:
-            return [rank for rank in ranks if rank < min(data.shape) and self._is_affordable(model.but(rank=rank))]
+            return [rank for rank in ranks if rank < min(data.shape) and self._is_affordable(start.but(rank=rank))]
 
-        best = search.challenge(best, [{"rank": rank} for rank in usable(_LOW_RANKS)], errors=0)
+        best = search.challenge(best, [{"rank": rank} for rank in usable(_LOW_RANKS)], AT_ALL)
         best = search.climb(best, {"scaling": (0.0, 0.2, 0.4, 0.7, 1.0)})
-        for weight, side in (("alpha", self.full.items), ("beta", self.full.users)):
-            if side.is_described and self._has_root(side):
-                best = search.challenge(best, [{weight: value, "similarity": "cosine"} for value in (0.5, 0.2)])
-                if getattr(best.model, weight) == 0.5:
-                    best = search.climb(best, {weight: (0.2, 0.5, 0.8)})
-        return [search.climb(best, {"rank": sorted({best.settings()["rank"], *usable(_HIGH_RANKS)})})]
+        best = self._tune_similarity(best, "alpha", self.full.items)
+        best = self._tune_similarity(best, "beta", self.full.users)
+        ranks = sorted({best.settings()["rank"], *usable(_HIGH_RANKS)})
+        return [search.climb(best, {"rank": ranks})]
 
-    def _has_root(self, side: Side) -> bool:
-        """A supplied table needs CHOLMOD and a factor that is not far larger than the data."""
-        try:
-            analysis = self.search.trials.workspace.similarity(side, HybridSVD(similarity="cosine").recipe).analysis
-        except InputError:
-            return False
-        return analysis is None or analysis.entries < 20 * self.full.like_count
+    def _tune_similarity(self, best: Candidate, weight: str, side: Side) -> Candidate:
+        """`weight` names HybridSVD's setting for this side."""
+        if not side.is_described or not self._can_factorize(side):
+            return best
+        best = self.search.challenge(best, [{weight: value, "similarity": "cosine"} for value in (0.5, 0.2)])
+        if best.settings()[weight] == 0.5:
+            best = self.search.climb(best, {weight: (0.2, 0.5, 0.8)})
+        return best
 
     def _als(self) -> list[Candidate]:
+        """CMF, tuned first without features; and if there are any, Offsets too."""
         search = self.search
         start = CMF(feedback="implicit", regularization=30.0, confidence=3.0, iterations=8, cold_start="ridge")
-        if not (best := search.tried([Candidate(start.but(user_weight=0, item_weight=0, **self.shared))])):
+        cmf = search.best_of([Candidate(start.but(user_weight=0, item_weight=0, **self.shared))])
+        if cmf is None:
             return []
-        best = search.climb(best, {"confidence": (0.3, 1.0, 3.0, 10.0, 30.0, 100.0), "regularization": PENALTIES})
+        cmf = search.climb(cmf, {"confidence": (0.3, 1.0, 3.0, 10.0, 30.0, 100.0), "regularization": PENALTIES})
         if self._is_affordable(start.but(rank=128)):
-            best = search.climb(best, {"rank": (32, 64, 128)})
+            cmf = search.climb(cmf, {"rank": (32, 64, 128)})
         if not self.data.items.has_features and not self.data.users.has_features:
-            return [best]
-        alike = best.model.model_dump(include=set(Offsets.model_fields) - {"kind", "cold_start"})
-        if offsets := search.tried([Candidate(Offsets(**alike).but(map_regularization=alike["regularization"]))]):
-            offsets = search.climb(offsets, {"map_regularization": PENALTIES})
-            search.protected += offsets.models
-        best = search.challenge(best, [{"item_weight": weight, "user_weight": 1.0} for weight in (1.0, 5.0)])
-        return [best, offsets] if offsets else [best]
+            return [cmf]
+
+        offsets = self._offsets_like(cmf.model)
+        cmf = search.challenge(cmf, [{"item_weight": weight, "user_weight": 1.0} for weight in (1.0, 5.0)])
+        return [cmf, offsets] if offsets else [cmf]
+
+    def _offsets_like(self, cmf: Model) -> Candidate | None:
+        common = cmf.model_dump(include=set(Offsets.model_fields) - {"kind", "cold_start"})
+        start = Offsets(**common).but(map_regularization=common["regularization"])
+        best = self.search.best_of([Candidate(start)])
+        if best is None:
+            return None
+        best = self.search.climb(best, {"map_regularization": PENALTIES})
+        self.search.protected.append(best.model)
+        return best
 
     def _ease(self) -> list[Candidate]:
-        counts, has_features = self.data.item_counts, self.data.items.has_features
-        near_the_data = min(PENALTIES, key=lambda penalty: abs(np.log(penalty / (2 * counts[counts > 0].mean()))))
-        start = Ease(regularization=near_the_data, dropout=0.5, user_scaling=0.5, feature_weight=3.0 * has_features)
-        if not self._is_affordable(start) or not (best := self.search.tried([Candidate(start.but(**self.shared))])):
+        has_features = self.data.items.has_features
+        # The penalty is added to the Gram matrix's diagonal, which holds the items' counts. Start at twice their mean.
+        counts = self.data.item_counts
+        target = 2 * counts[counts > 0].mean()
+        penalty = min(PENALTIES, key=lambda penalty: abs(np.log(penalty / target)))
+        start = Ease(regularization=penalty, dropout=0.5, user_scaling=0.5, feature_weight=3.0 if has_features else 0.0)
+        if not self._is_affordable(start):
+            return []
+        best = self.search.best_of([Candidate(start.but(**self.shared))])
+        if best is None:
             return []
         axes = {
             "regularization": PENALTIES,
@@ -123,7 +146,9 @@ class WarmSearch:
         return [self.search.climb(best, axes)]
 
     def _tune_time(self, best: Candidate) -> Candidate:
-        search, pace = self.search, self.search.pace
+        """Trend and fading, on time scales around the data's pace."""
+        search = self.search
+        pace = search.pace
         if not pace:
             return best
         trends = [{"trend": power, "trend_days": pace * span} for power in (0.3, 0.8) for span in (0.25, 1)]
@@ -134,9 +159,39 @@ class WarmSearch:
         return search.challenge(best, [{"fade_days": days} for days in (pace, 4 * pace, 16 * pace, None)])
 
     def _finish(self, best: Candidate) -> Candidate:
+        """The winner's settings that need no new fit."""
         if self.options.repeat_items:
             best = self.search.climb(best, {"repeats": (0.0, 0.03, 0.1, 0.3, 1.0, 1000.0)})
         best = self._tune_time(best)
         if self.data.users.has_features:
             best = self.search.challenge(best, [{"attribute_events": events, "ridge": 10.0} for events in (1.0, 4.0)])
         return best
+
+    def _blend(self, winner: Candidate, rivals: list[Candidate]) -> Candidate | None:
+        """The best blend with one of the two runners-up, among those that the budget reaches."""
+        trials = self.search.trials
+        runners_up = sorted(rivals, key=lambda rival: -trials.validation_score(rival, WARM).value)[:2]
+        tried = []
+        for rival in runners_up:
+            for share in (0.3, 0.5):
+                if blend := self.search.best_of([Candidate(winner.model, rival.model, share)]):
+                    tried.append(blend)
+        return trials.best(tried, WARM) if tried else None
+
+    def _is_affordable(self, model: Model) -> bool:
+        """Whether every later run can bear this model on all the data."""
+        if self._run_work(model) > max(_AFFORDABLE_WORK, _AFFORDABLE_MULTIPLE * self._run_work(CMF())):
+            return False
+        return not model.why_unusable(self.full, self.search.trials.workspace)
+
+    def _run_work(self, model: Model) -> float:
+        return model.fit_work(self.full) + model.list_work(self.full, len(self.full.users))
+
+    def _can_factorize(self, side: Side) -> bool:
+        """A supplied similarity needs CHOLMOD, and a Cholesky factor that is not far larger than the data."""
+        recipe = HybridSVD(similarity="cosine").recipe
+        try:
+            analysis = self.search.trials.workspace.similarity(side, recipe).analysis
+        except InputError:
+            return False
+        return analysis is None or analysis.entries < _MOST_CHOLESKY_ENTRIES * self.full.like_count
