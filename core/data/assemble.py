@@ -27,11 +27,12 @@ class EventStore:
         self._chunks.append(chunk)
 
     def drain(self) -> Iterator[Events]:
+        """Gives each chunk up, so that it is freed once it has been used."""
         while self._chunks:
             yield self._chunks.pop(0)
 
     def dataset(self, frame: Dataset, chunks: Iterable[Events], user_events: Array) -> Dataset:
-        """`frame` with these events; `user_events` counts them by user."""
+        """`frame`, which has no events yet, with these; `user_events` counts them by user."""
         return replace(frame, events=Events.joined(list(chunks)).in_order(len(user_events)))
 
 
@@ -46,35 +47,37 @@ def assemble(
     store: EventStore | None = None,
 ) -> Dataset:
     """With `like`, its users and items keep their positions and feature columns, and new ones follow them."""
-    reading, store = Reading(clock, horizon), store or EventStore()
+    store = store or EventStore()
+    reading = Reading(clock, horizon)
     log = read_events(batches, names, names.clock(clock), horizon, reading.dropped, store.append)
-    user_side, user = build_side("user", users, log.users, reading, like.users if like else None)
-    item_side, item = build_side("item", items, log.items, reading, like.items if like else None)
-    reading.dropped["forgotten user"] = forgotten = int(log.users.counts[user < 0].sum())
-    user_events = np.bincount(user[user >= 0], log.users.counts[user >= 0], len(user_side))
+
+    # The stored events hold the log's codes. These map a code to its position, or to -1 for a forgotten user.
+    user_side, user_index = build_side("user", users, log.users, reading, like.users if like else None)
+    item_side, item_index = build_side("item", items, log.items, reading, like.items if like else None)
+
+    is_remembered = user_index >= 0
+    forgotten_events = int(log.users.counts[~is_remembered].sum())
+    reading.dropped["forgotten user"] = forgotten_events
+    user_events = np.bincount(user_index[is_remembered], log.users.counts[is_remembered], len(user_side))
     if not user_events.any():
         raise InputError("Every event is a forgotten user's. Load some others.")
 
-    def placed(chunk: Events) -> Events:
-        value = chunk.value.clip(*log.value_range) if log.value_range and chunk.value is not None else chunk.value
-        chunk = Events(user[chunk.user], item[chunk.item], chunk.time, value)
-        return chunk.take(chunk.user >= 0) if forgotten else chunk
+    def with_positions(chunk: Events) -> Events:
+        value = chunk.value
+        if value is not None and log.value_range:
+            value = value.clip(*log.value_range)
+        chunk = Events(user_index[chunk.user], item_index[chunk.item], chunk.time, value)
+        return chunk.take(chunk.user >= 0) if forgotten_events else chunk
 
-    feedback = Feedback(**names.model_dump(include=set(Feedback.model_fields)))
-    if names.weights and not names.transform:
-        feedback = feedback.but(transform="log")
-    if like and feedback.liked_from is None:
-        feedback = feedback.but(liked_from=like.feedback.liked_from)
-    dropped = {reason: count for reason, count in reading.dropped.items() if count}
-    nobody = np.empty(0, np.int32)
-    time, value = (
-        np.empty(0, np.int64) if names.time else None,
-        np.empty(0, np.float32) if names.value or names.type else None,
-    )
     frame = Dataset(
-        user_side, item_side, Events(nobody, nobody, time, value), feedback, dropped=dropped, notes=tuple(reading.notes)
+        user_side,
+        item_side,
+        _no_events(names),
+        _feedback(names, like),
+        dropped={reason: count for reason, count in reading.dropped.items() if count},
+        notes=tuple(reading.notes),
     )
-    data = store.dataset(frame, map(placed, store.drain()), user_events)
+    data = store.dataset(frame, map(with_positions, store.drain()), user_events)
     if not data.like_count:
         rule = f"no rating reaches {data.liked_from:g}" if data.is_ratings else "every total is 0 or less"
         raise InputError(f"No user likes any item: {rule}. Check `value`, `feedback` and `liked_from`.")
@@ -84,3 +87,20 @@ def assemble(
 def validate(role: str, catalogue: Catalogue, clock: Clock, horizon: Horizon) -> None:
     """Raises what `assemble` would for this catalogue alone."""
     build_side(role, catalogue, EventIds(role), Reading(clock, horizon), None)
+
+
+def _no_events(names: EventColumns) -> Events:
+    """Empty, but with the columns that the events will have."""
+    positions = np.empty(0, np.int32)
+    time = np.empty(0, np.int64) if names.time else None
+    value = np.empty(0, np.float32) if names.value or names.type else None
+    return Events(positions, positions, time, value)
+
+
+def _feedback(names: EventColumns, like: Dataset | None) -> Feedback:
+    feedback = Feedback(**names.model_dump(include=set(Feedback.model_fields)))
+    if names.weights and not names.transform:
+        feedback = feedback.but(transform="log")  # `binary` would throw the weights away
+    if like and feedback.liked_from is None:
+        feedback = feedback.but(liked_from=like.feedback.liked_from)
+    return feedback

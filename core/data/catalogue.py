@@ -19,6 +19,8 @@ from .parsing.times import NEVER, UNKNOWN, instants
 
 @dataclass(frozen=True)
 class TagTable:
+    """A row for each tag of each user or item."""
+
     name: str
     feature: Feature
     ids: Column
@@ -27,6 +29,8 @@ class TagTable:
 
 @dataclass(frozen=True)
 class LinkTable:
+    """A supplied similarity: a row for each pair of ids."""
+
     left: Column
     right: Column
     weights: Column | None = None
@@ -35,7 +39,7 @@ class LinkTable:
 
 @dataclass(frozen=True)
 class Catalogue:
-    """All that describes one side. Any part may be absent."""
+    """All that describes the users, or the items. Any part may be absent."""
 
     names: CatalogueColumns = field(default_factory=CatalogueColumns)
     table: pa.Table | None = None
@@ -45,62 +49,83 @@ class Catalogue:
 
 @dataclass(frozen=True)
 class Reading:
+    """One reading of a source: what it may see, and what it has to report."""
+
     clock: Clock
     horizon: Horizon
-    dropped: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)  # rows, by reason
     notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Rows of a catalogue's table."""
+
+    table: pa.Table
+    ids: Column
+    created: Array
+
+    def filter(self, mask: Array) -> "_Rows":
+        return _Rows(self.table.filter(mask), self.ids.filter(mask), self.created[mask])
 
 
 def build_side(
     role: str, catalogue: Catalogue, events: EventIds, reading: Reading, like: Side | None
 ) -> tuple[Side, Array]:
-    """The side, and the position in it of each of the events' ids, or -1 for a forgotten user."""
-    names, section, spelled = catalogue.names, f"[{role}s]", events.known
-    forgotten = _forgotten(role, [spelled, _listed_ids(role, catalogue)], reading.horizon)
-    table, listed, created = _rows(role, catalogue, forgotten, reading)
-    if table is None or listed is None:
-        listed = spelled[:0]
-    elif reading.horizon.strict:
-        # In a backfill, a row with no creation time is known to have existed only if it has an earlier event.
-        existed = (created != UNKNOWN) | _among(listed, spelled, role)
-        table, listed, created = table.filter(existed), listed.filter(existed), created[existed]
-    known, listed, spelled = same_type([like.ids if like else listed[:0], listed, spelled], f"The {role} ids")
-    is_remembered = ~_among(spelled, forgotten, role)
-    active = distinct(spelled.filter(is_remembered))
+    """The users or items, and the position among them of each of the events' ids, or -1 for a forgotten user."""
+    names = catalogue.names
+    section = f"[{role}s]"
+    table_ids = _table_ids(role, catalogue)
+    forgotten = _forgotten(role, [events.known, table_ids], reading.horizon)
+    rows = _existing_rows(role, catalogue, table_ids, events.known, forgotten, reading)
+
+    listed = events.known[:0] if rows is None else rows.ids
+    earlier = like.ids if like else listed[:0]
+    earlier, listed, event_ids = same_type([earlier, listed, events.known], f"The {role} ids")
+    is_remembered = ~_is_among(event_ids, forgotten, role)
+    active = distinct(event_ids.filter(is_remembered))
     # The forgotten may be all that two tables share. They count towards a join, but no error names them.
-    if not (len(forgotten) and _overlap(role, spelled, _listed_ids(role, catalogue))):
+    joins_with_forgotten = len(forgotten) > 0 and _overlap(role, event_ids, table_ids)
+    if not joins_with_forgotten:
         require_overlap(active, listed, "the events", section, role)
-    ids = distinct(pa.concat_arrays([listed, active]))
-    ids = pa.concat_arrays([known, ids.filter(positions(ids, known) < 0)])
-    rows = positions(listed, ids)
-    members = np.where(is_remembered, positions(spelled, ids), -1).astype(np.int32)
 
-    exists, available = np.zeros(len(ids), bool), np.ones(len(ids), bool)
-    exists[positions(active, ids)] = table is None or role == "user"
-    since, labels, cells = np.full(len(ids), NEVER), None, []
-    if table is not None:
-        since[rows], exists[rows] = created, True
+    current = distinct(pa.concat_arrays([listed, active]))
+    new = current.filter(positions(current, earlier) < 0)
+    ids = pa.concat_arrays([earlier, new])
+    event_positions = np.where(is_remembered, positions(event_ids, ids), -1).astype(np.int32)
+
+    exists = np.zeros(len(ids), bool)
+    # An event is enough for a user. An item must also be in the catalogue, if there is one.
+    exists[positions(active, ids)] = rows is None or role == "user"
+    available = np.ones(len(ids), bool)
+    since = np.full(len(ids), NEVER)
+    labels = None
+    cells = []
+    if rows is not None:
+        row_positions = positions(listed, ids)
+        exists[row_positions] = True
+        since[row_positions] = rows.created
         if names.available:
-            available[rows] = flags(table[names.available], f"{section} '{names.available}'")
+            available[row_positions] = flags(rows.table[names.available], f"{section} '{names.available}'")
+        is_unlisted = np.append(since == NEVER, False)  # the extra place answers for position -1
+        unlisted_events = int(events.counts[is_unlisted[event_positions]].sum())
         outcome = "never recommended" if role == "item" else "kept"
-        reading.dropped[f"{role} not in {section} ({outcome})"] += int(
-            events.counts[np.append(since == NEVER, False)[members]].sum()
-        )
-        cells = [Cells(name, feature, table[name], rows) for name, feature in names.features.items()]
+        reading.dropped[f"{role} not in {section} ({outcome})"] += unlisted_events
+        cells = [Cells(name, feature, rows.table[name], row_positions) for name, feature in names.features.items()]
         if names.label:
-            places = positions(ids, listed)
-            labels = as_text(table[names.label], f"{section} label").take(pa.array(places, mask=places < 0))
-    for tags in catalogue.tags:
-        (owners,), found = _located([tags.ids], ids, forgotten, f"tag table '{tags.name}'", role, reading)
-        cells.append(Cells(tags.name, tags.feature, tags.tags.filter(found), owners, long=True))
+            row_of_id = positions(ids, listed)
+            labels = as_text(rows.table[names.label], f"{section} label").take(pa.array(row_of_id, mask=row_of_id < 0))
+
+    cells += [_tag_cells(tags, ids, forgotten, role, reading) for tags in catalogue.tags]
     features = encode(cells, len(ids), names.clock(reading.clock), like.features if like else None)
-    for ignored in (source.name for source in cells if source.name not in features.names):
-        reading.notes.append(f"The {role} feature '{ignored}' is constant or empty, and was ignored.")
-    links = catalogue.links and _links(catalogue.links, ids, forgotten, role, reading)
-    return Side(ids, features, exists, exists & available, since, links, labels), members
+    for source in cells:
+        if source.name not in features.names:
+            reading.notes.append(f"The {role} feature '{source.name}' is constant or empty, and was ignored.")
+    links = None if catalogue.links is None else _links(catalogue.links, ids, forgotten, role, reading)
+    return Side(ids, features, exists, exists & available, since, links, labels), event_positions
 
 
-def _listed_ids(role: str, catalogue: Catalogue) -> Column:
+def _table_ids(role: str, catalogue: Catalogue) -> Column:
     """One for each row of the catalogue's table."""
     if catalogue.table is None:
         return pa.array([], pa.int64())
@@ -109,84 +134,110 @@ def _listed_ids(role: str, catalogue: Catalogue) -> Column:
 
 def _forgotten(role: str, columns: list[Column], horizon: Horizon) -> Column:
     """The forgotten users that any of the columns still names."""
+    no_ids = columns[0][:0]
     if role != "user":
-        return columns[0][:0]
-    filled = [column for column in columns if len(column)] or columns[:1]  # an empty one may have any type
+        return no_ids
+    filled = [column for column in columns if len(column)]  # an empty one may have any type
+    if not filled:
+        return no_ids
     ids = pa.concat_arrays(same_type(filled, "The user ids")).unique().drop_null()
     return ids.filter(horizon.is_forgotten(ids))
 
 
-def _among(ids: Column, others: Column, role: str) -> Array:
+def _is_among(ids: Column, others: Column, role: str) -> Array:
     if not len(others):
         return np.zeros(len(ids), bool)
-    return positions(*same_type([ids, others], f"The {role} ids")) >= 0
+    ids, others = same_type([ids, others], f"The {role} ids")
+    return positions(ids, others) >= 0
 
 
 def _overlap(role: str, left: Column, right: Column) -> bool:
-    return overlap(*same_type([distinct(left), distinct(right)], f"The {role} ids"))
+    left, right = same_type([distinct(left), distinct(right)], f"The {role} ids")
+    return overlap(left, right)
 
 
-def _rows(
-    role: str, catalogue: Catalogue, forgotten: Column, reading: Reading
-) -> tuple[pa.Table | None, Column | None, Array]:
-    """The catalogue's rows that exist, once each, with their ids and creation times."""
-    table, names, section = catalogue.table, catalogue.names, f"[{role}s]"
+def _existing_rows(
+    role: str, catalogue: Catalogue, ids: Column, event_ids: Column, forgotten: Column, reading: Reading
+) -> _Rows | None:
+    """The rows of the catalogue's table that exist at the as-of time, one for each id."""
+    table = catalogue.table
     if table is None:
-        return None, None, np.empty(0, np.int64)
+        return None
     if not len(table) and role == "item":
         raise InputError("[items] is empty, so nothing can be recommended. Load the catalogue, or remove the section.")
-    ids = _listed_ids(role, catalogue)
-    if (gone := _among(ids, forgotten, role)).any():
-        table, ids = table.filter(~gone), ids.filter(~gone)
+    names = catalogue.names
+    section = f"[{role}s]"
+
+    is_forgotten = _is_among(ids, forgotten, role)
+    if is_forgotten.any():  # first, so that no error can quote their rows
+        table = table.filter(~is_forgotten)
+        ids = ids.filter(~is_forgotten)
     created = np.full(len(ids), UNKNOWN)
     if names.created:
         created = instants(table[names.created], names.clock(reading.clock), f"{section} '{names.created}'")
-    usable = present(ids) & (created < reading.horizon.as_of)
+
+    is_usable = present(ids) & (created < reading.horizon.as_of)
     reading.dropped[f"{section} row with no id"] += ids.null_count
-    reading.dropped[f"{section} row created after as-of"] += int((~usable).sum()) - ids.null_count
-    table, ids, created = table.filter(usable), ids.filter(usable), created[usable]
-    first = positions(ids, ids)
-    repeats = np.flatnonzero(first != np.arange(len(ids)))
+    reading.dropped[f"{section} row created after as-of"] += int((~is_usable).sum()) - ids.null_count
+    rows = _Rows(table, ids, created).filter(is_usable)
+    rows = _without_repeats(rows, names, role, reading)
+    if reading.horizon.strict:
+        # In a backfill, a row with no creation time is known to have existed only if it has an earlier event.
+        rows = rows.filter((rows.created != UNKNOWN) | _is_among(rows.ids, event_ids, role))
+    return rows
+
+
+def _without_repeats(rows: _Rows, names: CatalogueColumns, role: str, reading: Reading) -> _Rows:
+    """The first row of each id. Raises if a later one says something else."""
+    first_rows = positions(rows.ids, rows.ids)
+    is_first = first_rows == np.arange(len(rows.ids))
+    repeats = np.flatnonzero(~is_first)
     for name in names.columns():
-        for row, again, before in zip(
-            repeats, table[name].take(repeats), table[name].take(first[repeats]), strict=True
-        ):
-            if _comparable(again.as_py()) != _comparable(before.as_py()):
-                repeated = f"id {ids[int(row)].as_py()!r}"
+        later_values = rows.table[name].take(repeats)
+        first_values = rows.table[name].take(first_rows[repeats])
+        for row, later, first in zip(repeats, later_values, first_values, strict=True):
+            if _comparable(later.as_py()) != _comparable(first.as_py()):
+                repeated = f"id {rows.ids[int(row)].as_py()!r}"
                 raise InputError(
-                    f"{section} has {repeated} twice, with different '{name}'. "
+                    f"[{role}s] has {repeated} twice, with different '{name}'. "
                     "Return one row for each id; a feature with many values belongs in `tag_tables`.",
                     user_ids=[repeated] if role == "user" else (),
                 )
-    reading.dropped[f"repeated {section} row (merged)"] += len(repeats)
-    once = first == np.arange(len(ids))
-    return table.filter(once), ids.filter(once), created[once]
+    reading.dropped[f"repeated [{role}s] row (merged)"] += len(repeats)
+    return rows.filter(is_first)
 
 
 def _comparable(value: object) -> str:
     return "" if value is None else fold(str(value))
 
 
-def _located(
-    columns: list[Column], ids: Column, forgotten: Column, name: str, role: str, reading: Reading
+def _join(
+    columns: list[Column], ids: Column, forgotten: Column, table_name: str, role: str, reading: Reading
 ) -> tuple[list[Array], Array]:
-    """Positions for the rows whose ids are all known, and which rows those are."""
-    ids, *columns = same_type([ids, *(clean_ids(column, f"The {name}") for column in columns)], f"The {role} ids")
+    """A table's id columns as positions in `ids`, for the rows whose ids are all known; and which rows those are."""
+    columns = [clean_ids(column, f"The {table_name}") for column in columns]
+    ids, *columns = same_type([ids, *columns], f"The {role} ids")
     named = distinct(pa.concat_arrays(columns))
-    if not overlap(ids, named) and not _among(named, forgotten, role).any():
-        # A forgotten user may be left in this table alone.
-        gone = _forgotten(role, [ids, named], reading.horizon)
-        left, right = (side.filter(~_among(side, gone, role)) for side in (ids, named))
-        require_overlap(left, right, f"the {role}s", f"the {name}", role)
-    places = [np.where(_among(column, forgotten, role), -1, positions(column, ids)) for column in columns]
-    found = np.all([place >= 0 for place in places], axis=0)
-    reading.dropped[f"unknown {role} in the {name}"] += int((~found).sum())
-    return [place[found] for place in places], found
+    if not overlap(ids, named) and not _is_among(named, forgotten, role).any():
+        # A forgotten user may be left in this table alone, and the error must not name them.
+        all_forgotten = _forgotten(role, [ids, named], reading.horizon)
+        remembered_ids = ids.filter(~_is_among(ids, all_forgotten, role))
+        remembered_named = named.filter(~_is_among(named, all_forgotten, role))
+        require_overlap(remembered_ids, remembered_named, f"the {role}s", f"the {table_name}", role)
+    indexes = [np.where(_is_among(column, forgotten, role), -1, positions(column, ids)) for column in columns]
+    is_known = np.all([index >= 0 for index in indexes], axis=0)
+    reading.dropped[f"unknown {role} in the {table_name}"] += int((~is_known).sum())
+    return [index[is_known] for index in indexes], is_known
+
+
+def _tag_cells(table: TagTable, ids: Column, forgotten: Column, role: str, reading: Reading) -> Cells:
+    (rows,), is_known = _join([table.ids], ids, forgotten, f"tag table '{table.name}'", role, reading)
+    return Cells(table.name, table.feature, table.tags.filter(is_known), rows, from_tag_table=True)
 
 
 def _links(table: LinkTable, ids: Column, forgotten: Column, role: str, reading: Reading) -> Sparse | None:
-    (left, right), found = _located([table.left, table.right], ids, forgotten, f"{role} similarity", role, reading)
-    weights = np.ones(len(found)) if table.weights is None else numbers(table.weights, f"The {role} similarity")
-    links = as_sparse(left, right, np.nan_to_num(weights[found], nan=1.0), (len(ids), len(ids)))
-    links = symmetric_links(links, table.normalize)
+    (left, right), is_known = _join([table.left, table.right], ids, forgotten, f"{role} similarity", role, reading)
+    weights = np.ones(len(is_known)) if table.weights is None else numbers(table.weights, f"The {role} similarity")
+    weights = np.nan_to_num(weights[is_known], nan=1.0)
+    links = symmetric_links(as_sparse(left, right, weights, (len(ids), len(ids))), table.normalize)
     return links if links.nnz else None

@@ -20,36 +20,41 @@ from .parsing.columns import Column, fold, folded, numbers, positions, present
 from .parsing.ids import clean_ids, other_spellings, same_type
 from .parsing.times import DAY, NEVER, UNKNOWN, microseconds, read_times
 
-MAX_EVENTS = 2**31 - 1
+MAX_EVENTS = 2**31 - 1  # a row's number is an int32
+_LARGEST_VALUE = 1e30  # values are kept, and summed, as float32, which ends at 3e38
 _CLOCK_DRIFT = DAY // 288  # five minutes
 _LARGEST_OFFSET = DAY * 14 // 24  # of any time zone
 
 
 class EventIds:
-    """The distinct ids of one column, numbered as they first appear."""
+    """The distinct ids of one column, each with a code: 0, 1, 2... as they first appear."""
 
     def __init__(self, what: str) -> None:
-        self.what, self.counts = what, np.empty(0, np.int64)  # of each id's events
+        self.what = what  # names the column in errors
         self.known: Column = pa.array([], pa.int64())
+        self.counts = np.empty(0, np.int64)  # of each id's events
 
     def encode(self, columns: list[Column]) -> Array:
-        """The number of each id, end to end."""
-        before = len(self.known)
+        """The code of each id, with the columns end to end."""
+        known_before = len(self.known)
         # Known ids go first, so that they keep their codes. An empty array is left out: its type would win.
-        chunks = [self.known, *columns] if before else columns
+        chunks = [self.known, *columns] if known_before else columns
         encoded = pa.chunked_array(same_type(chunks, self.what)).dictionary_encode()
-        codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])[before:]
-        self.known, earlier = encoded.chunks[-1].dictionary, self.counts
-        self.counts = count_keys(codes, len(self.known))
-        self.counts[:before] += earlier
+        codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])[known_before:]
+        self.known = encoded.chunks[-1].dictionary
+        counts = count_keys(codes, len(self.known))
+        counts[:known_before] += self.counts
+        self.counts = counts
         return codes
 
 
 @dataclass(frozen=True)
 class EventLog:
+    """What is known only once every event is read."""
+
     users: EventIds
     items: EventIds
-    value_range: tuple[float, float] | None  # that ratings are brought into
+    value_range: tuple[float, float] | None  # ratings are clipped to it
 
 
 def _nobody(_: Column) -> list[int]:
@@ -66,16 +71,36 @@ class Horizon:
 
     def is_forgotten(self, ids: Column) -> Array:
         """Which of these distinct user ids were forgotten, however they were spelled at the time."""
-        gone = np.zeros(len(ids), bool)
-        if self.forgotten is _nobody or not self.forgotten:  # spelling every id again takes time
-            return gone
-        gone[self.forgotten(ids)] = True
+        is_forgotten = np.zeros(len(ids), bool)
+        # Spelling every id again takes time. A register of forgotten users is false while it is empty.
+        if self.forgotten is _nobody or not self.forgotten:
+            return is_forgotten
+        is_forgotten[self.forgotten(ids)] = True
         for spelling in other_spellings(ids):
-            gone[np.flatnonzero(present(spelling))[self.forgotten(spelling.drop_null())]] = True
-        return gone
+            rows = np.flatnonzero(present(spelling))
+            is_forgotten[rows[self.forgotten(spelling.drop_null())]] = True
+        return is_forgotten
 
 
-_Rows = tuple[Column, Column, Array | None, Array | None]  # user ids, item ids, times and values
+@dataclass(frozen=True)
+class _Rows:
+    """A batch of events that still has the source's ids."""
+
+    user_ids: Column
+    item_ids: Column
+    time: Array | None
+    value: Array | None
+
+    def __len__(self) -> int:
+        return len(self.user_ids)
+
+    def filter(self, mask: Array) -> "_Rows":
+        time = None if self.time is None else self.time[mask]
+        value = None if self.value is None else self.value[mask]
+        return _Rows(self.user_ids.filter(mask), self.item_ids.filter(mask), time, value)
+
+
+_TimedBatch = tuple[pa.RecordBatch, Array | None]
 
 
 def read_events(
@@ -86,86 +111,118 @@ def read_events(
     dropped: Counter[str],
     keep: Callable[[Events], object],
 ) -> EventLog:
-    """Hands the events to `keep` a chunk at a time, with the numbers that the log gives their ids."""
-    users, items = EventIds(f"Column '{names.user}'"), EventIds(f"Column '{names.item}'")
+    """Hands the events to `keep` a chunk at a time, with the log's codes for their ids.
+
+    Fetching, cleaning and encoding each have a thread. `dropped` counts the rows left out, by reason.
+    """
+    users = EventIds(f"Column '{names.user}'")
+    items = EventIds(f"Column '{names.item}'")
+    has_ratings = names.feedback == "ratings"
     ratings = Histogram.of(np.empty(0, np.float32))
+
+    def chunk_size() -> int:
+        # Each encoding hashes the known ids again, so it waits for several times as many new rows.
+        return 4 * max(len(users.known), len(items.known))
+
     # On an error, no read may still be under way when the connection closes.
     with closing(_read_ahead(batches)) as arriving:
-        usable = _usable(_with_times(arriving, names.time, clock), names, horizon, dropped)
-        # Each encoding hashes the known ids again, so it waits for several times as many new rows.
-        for group in ahead(_groups(usable, lambda: 4 * max(len(users.known), len(items.known)))):
-            user, item, *others = map(list, zip(*group, strict=True))
-            time, value = (None if pieces[0] is None else np.concatenate(pieces) for pieces in others)
-            if value is not None and names.feedback == "ratings":
+        usable = _usable_rows(_with_times(arriving, names.time, clock), names, horizon, dropped)
+        for chunk in ahead(_chunks(usable, chunk_size)):
+            time = _concatenated([rows.time for rows in chunk])
+            value = _concatenated([rows.value for rows in chunk])
+            if has_ratings and value is not None:
                 value[value == names.unrated] = np.nan
                 ratings = Histogram.joined([ratings, Histogram.of(value[~np.isnan(value)])])
-            keep(Events(users.encode(user), items.encode(item), time, value))
-    return EventLog(users, items, _scale(ratings, names) if names.value and names.feedback == "ratings" else None)
+            user = users.encode([rows.user_ids for rows in chunk])
+            item = items.encode([rows.item_ids for rows in chunk])
+            keep(Events(user, item, time, value))
+    return EventLog(users, items, _rating_scale(ratings, names) if has_ratings else None)
 
 
 def _read_ahead(batches: Iterable[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:
     yield from ahead(batches)
 
 
-def _groups(pieces: Iterable[_Rows], enough: Callable[[], int]) -> Iterator[list[_Rows]]:
-    group = []
-    for piece in pieces:
-        group.append(piece)
-        if sum(len(rows[0]) for rows in group) >= enough():
-            yield group
-            group = []
-    if group:
-        yield group
+def _concatenated(pieces: list[Array | None]) -> Array | None:
+    """None for a column that the events do not have."""
+    arrays = [piece for piece in pieces if piece is not None]
+    return np.concatenate(arrays) if arrays else None
 
 
-def _usable(
-    batches: Iterable[tuple[pa.RecordBatch, Array | None]], names: EventColumns, horizon: Horizon, dropped: Counter[str]
+def _chunks(batches: Iterable[_Rows], size: Callable[[], int]) -> Iterator[list[_Rows]]:
+    """Runs of batches with at least `size()` rows, and then the rest."""
+    chunk = []
+    for rows in batches:
+        chunk.append(rows)
+        if sum(map(len, chunk)) >= size():
+            yield chunk
+            chunk = []
+    if chunk:
+        yield chunk
+
+
+def _usable_rows(
+    batches: Iterable[_TimedBatch], names: EventColumns, horizon: Horizon, dropped: Counter[str]
 ) -> Iterator[_Rows]:
-    rows = kept = 0
+    """Raises if there are none."""
+    read = usable = 0
     for batch, time in batches:
-        if (rows := rows + len(batch)) > MAX_EVENTS:
+        read += len(batch)
+        if read > MAX_EVENTS:
             raise InputError(f"There are more than {MAX_EVENTS:,} events. Limit or aggregate them in a query.")
-        user, item = (clean_ids(batch[name], f"Column '{name}'") for name in (names.user, names.item))
-        reasons = {"no user": ~present(user), "no item": ~present(item)}
-        value = None
-        if time is not None:
-            reasons["after as-of"] = time >= horizon.as_of
-            reasons["no time"] = (time == UNKNOWN) & horizon.strict
-        if names.value:
-            value = numbers(batch[names.value], f"Column '{names.value}'")
-            value[np.abs(value) > 1e30] = np.nan
-        if names.type:
-            kinds = pa.array([fold(kind) for kind in names.weights], pa.large_string())
-            kind = positions(folded(batch[names.type], f"Column '{names.type}'"), kinds)
-            reasons["event type has no weight"] = kind < 0
-            value = np.array(list(names.weights.values()))[kind] * (1 if value is None else value)
-        keep = np.ones(len(batch), bool)
-        for reason, rows_hit in reasons.items():
-            dropped[reason] += int((keep & rows_hit).sum())
-            keep &= ~rows_hit
-        if not keep.all():
-            user, item = user.filter(keep), item.filter(keep)
-            time, value = (None if column is None else column[keep] for column in (time, value))
-        if time is not None:
-            dropped["no time (kept as old history)"] += int((time == UNKNOWN).sum())
-        if value is not None:
-            value = value.astype(np.float32)
-            dropped["unusable value (kept as seen)"] += int(np.isnan(value).sum())
-        if len(user):
-            kept += len(user)
-            yield user, item, time, value
-    if not kept:
+        rows = _cleaned(batch, time, names, horizon, dropped)
+        if len(rows):
+            usable += len(rows)
+            yield rows
+    if not read:
+        raise InputError("The interactions are empty. Load some events, or check the table or query in [interactions].")
+    if not usable:
         counts = ", ".join(f"{reason}: {count:,}" for reason, count in dropped.items() if count)
         raise InputError(
-            f"None of the {rows:,} events can be used ({counts}). Check the [interactions] columns and the as-of time."
-            if rows
-            else "The interactions are empty. Load some events, or check the table or query in [interactions]."
+            f"None of the {read:,} events can be used ({counts}). Check the [interactions] columns and the as-of time."
         )
 
 
-def _with_times(
-    batches: Iterable[pa.RecordBatch], name: str | None, clock: Clock
-) -> Iterator[tuple[pa.RecordBatch, Array | None]]:
+def _cleaned(
+    batch: pa.RecordBatch, time: Array | None, names: EventColumns, horizon: Horizon, dropped: Counter[str]
+) -> _Rows:
+    """The rows of the batch that can be used."""
+    user_ids = clean_ids(batch[names.user], f"Column '{names.user}'")
+    item_ids = clean_ids(batch[names.item], f"Column '{names.item}'")
+    faults = {"no user": ~present(user_ids), "no item": ~present(item_ids)}
+    if time is not None:
+        faults["after as-of"] = time >= horizon.as_of
+        faults["no time"] = (time == UNKNOWN) & horizon.strict
+    value = None
+    if names.value:
+        value = numbers(batch[names.value], f"Column '{names.value}'")
+        value[np.abs(value) > _LARGEST_VALUE] = np.nan
+    if names.type:
+        weighted_types = pa.array([fold(name) for name in names.weights], pa.large_string())
+        type_index = positions(folded(batch[names.type], f"Column '{names.type}'"), weighted_types)
+        faults["event type has no weight"] = type_index < 0
+        weights = np.array(list(names.weights.values()))[type_index]
+        value = weights if value is None else weights * value
+    if value is not None:
+        value = value.astype(np.float32)
+
+    is_usable = np.ones(len(batch), bool)
+    for reason, has_fault in faults.items():  # a row counts under its first fault only
+        dropped[reason] += int((is_usable & has_fault).sum())
+        is_usable &= ~has_fault
+    rows = _Rows(user_ids, item_ids, time, value)
+    if not is_usable.all():
+        rows = rows.filter(is_usable)
+
+    if rows.time is not None:
+        dropped["no time (kept as old history)"] += int((rows.time == UNKNOWN).sum())
+    if rows.value is not None:
+        dropped["unusable value (kept as seen)"] += int(np.isnan(rows.value).sum())
+    return rows
+
+
+def _with_times(batches: Iterable[pa.RecordBatch], name: str | None, clock: Clock) -> Iterator[_TimedBatch]:
+    """Each batch with its times in UTC. Raises at the end if they look like local times that were read as UTC."""
     if name is None:
         yield from ((batch, None) for batch in batches)
         return
@@ -177,25 +234,30 @@ def _with_times(
             yield batch[name]
 
     now = microseconds(datetime.now(UTC))
-    last_day = just_ahead = 0
+    in_last_day = in_next_hours = 0
     for times in read_times(column(), clock, f"Column '{name}'"):
-        late = times.utc[times.is_local & (times.utc > now - DAY)]
-        last_day += int((late < now).sum())
-        just_ahead += int(((late > now + _CLOCK_DRIFT) & (late < now + _LARGEST_OFFSET)).sum())
+        recent = times.utc[times.is_local & (times.utc > now - DAY)]
+        in_last_day += int((recent < now).sum())
+        in_next_hours += int(((recent > now + _CLOCK_DRIFT) & (recent < now + _LARGEST_OFFSET)).sum())
         yield waiting.popleft(), times.utc
-    if not clock.time_zone and just_ahead >= max(10, 0.02 * last_day):
+    # With even traffic, a zone one hour east puts 4% of a day's events in the future. A few may be mere slips.
+    if not clock.time_zone and in_next_hours >= max(10, 0.02 * in_last_day):
         raise InputError(
-            f"{just_ahead:,} times in '{name}' lie in the next few hours when read as UTC, so they are "
+            f"{in_next_hours:,} times in '{name}' lie in the next few hours when read as UTC, so they are "
             "probably local. Set `time_zone` (such as 'Asia/Tokyo', or 'UTC' if they are right)."
         )
 
 
-def _scale(ratings: Histogram, names: EventColumns) -> tuple[float, float]:
-    """The lowest and highest rating, but for strays such as a 55 among stars."""
+def _rating_scale(ratings: Histogram, names: EventColumns) -> tuple[float, float]:
+    """The lowest and highest rating, but for strays such as a 55 among stars.
+
+    A stray lies further from the middle 99% of the ratings than that range is wide.
+    """
     if not ratings.size:
         raise InputError(f"Column '{names.value}' holds no ratings. Name another, or use feedback = 'implicit'.")
     rank = ratings.rank(0.995)
-    low, high = float(ratings.at(ratings.size - 1 - rank)), float(ratings.at(rank))
-    reach = high - low if high > low else np.inf
-    on_scale = ratings.values[(ratings.values >= low - reach) & (ratings.values <= high + reach)]
+    high = float(ratings.at(rank))
+    low = float(ratings.at(ratings.size - 1 - rank))
+    margin = high - low if high > low else np.inf
+    on_scale = ratings.values[(ratings.values >= low - margin) & (ratings.values <= high + margin)]
     return on_scale[0], on_scale[-1]

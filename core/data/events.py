@@ -1,6 +1,6 @@
 """Events as arrays of positions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from ..kernels.pairs import group_by_user
 from ..linalg.matrices import Array
 from ..resources import blocks, parallel
 from ..storage import storable
+
+_ROW_BITS = 32  # `group_by_user` packs an event as item << 32 | row
+_USERS_PER_SORT = 1024  # few enough that their events fit the processor's cache
 
 
 @storable
@@ -23,34 +26,36 @@ class Events:
     @classmethod
     def joined(cls, pieces: list["Events"]) -> "Events":
         """Empties the list, so that each column's pieces are freed as soon as it is made."""
-        columns = {name: [getattr(piece, name) for piece in pieces] for name in vars(pieces[0])}
+        names = [field.name for field in fields(cls) if getattr(pieces[0], field.name) is not None]
+        columns = {name: [getattr(piece, name) for piece in pieces] for name in names}
         pieces.clear()
-        return cls(
-            **{name: np.concatenate(columns.pop(name)) for name in list(columns) if columns[name][0] is not None}
-        )
+        return cls(**{name: np.concatenate(columns.pop(name)) for name in names})
 
     def take(self, rows: Array | slice) -> "Events":
-        time, value = (None if column is None else column[rows] for column in (self.time, self.value))
+        time = None if self.time is None else self.time[rows]
+        value = None if self.value is None else self.value[rows]
         return Events(self.user[rows], self.item[rows], time, value)
 
     def in_order(self, users: int) -> "Events":
+        """Sorted by user and then item. The events of one pair stay in the order in which they were read."""
         starts, packed = group_by_user(self.user, self.item, users)
         user = np.repeat(np.arange(users, dtype=np.int32), np.diff(starts))
-        item, time, value = (
-            None if column is None else np.empty_like(column) for column in (self.item, self.time, self.value)
-        )
-        assert item is not None
+        item = np.empty_like(self.item)
+        time = None if self.time is None else np.empty_like(self.time)
+        value = None if self.value is None else np.empty_like(self.value)
+        # A sort key is, from its high bits down: the user's place in its block, the item, the event's row.
+        user_shift = _ROW_BITS + int(self.item.max(initial=0)).bit_length()
 
-        def finish(group: slice) -> None:
-            # A few users' events fit the cache, and with the user in the spare high bits one sort orders them all.
-            rows = slice(starts[group.start], starts[group.stop])
-            keys = packed[rows] | (user[rows] - group.start).astype(np.int64) << shift
+        def sort_block(block: slice) -> None:
+            rows = slice(starts[block.start], starts[block.stop])
+            keys = packed[rows] | ((user[rows] - block.start).astype(np.int64) << user_shift)
             keys.sort()
-            item[rows], source = (keys & (2**shift - 1)) >> 32, keys & (2**32 - 1)
+            item[rows] = (keys & (2**user_shift - 1)) >> _ROW_BITS
+            source_rows = keys & (2**_ROW_BITS - 1)
             for out, column in ((time, self.time), (value, self.value)):
                 if out is not None and column is not None:
-                    out[rows] = column[source]
+                    out[rows] = column[source_rows]
 
-        shift = 32 + int(self.item.max(initial=0)).bit_length()
-        parallel(finish, blocks(users, min(1024, 2 ** (63 - shift))))
+        users_in_spare_bits = 2 ** (63 - user_shift)
+        parallel(sort_block, blocks(users, min(_USERS_PER_SORT, users_in_spare_bits)))
         return Events(user, item, time, value)

@@ -12,9 +12,11 @@ from ...errors import InputError
 
 Column: TypeAlias = Any  # a pyarrow Array or ChunkedArray
 
+# In lower case. \N is how MySQL and PostgreSQL dump a NULL, and #N/A comes from spreadsheets.
 _NOTHING = pa.array(["", "na", "n/a", "nan", "nat", "null", "none", "-", "\\n", "#n/a"], pa.large_string())
 NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
-_TRUE, _FALSE = {"1", "1.0", "true", "t", "y", "yes"}, {"0", "0.0", "false", "f", "n", "no"}
+_TRUE = {"1", "1.0", "true", "t", "y", "yes"}
+_FALSE = {"0", "0.0", "false", "f", "n", "no"}
 
 
 def plain(column: Column) -> Column:
@@ -29,6 +31,7 @@ def is_text(column: Column) -> bool:
 
 
 def as_text(column: Column, what: str) -> Column:
+    """Here and below, `what` names the column in errors."""
     try:
         return plain(column).cast(pa.large_string())
     except pa.ArrowException:
@@ -36,12 +39,13 @@ def as_text(column: Column, what: str) -> Column:
 
 
 def fold(value: str) -> str:
+    """In one Unicode form, without case or stray spaces."""
     return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
 
 
 def folded(column: Column, what: str) -> Column:
     """Text without case or stray spaces; empty text is missing."""
-    encoded = as_text(column, what).dictionary_encode()
+    encoded = as_text(column, what).dictionary_encode()  # so that each distinct value is folded once
     values = [fold(value) or None for value in encoded.dictionary.to_pylist()]
     return pa.array(values, pa.large_string()).take(encoded.indices)
 
@@ -58,16 +62,17 @@ def matches(text: Column, pattern: str) -> np.ndarray:
 
 
 def numbers(column: Column, what: str) -> np.ndarray:
-    """float64, NaN where missing or infinite."""
+    """float64, NaN where missing or infinite. Dates and times become epoch seconds."""
     column = plain(column)
     if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
         column = column.cast(pa.timestamp("s"), safe=False).cast(pa.int64())
     elif not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or column.type == pa.bool_()):
         column = filled(column, what)
-        if len(odd := column.filter(present(column) & ~matches(column, NUMBER))):
+        invalid = column.filter(present(column) & ~matches(column, NUMBER))
+        if len(invalid):
             raise InputError(
-                f"{what} holds {odd[0].as_py()!r}, which is not a plain number. Write numbers like 1234.5, with no "
-                "thousands separator, decimal comma or unit, or convert the column in a query."
+                f"{what} holds {invalid[0].as_py()!r}, which is not a plain number. Write numbers like 1234.5, with "
+                "no thousands separator, decimal comma or unit, or convert the column in a query."
             )
     values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return np.where(np.isfinite(values), values, np.nan)
@@ -95,13 +100,17 @@ def positions(values: Column, among: Column) -> np.ndarray:
 
 
 def distinct(values: Column) -> Column:
+    """Sorted, and without the missing value."""
     return values.unique().drop_null().sort()
 
 
 def concatenated(pieces: list[Column]) -> Column:
     """One column from batches whose types were inferred apart."""
+    if not pieces:
+        return pa.nulls(0)
     try:
-        tables = [pa.table([piece], ["values"]) for piece in pieces or [pa.nulls(0)]]
+        # Arrow widens types only when it joins tables.
+        tables = [pa.table([piece], ["values"]) for piece in pieces]
         return plain(pa.concat_tables(tables, promote_options="permissive")[0])
     except pa.ArrowException:
         return pa.concat_arrays([as_text(piece, "A column") for piece in pieces])
@@ -116,6 +125,8 @@ def from_values(values: Any) -> Column:
 
 
 def _spelled(value: Any) -> str | None:
-    if value is None or value is pd.NA or value != value:
+    if value is None or value is pd.NA or value != value:  # the last holds for NaN and NaT
         return None
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)

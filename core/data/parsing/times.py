@@ -21,15 +21,22 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REAL_YEARS = (-354_285 * DAY, 2_567_655 * DAY)  # 1000 to 9000; beyond them lie only placeholders
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _DAY_COUNTS = {"spreadsheet": 25_569.0, "julian": 2_440_587.5}  # each one's number for 1970-01-01
+
+# Text, by its shape.
 _ZONED = r"\d:\d\d(:\d\d(\.\d+)?)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)$"
 _YEAR_FIRST = r"^\d{4}[-/.]\d\d?[-/.]\d\d?(\D|$)"
-_MONTH_NAMED = r"^(\d\d?[-/ ][a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?),?[-/ ]\d{4}(\D|$)"
+_MONTH_NAMED = r"^(\d\d?[-/ ][a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?),?[-/ ]\d{4}(\D|$)"  # 3 Apr 2024, April 3, 2024
+
+# Placeholders: 0000-00-00 or 0001-01-01 for "no time", and the year 9999 for "not yet".
 _NO_TIME = r"^(000[01]\D|00\D00\D00)"
 _NOT_YET = r"^(9999\D|\+?infinity$)"
 _NO_TIME_NUMBERS = (0, -1)
 _NOT_YET_NUMBERS = (99991231, 99999999, 253402214400, 253402300799)  # the last two are 9999-12-31 in epoch seconds
+
 _SMALL = 1e8  # as epoch seconds, 1973: a number below this may be a date, a day count or a counter
 _DAYS_1900_TO_2100 = 73_414
+_LAST_DATE = 21001231
+_DAYS_TO_1990, _DAYS_TO_2070 = 20 * 365, 100 * 365  # from 1970, roughly
 _HELD_ROWS = 1_000_000  # wait in memory while a column of small numbers shows what it is
 
 
@@ -47,8 +54,9 @@ class Times:
 
     utc: np.ndarray
     is_local: np.ndarray  # the value is a wall-clock time that names no zone
-    small_rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))  # only the whole column explains them
-    small: np.ndarray = field(default_factory=lambda: np.empty(0))  # the numbers in those rows
+    # The rows that hold a number below _SMALL, and those numbers. Only the whole column explains them.
+    small_rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
+    small: np.ndarray = field(default_factory=lambda: np.empty(0))
 
 
 def instants(column: Column, clock: Clock, what: str) -> np.ndarray:
@@ -59,15 +67,17 @@ def instants(column: Column, clock: Clock, what: str) -> np.ndarray:
 
 def read_times(pieces: Iterable[Column], clock: Clock, what: str) -> Iterator[Times]:
     """One column, a piece at a time. Where the pieces end, and the order of the rows, change no time."""
-    reading, held = _SmallNumbers(clock, what), []
+    small_numbers = _SmallNumbers(clock, what)
+    held: list[Times] = []
     for piece in pieces:
-        held.append(_by_value(plain(piece), clock, what))
-        reading.see(held[-1])
-        if not reading.needs_more_rows:
-            yield from map(reading.applied, held)
+        times = _by_value(plain(piece), clock, what)
+        small_numbers.count_votes(times)
+        held.append(times)
+        if not small_numbers.needs_more_rows:
+            yield from map(small_numbers.fill_in, held)
             held.clear()
-    reading.require_clear()
-    yield from map(reading.applied, held)
+    small_numbers.require_clear()
+    yield from map(small_numbers.fill_in, held)
 
 
 class _SmallNumbers:
@@ -77,11 +87,14 @@ class _SmallNumbers:
     """
 
     def __init__(self, clock: Clock, what: str) -> None:
-        self._clock, self._what = clock, what
-        self._dates = self._others = np.empty(0)
+        self._clock = clock
+        self._what = what
+        self._dates = np.empty(0)  # the distinct small numbers that spell a date
+        self._others = np.empty(0)  # and those that do not
         self._rows = 0  # since the first small number
-        self._has_spelled_times = self._has_epochs = False
-        self._applied: set[bool] = set()  # each `_are_dates` that was acted on
+        self._has_wall_clock_times = False
+        self._has_epochs = False
+        self._verdicts_used: set[bool] = set()  # each value of `_are_dates` that rows were filled in by
 
     @property
     def needs_more_rows(self) -> bool:
@@ -91,9 +104,9 @@ class _SmallNumbers:
     def _are_dates(self) -> bool:
         return len(self._dates) >= len(self._others)
 
-    def see(self, times: Times) -> None:
+    def count_votes(self, times: Times) -> None:
         is_known = (times.utc != UNKNOWN) & (times.utc != FAR_FUTURE)
-        self._has_spelled_times |= bool((is_known & times.is_local).any())
+        self._has_wall_clock_times |= bool((is_known & times.is_local).any())
         self._has_epochs |= bool((is_known & ~times.is_local).any())
         if self._rows or len(times.small):
             self._rows += len(times.utc)
@@ -103,31 +116,37 @@ class _SmallNumbers:
         # More than there are dates would change no vote.
         self._others = np.union1d(self._others, distinct[~is_date])[: _DAYS_1900_TO_2100 + 1]
 
-    def applied(self, times: Times) -> Times:
+    def fill_in(self, times: Times) -> Times:
+        """Gives the small numbers their times, in place, as the vote now stands."""
         if not len(times.small):
             return times
-        self._applied.add(self._are_dates)
+        self._verdicts_used.add(self._are_dates)
         if self._are_dates:
             dates = _digits_as_times(times.small, "%Y%m%d", self._clock)
-            times.utc[times.small_rows] = np.where(times.small > 21001231, FAR_FUTURE, dates)
+            times.utc[times.small_rows] = np.where(times.small > _LAST_DATE, FAR_FUTURE, dates)
             times.is_local[times.small_rows] = True
         else:
             times.utc[times.small_rows] = _from_epochs(times.small)
         return times
 
     def require_clear(self) -> None:
-        if self._applied - {self._are_dates}:
+        """Call it once the whole column has voted."""
+        vote_has_turned = any(verdict != self._are_dates for verdict in self._verdicts_used)
+        if vote_has_turned:
             raise InputError(
                 f"{self._what} holds dates such as {self._dates[0]:.0f} and other numbers such as "
                 f"{self._others[0]:.0f}. Set time_format = '%Y%m%d' or 'epoch'."
             )
         if self._are_dates:
             return
-        if self._has_spelled_times:
+        if self._has_wall_clock_times:
             raise _unclear(self._what, f"{self._others[0]:.0f}")
+        if self._has_epochs:
+            return
         for name, epoch in _DAY_COUNTS.items():
-            days = self._others[(self._others > epoch + 7300) & (self._others < epoch + 36_500)]  # 1990 to 2070
-            if len(days) > 0.75 * len(self._others) and not self._has_epochs:
+            is_likely_day = (self._others > epoch + _DAYS_TO_1990) & (self._others < epoch + _DAYS_TO_2070)
+            days = self._others[is_likely_day]
+            if len(days) > 0.75 * len(self._others):
                 raise InputError(
                     f"{self._what} holds {days[0]:.0f}, which may count days or seconds. "
                     f"Set time_format = '{name}' or 'epoch'."
@@ -145,7 +164,9 @@ def _by_value(column: Column, clock: Clock, what: str) -> Times:
     """What each value says by itself."""
     if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
         return _from_typed(column, clock)
-    if clock.time_format in (*_DAY_COUNTS, "epoch") or not (is_text(column) or clock.time_format):
+    # A strptime format applies to the digits of a column of numbers too.
+    holds_numbers = clock.time_format in (*_DAY_COUNTS, "epoch") if clock.time_format else not is_text(column)
+    if holds_numbers:
         return _from_numbers(numbers(column, what), clock)
     text = filled(column, what)
     if not clock.time_format:
@@ -166,7 +187,8 @@ def _in_utc(column: Column, clock: Clock) -> np.ndarray:
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("s"), safe=False)
     # Placeholders go first, since they may overflow as microseconds or in another zone.
-    first, last = (float(edge // 10**6 * _TICKS_A_SECOND[column.type.unit]) for edge in _REAL_YEARS)
+    ticks_a_second = _TICKS_A_SECOND[column.type.unit]
+    first, last = (float(edge // 10**6 * ticks_a_second) for edge in _REAL_YEARS)
     ticks = column.cast(pa.int64()).fill_null(0).to_numpy()
     is_late = ticks > last
     is_placeholder = is_late | (ticks < first)
@@ -182,7 +204,7 @@ def _from_numbers(values: np.ndarray, clock: Clock) -> Times:
     is_late = np.isin(values, _NOT_YET_NUMBERS)
     values = np.where(is_late | np.isin(values, _NO_TIME_NUMBERS), np.nan, values)
     if clock.time_format in _DAY_COUNTS:
-        days = (values - _DAY_COUNTS[clock.time_format]).clip(-1e7, 1e7)
+        days = (values - _DAY_COUNTS[clock.time_format]).clip(-1e7, 1e7)  # past any real year, short of overflow
         seconds = pa.array(np.rint(days * 86_400), from_pandas=True).cast(pa.int64())
         utc = _in_utc(seconds.cast(pa.timestamp("s")), clock)
         return Times(np.where(is_late, FAR_FUTURE, utc), np.ones(len(values), bool))
@@ -201,14 +223,17 @@ def _from_numbers(values: np.ndarray, clock: Clock) -> Times:
 def _from_epochs(values: np.ndarray) -> np.ndarray:
     """Seconds, milliseconds, microseconds or nanoseconds, told apart by size."""
     size = np.abs(values)
-    times = np.rint(values * np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3))
+    # Each bound is the year 5138 in one unit, and 1973 in the next.
+    to_microseconds = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3)
+    times = np.rint(values * to_microseconds)
     is_known = times > _REAL_YEARS[0]
     return np.where(is_known, np.nan_to_num(times).clip(_REAL_YEARS[0], FAR_FUTURE).astype(np.int64), UNKNOWN)
 
 
 def _digits_as_times(values: np.ndarray, layout: str, clock: Clock) -> np.ndarray:
     """UNKNOWN for a number that spells no time from 1900 to 2100."""
-    one_year = 10 ** (len(_EPOCH.strftime(layout)) - 4)
+    digits_after_year = len(_EPOCH.strftime(layout)) - 4
+    one_year = 10**digits_after_year
     rows = np.flatnonzero((values > 1900 * one_year) & (values < 2101 * one_year))
     times = np.full(len(values), UNKNOWN)
     if len(rows):
@@ -219,26 +244,32 @@ def _digits_as_times(values: np.ndarray, layout: str, clock: Clock) -> np.ndarra
 
 
 def _from_text(text: Column, clock: Clock, what: str) -> Times:
+    """Text in any mix of spellings, numbers among them. Each distinct value is parsed once."""
     encoded = text.dictionary_encode()
-    spellings, codes = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
-    spelled, is_local = _from_spellings(spellings, clock)
-    is_unread = (spelled == UNKNOWN) & ~matches(spellings, _NO_TIME)
+    spellings = encoded.dictionary
+    codes = encoded.indices.fill_null(-1).to_numpy()
+    spelled_utc, spelled_is_local = _from_spellings(spellings, clock)
+    is_unread = (spelled_utc == UNKNOWN) & ~matches(spellings, _NO_TIME)
     is_number = is_unread & matches(spellings, NUMBER)
-    if len(odd := spellings.filter(is_unread & ~is_number)):
-        raise _unclear(what, odd[0].as_py())
-    # The last place of each is for the missing values.
-    values = np.append(numbers(pc.if_else(is_number, spellings, None), what), np.nan)[codes]
-    utc = np.append(spelled, UNKNOWN)[codes]
-    is_local = np.append(is_local, False)[codes]
+    unreadable = spellings.filter(is_unread & ~is_number)
+    if len(unreadable):
+        raise _unclear(what, unreadable[0].as_py())
+
+    # What is appended answers for code -1, a missing value.
+    utc = np.append(spelled_utc, UNKNOWN)[codes]
+    is_local = np.append(spelled_is_local, False)[codes]
     if not is_number.any():
         return Times(utc, is_local)
-    counted = _from_numbers(values, clock)
-    rows = ~np.isnan(values)
-    if clock.time_format and len(counted.small):
-        raise _unclear(what, text[int(counted.small_rows[0])].as_py())
-    utc[rows] = counted.utc[rows]
-    is_local[rows] = counted.is_local[rows]
-    return Times(utc, is_local, counted.small_rows, counted.small)
+
+    spelled_values = numbers(pc.if_else(is_number, spellings, None), what)
+    values = np.append(spelled_values, np.nan)[codes]
+    numeric = _from_numbers(values, clock)
+    if clock.time_format and len(numeric.small):
+        raise _unclear(what, text[int(numeric.small_rows[0])].as_py())
+    has_value = ~np.isnan(values)
+    utc[has_value] = numeric.utc[has_value]
+    is_local[has_value] = numeric.is_local[has_value]
+    return Times(utc, is_local, numeric.small_rows, numeric.small)
 
 
 def _from_spellings(text: Column, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
@@ -247,14 +278,17 @@ def _from_spellings(text: Column, clock: Clock) -> tuple[np.ndarray, np.ndarray]
     is_local = np.zeros(len(text), bool)
 
     def parse(rows: np.ndarray, zoned: bool, layout: str) -> None:
-        if (rows := rows & (times == UNKNOWN)).any():
+        """Tries a layout on those of the rows that no earlier one could read."""
+        rows = rows & (times == UNKNOWN)
+        if rows.any():
             dates = pd.to_datetime(text.filter(rows).to_pandas(), format=layout, utc=zoned, errors="coerce")
             times[rows] = _in_utc(pa.array(dates), clock)
             is_local[rows] = not zoned
 
     if clock.time_format:
+        names_zone = "%z" in clock.time_format.lower()
         try:
-            parse(np.ones(len(text), bool), "%z" in clock.time_format.lower(), clock.time_format)
+            parse(np.ones(len(text), bool), names_zone, clock.time_format)
         except ValueError as error:
             raise InputError(f"time_format = '{clock.time_format}' is not a strptime format: {error}") from None
     # Only spellings with one reading go on: 03/04/2024 is never guessed.
