@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +12,10 @@ from ..linalg.matrices import Array, Matrix, Sparse, csr, dense, entries_where, 
 
 @dataclass(frozen=True)
 class Permitted:
-    """A row may list the columns that are in one of its segments, or with `every`, in all of them."""
+    """A row may list the columns that are in one of its segments, or with `every`, in all of them.
+
+    Rows with the same segments are of one kind, and share a row of `segments`.
+    """
 
     kinds: Array  # for each row, its row of `segments`
     segments: Sparse  # kinds x segments
@@ -20,13 +24,14 @@ class Permitted:
 
     @classmethod
     def of(cls, segments: Sparse, members: Matrix, every: bool = False) -> "Permitted":
-        """From rows x segments. Rows with the same segments are of one kind."""
-        numbers: dict[bytes, int] = {}
-        bounds = zip(segments.indptr[:-1], segments.indptr[1:], strict=True)
-        keys = (segments.indices[start:stop].tobytes() for start, stop in bounds)
-        kinds = np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
-        _, firsts = np.unique(kinds, return_index=True)
-        return cls(kinds, segments[firsts], members, every)
+        """From rows x segments."""
+        kind_of: dict[bytes, int] = {}
+        kinds = np.empty(segments.shape[0], int)
+        for row, (start, stop) in enumerate(pairwise(segments.indptr)):
+            row_segments = segments.indices[start:stop].tobytes()
+            kinds[row] = kind_of.setdefault(row_segments, len(kind_of))
+        _, first_rows = np.unique(kinds, return_index=True)
+        return cls(kinds, segments[first_rows], members, every)
 
     def take(self, rows: Array | slice) -> "Permitted":
         return replace(self, kinds=self.kinds[rows])
@@ -37,19 +42,22 @@ class Permitted:
     def cells(self, rows: Array | slice) -> Sparse:
         """Ones where these rows may list a column."""
         segments = self.segments[self.kinds[rows]]
+        # segments @ members counts the segments that a row and a column share.
         needed = row_counts(segments) if self.every else np.ones(segments.shape[0], int)
         if not sp.issparse(self.members):
             return csr(dense(segments) @ self.members >= needed[:, None])
         shared = segments @ self.members
-        return csr(pattern(entries_where(shared, shared.data >= needed[entry_rows(shared)])))
+        has_enough = shared.data >= needed[entry_rows(shared)]
+        return csr(pattern(entries_where(shared, has_enough)))
 
     def large_kinds(self, fewest_cells: int) -> Iterator[tuple[Array, Array]]:
         """The rows and the columns of each kind that has at least so many permitted cells."""
         counts = np.bincount(self.kinds)
-        order = np.argsort(self.kinds, kind="stable")
+        rows_by_kind = np.argsort(self.kinds, kind="stable")
         stops = np.cumsum(counts)
-        for kind in np.flatnonzero(counts * self.members.shape[1] >= fewest_cells):
-            rows = order[stops[kind] - counts[kind] : stops[kind]]
+        most_cells = counts * self.members.shape[1]  # if every column were permitted
+        for kind in np.flatnonzero(most_cells >= fewest_cells):
+            rows = rows_by_kind[stops[kind] - counts[kind] : stops[kind]]
             columns = self.cells(rows[:1]).indices
             if len(rows) * len(columns) >= fewest_cells:
                 yield rows, columns

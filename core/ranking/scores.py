@@ -1,28 +1,19 @@
 """Scores as a sum of products, which is never held whole."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import iadd
 
 import numpy as np
+import scipy.sparse as sp
 
-from ..linalg.matrices import (
-    Array,
-    Matrix,
-    dense,
-    product,
-    row_lengths,
-    rows_of,
-    scale_rows,
-)
+from ..linalg.matrices import Array, Matrix, dense, product, row_lengths, rows_of, scale_rows
 from ..resources import serial_blas
 
 
 @dataclass(frozen=True)
 class Scores:
-    """A rows x columns matrix that is never held whole: the sum of left @ right' over `terms`.
+    """A rows x columns matrix: the sum of left @ right' over `terms`.
 
-    Either side may be dense or sparse. Positive scores are then multiplied by their column's `boost`.
+    Either factor may be dense or sparse. Positive scores are then multiplied by their column's `boost`.
     """
 
     terms: tuple[tuple[Matrix, Matrix], ...]
@@ -41,6 +32,22 @@ class Scores:
         left, right = self.terms[0]
         return left.shape[0], right.shape[0]
 
+    @property
+    def factors(self) -> list[Matrix]:
+        """The left and the right of every term."""
+        return [factor for term in self.terms for factor in term]
+
+    @property
+    def is_dense(self) -> bool:
+        return not any(sp.issparse(factor) for factor in self.factors)
+
+    def is_finite(self) -> bool:
+        arrays = [factor.data if sp.issparse(factor) else factor for factor in self.factors]
+        if self.boost is not None:
+            arrays.append(self.boost)
+        # One NaN or infinity spoils a sum, which needs no array of flags.
+        return all(np.isfinite(np.sum(array)) for array in arrays)
+
     def known(self, axis: int) -> Array:
         """Which rows (0) or columns (1) the scores say anything about."""
         return np.any([row_lengths(term[axis]) != 0 for term in self.terms], axis=0)
@@ -50,20 +57,28 @@ class Scores:
         terms = list(self.terms)
         for left, right in other.terms:
             left = scale_rows(left, np.broadcast_to(weights, left.shape[0]))
-            if right is terms[0][1]:
-                terms[0] = terms[0][0] + left, right
+            first_left, first_right = terms[0]
+            if right is first_right:  # A R' + B R' = (A + B) R', which saves a product
+                terms[0] = (first_left + left, right)
             else:
                 terms.append((left, right))
         return replace(self, terms=tuple(terms))
 
     def boosted(self, boost: Array | None) -> "Scores":
-        return self if boost is None else replace(self, boost=boost if self.boost is None else boost * self.boost)
+        if boost is None:
+            return self
+        return replace(self, boost=boost if self.boost is None else boost * self.boost)
 
     def row(self, row: int) -> Array:
         """One row, whole."""
         with serial_blas():
-            values = reduce(iadd, (product(right, dense(left[[row]]).T)[:, 0].copy() for left, right in self.terms))
-        return values if self.boost is None else np.where(values > 0, values * self.boost, values)
+            first, *others = [product(right, dense(left[[row]]).T)[:, 0] for left, right in self.terms]
+        values = first.copy()
+        for term in others:
+            values += term
+        if self.boost is None:
+            return values
+        return np.where(values > 0, values * self.boost, values)
 
     def take(self, rows: Array) -> "Scores":
         return replace(self, terms=tuple((rows_of(left, rows), right) for left, right in self.terms))

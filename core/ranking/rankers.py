@@ -1,0 +1,153 @@
+"""Four ways to rank a block of rows. Which is quickest depends on which factors are sparse."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..kernels import top_n as kernels
+from ..kernels.products import paired_dots
+from ..linalg.matrices import (
+    Array,
+    Matrix,
+    aligned,
+    csr,
+    csr_arrays,
+    entry_rows,
+    padded,
+    product,
+    row_lengths,
+    with_values,
+)
+from ..resources import memory_budget, thread_count
+from .permitted import Permitted
+from .scores import Scores
+
+_BLOCK_BYTES = 16 * 2**20  # of scores, for each thread
+_SCORE_BYTES = 4  # a float32
+_ENTRY_BYTES = 8  # a score and its column
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """`rank(rows, *lists)` fills those rows' lists. `lists` are the six arguments that end every top-N kernel."""
+
+    rank: Callable[..., None]
+    block_rows: int  # how many rows to give it at a time
+
+
+def ranker_for(scores: Scores, allowed: Array, permitted: Permitted | None) -> Ranker:
+    """It lists only `allowed` columns, and of those only the `permitted` cells."""
+    boost = np.ones(scores.shape[1], np.float32) if scores.boost is None else scores.boost.astype(np.float32)
+    if scores.is_dense:
+        if permitted is None:
+            return _fused(scores, boost, allowed)
+        return _cell_by_cell(scores, boost, allowed, permitted)
+    if len(scores.terms) == 1 and all(sp.issparse(factor) for factor in scores.factors):
+        return _sparse(scores, boost, allowed, permitted)
+    return _blocked(scores, boost, allowed, permitted)
+
+
+def _as_one_product(scores: Scores) -> tuple[Array, Array]:
+    """A B' + C D' = [A C] [B D]'."""
+
+    def stacked(factors: list[Array]) -> Array:
+        matrix = factors[0] if len(factors) == 1 else np.hstack(factors)  # hstack would copy a lone one
+        return np.ascontiguousarray(matrix, np.float32)
+
+    lefts = [left for left, _ in scores.terms]
+    rights = [right for _, right in scores.terms]
+    return stacked(lefts), stacked(rights)
+
+
+def _fused(scores: Scores, boost: Array, allowed: Array) -> Ranker:
+    """For dense factors: one kernel multiplies and ranks, a panel of columns at a time.
+
+    No score exceeds |row| |column| (Cauchy-Schwarz). Columns go longest first, so a row can stop early.
+    """
+    left, right = _as_one_product(scores)
+    candidates = np.flatnonzero(allowed).astype(np.int32)
+    lengths = (row_lengths(right) * boost)[candidates]
+    longest_first = np.argsort(-lengths, kind="stable")
+    candidates = candidates[longest_first]
+    reach = lengths[longest_first][:: kernels.PANEL].copy()  # the length of each panel's longest column
+    slots = np.full(len(right), -1, np.int32)  # each column's place in `candidates`
+    slots[candidates] = np.arange(len(candidates))
+
+    # Laid out as panels x rank x PANEL. `resize` fills the last panel with repeats, which the kernel ignores.
+    panel_count = len(reach)
+    panel_columns = np.resize(candidates, (panel_count, kernels.PANEL))
+    panels = aligned(panel_count * right.shape[1], kernels.PANEL)
+    panels.reshape(panel_count, -1, kernels.PANEL)[:] = right[panel_columns].transpose(0, 2, 1)
+    panel_boost = boost[panel_columns]
+
+    def rank(rows: slice, *lists: Any) -> None:
+        kernels.best_of_product(left[rows], panels, candidates, slots, panel_boost, reach, *lists)
+
+    # Four blocks for each thread even out their loads. The kernel takes rows 96 at a time.
+    block_rows = len(left) // (4 * thread_count())
+    return Ranker(rank, int(np.clip(block_rows, 96, 32 * 96)))
+
+
+def _cell_by_cell(scores: Scores, boost: Array, allowed: Array, permitted: Permitted) -> Ranker:
+    """For dense factors, of whose product each row may list only some cells: just those are computed."""
+    left, right = map(padded, _as_one_product(scores))
+
+    def rank(rows: slice, *lists: Any) -> None:
+        cells = permitted.cells(rows)
+        values = np.empty(cells.nnz, np.float32)
+        paired_dots(left[rows], right, entry_rows(cells), cells.indices, values)
+        kernels.best_of_entries(csr_arrays(with_values(cells, values)), allowed, boost, *lists)
+
+    block_rows = _BLOCK_BYTES // (_SCORE_BYTES * scores.shape[1])
+    return Ranker(rank, min(block_rows, 1024))
+
+
+def _term_scorer(left: Matrix, right: Matrix) -> Callable[[slice], Array]:
+    """Gives rows of left @ right', dense. `product` is quickest with its sparse factor first."""
+    if sp.issparse(right) and not sp.issparse(left):
+        return lambda rows: product(right, left[rows].T).T
+    transposed = csr(right.T) if sp.issparse(right) else np.ascontiguousarray(right.T)
+    return lambda rows: product(left[rows], transposed)
+
+
+def _blocked(scores: Scores, boost: Array, allowed: Array, permitted: Permitted | None) -> Ranker:
+    """For any mix of dense and sparse factors: a block of scores is computed whole, and then ranked."""
+    candidates = np.flatnonzero(allowed).astype(np.int32)
+    first_term, *other_terms = [_term_scorer(left, right) for left, right in scores.terms]
+
+    def rank(rows: slice, *lists: Any) -> None:
+        block = first_term(rows)
+        for term in other_terms:
+            block += term(rows)
+        if permitted is None:
+            kernels.best_of_block(np.ascontiguousarray(block, np.float32), candidates, boost, *lists)
+        else:
+            cells = permitted.cells(rows)
+            cells = with_values(cells, block[entry_rows(cells), cells.indices])
+            kernels.best_of_entries(csr_arrays(cells), allowed, boost, *lists)
+
+    # All the threads' blocks together take at most an eighth of the budget.
+    block_bytes = min(_BLOCK_BYTES, memory_budget() // (8 * thread_count()))
+    block_rows = block_bytes // (_SCORE_BYTES * scores.shape[1])
+    if block_rows >= 16:
+        block_rows -= block_rows % 16  # whole vector lanes
+    return Ranker(rank, min(block_rows, 256))
+
+
+def _sparse(scores: Scores, boost: Array, allowed: Array, permitted: Permitted | None) -> Ranker:
+    """For one product of two sparse matrices. Pairs with nothing in common have no score, and are not listed."""
+    left, right = scores.terms[0]
+    transposed = csr(right.T)
+
+    def rank(rows: slice, *lists: Any) -> None:
+        block = left[rows] @ transposed
+        if permitted is not None:
+            block = csr(block.multiply(permitted.cells(rows)))
+        kernels.best_of_entries(csr_arrays(block), allowed, boost, *lists)
+
+    # A sparse block is seldom full, so its worst case may be four times the size of a dense one.
+    block_rows = 4 * _BLOCK_BYTES // (_ENTRY_BYTES * scores.shape[1])
+    return Ranker(rank, min(block_rows, 1024))
