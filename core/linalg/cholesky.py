@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..kernels.neighbours import factor_entries
 from ..resources import memory_budget
 from ..storage import load, save
-from .matrices import Array, Sparse, csr, csr_arrays
+from .matrices import Array, Sparse, csr, csr_arrays, entry_rows
 
 _BYTES_PER_ENTRY = 48  # CHOLMOD's factor, its exported copy, and our two float32 layouts
 
@@ -45,25 +45,26 @@ class Analysis:
         from sksparse import cholmod  # pyright: ignore[reportAttributeAccessIssue]
 
         pattern = csr(off_diagonal + sp.eye_array(off_diagonal.shape[0]))
-        indptr, indices, _ = csr_arrays(pattern)
-        path = folder and folder / f"{hashlib.sha256(indptr.tobytes() + indices.tobytes()).hexdigest()[:32]}.npz"
-        self.reused = bool(path and path.exists())
+        path = None if folder is None else folder / f"{_pattern_hash(pattern)}.npz"
+        self.reused = path is not None and path.exists()
         if path and self.reused:
             self._order: Array = load(path)
-            path.touch()
+            path.touch()  # marks it as still in use
         else:
             self._order = cholmod.analyze(_for_cholmod(pattern)).P()
             if path:
                 save(path, self._order)
+
         ordered = csr(pattern[self._order][:, self._order])
-        self.entries: int = factor_entries(*csr_arrays(ordered)[:2], entry_limit())
+        indptr, indices, _ = csr_arrays(ordered)
+        self.entries: int = factor_entries(indptr, indices, entry_limit())
         if self.entries > entry_limit():
             raise InputError(
                 f"The Cholesky factor of a similarity with {pattern.nnz:,} entries would have over {entry_limit():,}. "
                 "Lower `neighbours`, raise `threshold`, supply fewer pairs, or use factorization = 'features'."
             )
         self._ordered = _for_cholmod(ordered)
-        self._is_diagonal = ordered.indices == np.repeat(np.arange(ordered.shape[0]), np.diff(ordered.indptr))
+        self._is_diagonal = ordered.indices == entry_rows(ordered)
         self._symbolic = cholmod.analyze(self._ordered, ordering_method="natural")
 
     def root(self, alpha: float, diagonal: Array) -> Sparse:
@@ -71,10 +72,18 @@ class Analysis:
         matrix = self._ordered * alpha
         matrix.data[self._is_diagonal] = diagonal[self._order]
         factor = self._symbolic.cholesky(matrix)
-        root = csr(factor.L())[np.argsort(self._order[factor.P()])]
+        # L's rows stand in our order and then in CHOLMOD's. Undoing both gives a root that is no longer triangular.
+        original_rows = self._order[factor.P()]
+        root = csr(factor.L())[np.argsort(original_rows)]
         root.eliminate_zeros()
         return root
 
 
+def _pattern_hash(matrix: Sparse) -> str:
+    indptr, indices, _ = csr_arrays(matrix)
+    return hashlib.sha256(indptr.tobytes() + indices.tobytes()).hexdigest()[:32]
+
+
 def _for_cholmod(symmetric: Sparse) -> sp.csc_matrix:
+    """CHOLMOD takes float64 columns, and a symmetric matrix's rows are its columns."""
     return sp.csc_matrix((symmetric.data.astype(np.float64), symmetric.indices, symmetric.indptr), symmetric.shape)

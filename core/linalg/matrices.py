@@ -1,5 +1,6 @@
 """Dense and sparse matrices in the layouts that the kernels want, and threaded products of them."""
 
+from math import ceil
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,8 @@ from ..resources import balanced, parallel, shares
 Array: TypeAlias = np.ndarray
 Sparse: TypeAlias = sp.csr_array
 Matrix: TypeAlias = Any  # either
+
+_CACHE_LINE = 64  # bytes
 
 
 def csr(matrix: Any, shape: tuple[int, int] | None = None) -> Sparse:
@@ -35,8 +38,10 @@ def with_values(matrix: Sparse, values: Array) -> Sparse:
 
 
 def entries_where(matrix: Sparse, keep: Array) -> Sparse:
+    """Only the entries that `keep` marks; it has a flag for each of `matrix.data`."""
     if keep.all():
         return matrix
+    # A row now starts at the number of entries kept before it.
     indptr = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr].astype(matrix.indptr.dtype)
     return sp.csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape)
 
@@ -47,29 +52,34 @@ def pattern(matrix: Sparse) -> Sparse:
 
 
 def union(first: Sparse, second: Sparse) -> Sparse:
+    """An entry wherever either has one. The values mean nothing."""
     return csr(pattern(first) + pattern(second))
 
 
 def contains(matrix: Sparse, rows: Array, columns: Array) -> Array:
     """Whether each cell has an entry."""
-    return pattern(matrix)[rows, columns] > 0 if len(rows) else np.zeros(0, bool)
+    if not len(rows):
+        return np.zeros(0, bool)
+    return pattern(matrix)[rows, columns] > 0
 
 
 def rows_of(matrix: Matrix, rows: Array) -> Matrix:
     """matrix[rows], without a copy when that is all of it."""
-    return matrix if len(rows) == matrix.shape[0] and np.array_equal(rows, np.arange(len(rows))) else matrix[rows]
+    is_all = len(rows) == matrix.shape[0] and np.array_equal(rows, np.arange(len(rows)))
+    return matrix if is_all else matrix[rows]
 
 
 def resized(matrix: Matrix, rows: int, columns: int | None = None) -> Matrix:
     """Cut, or extended with zeros."""
-    shape = rows, matrix.shape[1] if columns is None else columns
-    if shape == matrix.shape:
+    if columns is None:
+        columns = matrix.shape[1]
+    if (rows, columns) == matrix.shape:
         return matrix
-    corner = matrix[: shape[0], : shape[1]]
+    corner = matrix[:rows, :columns]
     if sp.issparse(corner):
-        corner.resize(shape)
+        corner.resize((rows, columns))
         return corner
-    return np.pad(corner, [(0, wanted - held) for wanted, held in zip(shape, corner.shape, strict=True)])
+    return np.pad(corner, [(0, rows - corner.shape[0]), (0, columns - corner.shape[1])])
 
 
 def sparse_hstack(pieces: list[Any]) -> Sparse:
@@ -88,6 +98,7 @@ def column_counts(matrix: Sparse, weights: Array | None = None) -> Array:
 
 
 def entry_rows(matrix: Sparse) -> Array:
+    """The row of each entry, as `matrix.indices` is its column."""
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), row_counts(matrix))
 
 
@@ -102,6 +113,7 @@ def scale_columns(matrix: Sparse, factors: Array) -> Sparse:
 
 
 def row_lengths(matrix: Matrix) -> Array:
+    """Euclidean norms."""
     if sp.issparse(matrix):
         return np.sqrt(with_values(matrix, matrix.data**2).sum(axis=1))
     return np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
@@ -119,13 +131,14 @@ def dense(matrix: Matrix) -> Array:
 def aligned(rows: int, columns: int, dtype: Any = np.float32) -> Array:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     size = rows * columns * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE  # the distance from its address to the next line
     return raw[start : start + size].view(dtype).reshape(rows, columns)
 
 
 def lane_width(columns: int) -> int:
-    return max(1, -(-columns // CHUNK)) * CHUNK
+    """Rounded up to whole vectors of CHUNK lanes, and at least one."""
+    return max(1, ceil(columns / CHUNK)) * CHUNK
 
 
 def padded(matrix: Array, width: int | None = None) -> Array:
@@ -139,35 +152,51 @@ def product(left: Matrix, right: Matrix) -> Array:
     """left @ right as a dense array, on all threads. Call it inside `serial_blas`."""
     if left.shape[1] != right.shape[0]:
         raise ValueError(f"cannot multiply {left.shape} by {right.shape}")
+    if sp.issparse(left) and sp.issparse(right):
+        return dense(left @ right)
+    if sp.issparse(left):
+        return _sparse_product(left, right)
     if sp.issparse(right):
-        return dense(left @ right) if sp.issparse(left) else product(csr(right.T), left.T).T
-    if not sp.issparse(left):
-        out = aligned(len(left), right.shape[1], np.result_type(left, right))
-        parallel(lambda rows: np.matmul(left[rows], right, out=out[rows]), shares(len(left), out.size * len(right)))
-        return out
+        return _sparse_product(csr(right.T), left.T).T
+    return _dense_product(left, right)
+
+
+def _dense_product(left: Array, right: Array) -> Array:
+    out = aligned(len(left), right.shape[1], np.result_type(left, right))
+    parallel(lambda rows: np.matmul(left[rows], right, out=out[rows]), shares(len(left), out.size * len(right)))
+    return out
+
+
+def _sparse_product(left: Sparse, right: Array) -> Array:
     width = right.shape[1]
-    right = padded(right) if width < CHUNK else np.ascontiguousarray(right)
+    right = padded(right) if width < CHUNK else np.ascontiguousarray(right)  # the kernel needs one whole vector
     indptr, indices, data = csr_arrays(left)
     out = aligned(left.shape[0], right.shape[1], right.dtype)
-    parallel(
-        lambda rows: sparse_times_dense(indptr[rows.start : rows.stop + 1], indices, data, right, out[rows]),
-        balanced(indptr, right.shape[1]),
-    )
+
+    def multiply(rows: slice) -> None:
+        sparse_times_dense(indptr[rows.start : rows.stop + 1], indices, data, right, out[rows])
+
+    parallel(multiply, balanced(indptr, right.shape[1]))
     return out[:, :width]
 
 
 def inner(left: Array, right: Array) -> Array:
     """left' @ right for tall matrices, on all threads."""
-    pieces = parallel(lambda rows: left[rows].T @ right[rows], shares(len(left), left.size * right.shape[1]))
-    return sum(pieces, np.zeros((left.shape[1], right.shape[1]), left.dtype))
+    row_ranges = shares(len(left), left.size * right.shape[1])
+    partial_sums = parallel(lambda rows: left[rows].T @ right[rows], row_ranges)
+    return sum(partial_sums, np.zeros((left.shape[1], right.shape[1]), left.dtype))
 
 
 def pair_products(left: Array, right: Array, rows: Array, columns: Array) -> Array:
     """The entries (rows, columns) of left @ right'."""
-    left, right, out = padded(left), padded(right), np.empty(len(rows), left.dtype)
-    rows, columns = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
-    parallel(
-        lambda part: paired_dots(left, right, rows[part], columns[part], out[part]),
-        shares(len(out), len(out) * left.shape[1]),
-    )
+    left = padded(left)
+    right = padded(right)
+    rows = rows.astype(np.int32, copy=False)
+    columns = columns.astype(np.int32, copy=False)
+    out = np.empty(len(rows), left.dtype)
+
+    def multiply(pairs: slice) -> None:
+        paired_dots(left, right, rows[pairs], columns[pairs], out[pairs])
+
+    parallel(multiply, shares(len(out), len(out) * left.shape[1]))
     return out

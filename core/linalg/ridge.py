@@ -10,28 +10,37 @@ from ..resources import blocks, parallel
 from .matrices import Array, Matrix, Sparse, csr, dense, product
 
 _DENSE_UP_TO = 1500  # unknowns; above this, conjugate gradients cost less than an inverse
+_MOST_STEPS = 500
+_TINY = 1e-30  # keeps a column that is already solved from dividing by zero
 
 
 def conjugate_gradients(
     operator: Callable[[Array], Array], target: Array, diagonal: Array, steps: int, tolerance: float
 ) -> Array:
     """Solve operator(x) = target for each column apart, preconditioned by the operator's `diagonal`."""
-    solution, residual = np.zeros_like(target), target.copy()
+    solution = np.zeros_like(target)
+    residual = target.copy()
     direction = residual / diagonal
-    size = np.einsum("ij,ij->j", residual, direction)
-    enough = size * tolerance**2
+    error = _column_dots(residual, direction)  # the residual's squared norm, as the preconditioner measures it
+    small_enough = error * tolerance**2
     for _ in range(steps):
-        if not (unsolved := size > enough).any():
+        is_unsolved = error > small_enough  # a solved column takes steps of zero
+        if not is_unsolved.any():
             break
         image = operator(direction)
-        step = unsolved * size / np.maximum(np.einsum("ij,ij->j", direction, image), 1e-30)
+        step = is_unsolved * error / np.maximum(_column_dots(direction, image), _TINY)
         solution += step * direction
         residual -= step * image
-        scaled = residual / diagonal
-        size, previous = np.einsum("ij,ij->j", residual, scaled), size
-        direction *= unsolved * size / np.maximum(previous, 1e-30)
-        direction += scaled
+        preconditioned = residual / diagonal
+        previous_error = error
+        error = _column_dots(residual, preconditioned)
+        direction *= is_unsolved * error / np.maximum(previous_error, _TINY)
+        direction += preconditioned
     return solution
+
+
+def _column_dots(left: Array, right: Array) -> Array:
+    return np.einsum("ij,ij->j", left, right)
 
 
 def _inverse(gram: Array) -> Array:
@@ -46,12 +55,17 @@ class Ridge:
     """(X'X + penalty I)^-1 X' = X' (X X' + penalty I)^-1, applied in whichever space is smaller."""
 
     def __init__(self, design: Sparse, penalty: float, tolerance: float = 1e-3) -> None:
-        self._design, self._transposed = design, csr(design.T)
-        self._penalty, self._tolerance = penalty, tolerance
+        self._design = design
+        self._transposed = csr(design.T)
+        self._penalty = penalty
+        self._tolerance = tolerance
         self.by_feature = design.shape[1] <= design.shape[0]
-        self._wide, self._tall = (self._transposed, design) if self.by_feature else (design, self._transposed)
+        # wide @ tall is the smaller of X'X and X X'.
+        self._wide = self._transposed if self.by_feature else design
+        self._tall = design if self.by_feature else self._transposed
         self._inverse = None
-        if (size := self._wide.shape[0]) <= _DENSE_UP_TO:
+        size = self._wide.shape[0]
+        if size <= _DENSE_UP_TO:
             gram = dense(self._wide.astype(np.float64) @ self._tall) + penalty * np.eye(size)
             self._inverse = _inverse(gram)
 
@@ -69,7 +83,7 @@ class Ridge:
         return self.solve(product(self._design, columns))
 
     def solve(self, targets: Array) -> Array:
-        """Applies the inverse: that of X'X + penalty I if `by_feature`."""
+        """Applies the inverse: that of X'X + penalty I if `by_feature`, else that of X X' + penalty I."""
         if self._inverse is not None:
             return product(self._inverse, targets).astype(np.float32)
         diagonal = ((self._wide * self._wide).sum(axis=1) + np.float32(self._penalty))[:, None]
@@ -77,8 +91,10 @@ class Ridge:
         def operator(block: Array) -> Array:
             return product(self._wide, product(self._tall, block)) + np.float32(self._penalty) * block
 
-        def solve(columns: slice) -> Array:
+        def solve_columns(columns: slice) -> Array:
             target = np.ascontiguousarray(targets[:, columns], np.float32)
-            return conjugate_gradients(operator, target, diagonal, 500, self._tolerance)
+            return conjugate_gradients(operator, target, diagonal, _MOST_STEPS, self._tolerance)
 
-        return np.hstack([targets[:, :0], *parallel(solve, blocks(targets.shape[1], 16))])
+        solutions = parallel(solve_columns, blocks(targets.shape[1], 16))
+        no_columns = targets[:, :0]  # gives the shape when there is no target
+        return np.hstack([no_columns, *solutions])
