@@ -20,8 +20,9 @@ def core_limits() -> Iterator[int]:
     """A quota of processor time for each period, rounded up to whole cores."""
     for group in _groups("cpu"):
         version_1 = _numbers(group / "cpu.cfs_quota_us") + _numbers(group / "cpu.cfs_period_us")
-        match _numbers(group / "cpu.max") or version_1:
-            case [quota, period]:
+        version_2 = _numbers(group / "cpu.max")
+        match version_2 or version_1:
+            case [quota, period]:  # a group with no quota has only a period
                 yield ceil(quota / period)
 
 

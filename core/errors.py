@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from typing import Self
 
+_MOST_CHOICES = 40  # that an error lists
+
 
 class RecmillError(Exception):
     """A failure whose message says all that the user needs."""
@@ -53,4 +55,5 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     nearest = get_close_matches(name.casefold(), by_folded, n=1)
     if nearest:
         return f"Did you mean '{by_folded[nearest[0]]}'?"
-    return f"Choose from: {', '.join(sorted(by_folded.values())[:40]) or '(there are none)'}."
+    choices = ", ".join(sorted(by_folded.values())[:_MOST_CHOICES])
+    return f"Choose from: {choices or '(there are none)'}."

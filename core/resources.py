@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import pairwise
+from math import ceil
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,8 +24,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 Number = TypeVar("Number", int, float)
 
-_WORKER = "recmill-kernel"
-_blas = cache(ThreadpoolController)
+# In multiply-adds. Less work than the first two stays on one thread; more gets a round of slices for each of the last.
+_DENSE_WORK_FOR_THREADS = 4e6
+_SPARSE_WORK_FOR_THREADS = 2e6
+_WORK_PER_ROUND = 5e7
+
+_THREAD_PREFIX = "recmill-kernel"
+_blas = cache(ThreadpoolController)  # making one scans every loaded library
 
 
 @cache
@@ -44,16 +50,20 @@ def memory_budget() -> int:
 
 
 def _positive_variable(name: str, parse: Callable[[str], Number], meaning: str) -> Number | None:
-    if not (text := os.environ.get(name)):
+    text = os.environ.get(name)
+    if not text:
         return None
     with suppress(ValueError):
-        if 0 < (number := parse(text)) < sys.maxsize:
+        number = parse(text)
+        if 0 < number < sys.maxsize:  # false for NaN and infinity too
             return number
     raise InputError(f"{name} is {text!r}. Set it to {meaning} above 0, such as 4, or unset it.")
 
 
 def over_budget(needed: float, what: str, remedy: str) -> str | None:
-    if needed <= (budget := memory_budget()):
+    """What to tell the user, if `needed` bytes are too many."""
+    budget = memory_budget()
+    if needed <= budget:
         return None
     return (
         f"{what} needs about {needed / 2**30:.2g} GB, over the memory budget of {budget / 2**30:.2g} GB. "
@@ -83,18 +93,21 @@ def all_blas_threads() -> Iterator[None]:
 @cache
 def _pool(threads: int, _process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool without its threads."""
-    return ThreadPoolExecutor(threads, thread_name_prefix=_WORKER)
+    return ThreadPoolExecutor(threads, thread_name_prefix=_THREAD_PREFIX)
 
 
-def parallel(work: Callable[[T], R], parts: Iterable[T]) -> list[R]:
-    parts = list(parts)
-    if len(parts) < 2 or threading.current_thread().name.startswith(_WORKER):
-        return [work(part) for part in parts]
-    return list(_pool(thread_count(), os.getpid()).map(work, parts))
+def parallel(work: Callable[[T], R], pieces: Iterable[T]) -> list[R]:
+    """The result for each piece, in order."""
+    pieces = list(pieces)
+    # If the pool's own threads waited for the pool, none might be left to do the work.
+    is_nested = threading.current_thread().name.startswith(_THREAD_PREFIX)
+    if len(pieces) < 2 or is_nested:
+        return [work(piece) for piece in pieces]
+    return list(_pool(thread_count(), os.getpid()).map(work, pieces))
 
 
 def ahead(items: Iterable[T]) -> Iterator[T]:
-    """Makes each item in another thread while the one before it is in use."""
+    """Makes each item in another thread while the one before it is in use. No item may be None."""
     source: Iterator[Any] = iter(items)
     with ThreadPoolExecutor(1) as maker:
         coming = maker.submit(next, source, None)
@@ -104,19 +117,29 @@ def ahead(items: Iterable[T]) -> Iterator[T]:
 
 
 def blocks(count: int, size: int) -> list[slice]:
+    """range(count) in slices of `size`."""
     size = max(1, size)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def shares(count: int, work: float) -> list[slice]:
     """`count` equal rows split between the threads, unless `work` multiply-adds are too few to repay that."""
-    return blocks(count, -(-count // (thread_count() if work > 4e6 else 1)))
+    threads = thread_count() if work > _DENSE_WORK_FOR_THREADS else 1
+    return blocks(count, ceil(count / threads))
 
 
 def balanced(indptr: np.ndarray, entry_work: float, row_entries: int = 4) -> list[slice]:
-    """Rows of a sparse matrix split into parts of equal work; a row itself costs as much as `row_entries`."""
-    load = indptr + row_entries * np.arange(len(indptr))
-    rounds = int(np.clip(load[-1] * entry_work / 5e7, 1, 8))
-    parts = thread_count() * rounds if load[-1] * entry_work > 2e6 else 1
-    edges = np.unique(np.searchsorted(load, np.linspace(0, load[-1], parts + 1)))
+    """Rows of a sparse matrix in slices of equal work.
+
+    An entry costs `entry_work` multiply-adds, and a row itself as much as `row_entries` entries.
+    """
+    load_before = indptr + row_entries * np.arange(len(indptr))
+    total_load = load_before[-1]
+    work = total_load * entry_work
+    count = 1
+    if work > _SPARSE_WORK_FOR_THREADS:
+        # With several slices each, a thread that finishes early takes over from a slow one.
+        slices_per_thread = int(np.clip(work / _WORK_PER_ROUND, 1, 8))
+        count = thread_count() * slices_per_thread
+    edges = np.unique(np.searchsorted(load_before, np.linspace(0, total_load, count + 1)))
     return [slice(int(start), int(stop)) for start, stop in pairwise(edges)]

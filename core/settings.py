@@ -1,4 +1,4 @@
-"""What the columns of a source mean. Importing this loads no numerical library."""
+"""The settings of columns, lists and evaluation. Importing this loads no numerical library."""
 
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -41,7 +41,13 @@ class Settings(BaseModel):
             raise InputError("\n".join(problems)) from None
 
     def but(self, **changes: Any) -> Self:
+        """A copy with these changes, which are not validated."""
         return self.model_copy(update=changes)
+
+
+def _named(*columns: str | None) -> list[str]:
+    """The columns that are set, each once, in order."""
+    return list(dict.fromkeys(column for column in columns if column))
 
 
 class Clock(Settings):
@@ -53,8 +59,10 @@ class Clock(Settings):
     @field_validator("time_zone")
     @classmethod
     def _real_zone(cls, name: str | None) -> str | None:
+        if not name:
+            return name
         try:
-            return name and ZoneInfo(name).key
+            return ZoneInfo(name).key
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"'{name}' is not a time zone. Use a name such as 'Europe/Paris'.") from None
 
@@ -100,7 +108,7 @@ class EventColumns(Feedback, Clock):
         return self
 
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for name in (self.user, self.item, self.time, self.value, self.type) if name))
+        return _named(self.user, self.item, self.time, self.value, self.type)
 
 
 class Feature(Settings):
@@ -132,8 +140,7 @@ class CatalogueColumns(Clock):
     """A kind, or a table of feature settings, for each column to learn from."""
 
     def columns(self) -> list[str]:
-        named = (self.id, self.available, self.created, self.label, *self.features)
-        return list(dict.fromkeys(name for name in named if name))
+        return _named(self.id, self.available, self.created, self.label, *self.features)
 
 
 class ListOptions(Settings):

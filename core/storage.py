@@ -1,4 +1,7 @@
-"""Saving as arrays plus versioned JSON in one .npz file. Loading runs no code from the file."""
+"""Saving as arrays plus versioned JSON in one .npz file. Loading runs no code from the file.
+
+The JSON manifest mirrors the value, and names each array's entry in the file.
+"""
 
 import io
 import json
@@ -67,7 +70,8 @@ def from_bytes(content: bytes) -> Any:
 
 def _write(file: BinaryIO, value: Any) -> None:
     arrays: dict[str, np.ndarray] = {}
-    manifest = json.dumps({"format": FORMAT, "value": _encode(value, arrays, {})})
+    encoded = _encode(value, arrays, numbers={})
+    manifest = json.dumps({"format": FORMAT, "value": encoded})
     np.savez(file, allow_pickle=False, manifest=np.frombuffer(manifest.encode(), np.uint8), **arrays)
 
 
@@ -76,37 +80,38 @@ def _read(file: str | Path | BinaryIO, name: str) -> Any:
         with np.load(file, allow_pickle=False) as arrays:
             manifest = json.loads(arrays["manifest"].tobytes())
             if manifest["format"] <= FORMAT:
-                return _decode(manifest["value"], arrays, {})
+                return _decode(manifest["value"], arrays, objects={})
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {name} as a file saved by recmill ({error}). Restore or remove it.") from None
     raise InputError(f"{name} was saved by a newer recmill (format {manifest['format']}). Upgrade recmill.")
 
 
-def _encode(value: Any, arrays: dict[str, np.ndarray], seen: dict[int, int]) -> Any:
+def _encode(value: Any, arrays: dict[str, np.ndarray], numbers: dict[int, int]) -> Any:
+    """The value as JSON; its arrays go into `arrays`.
+
+    Dataclass objects are numbered by their id() in `numbers`, so that one that is shared is stored once.
+    """
+
     def nested(inner: Any) -> Any:
-        return _encode(inner, arrays, seen)
+        return _encode(inner, arrays, numbers)
 
     if isinstance(value, np.ndarray):
-        arrays[name := f"array{len(arrays)}"] = value
+        name = f"array{len(arrays)}"
+        arrays[name] = value
         return {"array": name}
     if sp.issparse(value):
-        return {"sparse": [nested(part) for part in (value.data, value.indices, value.indptr)], "shape": value.shape}
+        return {"sparse": nested([value.data, value.indices, value.indptr]), "shape": value.shape}
     if isinstance(value, pa.Array):
-        sink, batch = pa.BufferOutputStream(), pa.record_batch([value], ["values"])
-        with pa.ipc.new_stream(sink, batch.schema) as writer:
-            writer.write_batch(batch)
-        return {"arrow": nested(np.frombuffer(sink.getvalue(), np.uint8))}
+        return {"arrow": nested(_arrow_bytes(value))}
     if isinstance(value, BaseModel):
         return {"settings": type(value).__name__, "values": value.model_dump(mode="json")}
     if is_dataclass(value):
-        if id(value) in seen:
-            return {"same": seen[id(value)]}
-        seen[id(value)] = number = len(seen)
-        content = {
-            field.name: nested(getattr(value, field.name))
-            for field in fields(value)
-            if field.metadata.get("stored", True)
-        }
+        if id(value) in numbers:
+            return {"same": numbers[id(value)]}
+        number = len(numbers)
+        numbers[id(value)] = number
+        names = [field.name for field in fields(value) if field.metadata.get("stored", True)]
+        content = {name: nested(getattr(value, name)) for name in names}
         return {"class": type(value).__name__, "number": number, "fields": content}
     if isinstance(value, dict):
         return {"dict": {key: nested(item) for key, item in value.items()}}
@@ -115,9 +120,19 @@ def _encode(value: Any, arrays: dict[str, np.ndarray], seen: dict[int, int]) -> 
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _decode(value: Any, arrays: Any, seen: dict[int, Any]) -> Any:
+def _arrow_bytes(array: pa.Array) -> np.ndarray:
+    batch = pa.record_batch([array], ["values"])
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return np.frombuffer(sink.getvalue(), np.uint8)
+
+
+def _decode(value: Any, arrays: Any, objects: dict[int, Any]) -> Any:
+    """Undoes `_encode`, except that a list comes back as a tuple. `objects` are those made so far, by number."""
+
     def nested(inner: Any) -> Any:
-        return _decode(inner, arrays, seen)
+        return _decode(inner, arrays, objects)
 
     match value:
         case {"array": name}:
@@ -131,10 +146,10 @@ def _decode(value: Any, arrays: Any, seen: dict[int, Any]) -> Any:
         case {"settings": name, "values": values}:
             return _CLASSES[name].model_validate(values)
         case {"same": number}:
-            return seen[number]
+            return objects[number]
         case {"class": name, "number": number, "fields": content}:
-            seen[number] = _CLASSES[name](**{key: nested(item) for key, item in content.items()})
-            return seen[number]
+            objects[number] = _CLASSES[name](**{key: nested(item) for key, item in content.items()})
+            return objects[number]
         case {"dict": content}:
             return {key: nested(item) for key, item in content.items()}
         case list():
