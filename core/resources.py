@@ -38,6 +38,12 @@ def _cores() -> int:
     return min([cpu_count(), *cgroups.core_limits()])  # joblib's count honours CPU affinity
 
 
+@cache
+def _memory() -> int:
+    """Read once: the budget is asked for with every block of lists, and these limits are several files."""
+    return min([psutil.virtual_memory().total, *cgroups.memory_limits()])
+
+
 def thread_count() -> int:
     return _positive_variable("RECMILL_THREADS", int, "a whole number of threads") or _cores()
 
@@ -46,7 +52,7 @@ def memory_budget() -> int:
     """Bytes that one step may allocate: half of what the machine, container, service or job has."""
     if gigabytes := _positive_variable("RECMILL_MEMORY_GB", float, "a number of gigabytes"):
         return int(gigabytes * 2**30)
-    return min([psutil.virtual_memory().total, *cgroups.memory_limits()]) // 2
+    return _memory() // 2
 
 
 def _positive_variable(name: str, parse: Callable[[str], Number], meaning: str) -> Number | None:

@@ -20,7 +20,9 @@ def groups(tmp_path, monkeypatch):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{text}\n")
 
-    return lay_out
+    resources._memory.cache_clear()
+    yield lay_out
+    resources._memory.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -38,6 +40,15 @@ def groups(tmp_path, monkeypatch):
 def test_the_budget_is_half_of_the_tightest_limit_above_the_process(groups, membership, files):
     groups(membership, files)
     assert resources.memory_budget() == 32 * MB
+
+
+def test_the_limits_are_read_once_and_the_variable_every_time(groups, monkeypatch):
+    groups("0::/", {"memory.max": 64 * MB})
+    assert resources.memory_budget() == 32 * MB
+    groups("0::/", {"memory.max": 128 * MB})
+    assert resources.memory_budget() == 32 * MB
+    monkeypatch.setenv("RECMILL_MEMORY_GB", "2")
+    assert resources.memory_budget() == 2048 * MB
 
 
 def test_the_limit_of_another_group_does_not_count(groups):
