@@ -13,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recmill.core import Dataset, InputError, Popular
-from recmill.core.data.assemble import Catalogue, LinkTable, TagTable, assemble
+from recmill.core.data.assemble import assemble
+from recmill.core.data.catalogue import Catalogue, LinkTable, TagTable
 from recmill.core.data.event_log import Horizon
 from recmill.core.data.parsing import times as times_module
 from recmill.core.data.parsing.columns import flags
@@ -42,7 +43,8 @@ def test_ids_come_back_exactly(ids):
     first, *rest = ids
     table = pa.table({"user_id": [first, *rest, None], "item_id": [first, *rest, first]})
     found = Popular().fit(Dataset.from_frames(table)).recommend(1000, users=[first])
-    assert set(found.item_id) == set(rest) and set(found.user_id) == {first}
+    assert set(found.item_id) == set(rest)
+    assert set(found.user_id) == {first}
 
 
 def test_ids_that_only_look_alike_stay_distinct():
@@ -57,7 +59,8 @@ def test_ids_that_only_look_alike_stay_distinct():
 @pytest.mark.parametrize("logged", [7, "7", 7.0])
 def test_ids_join_across_types(logged, seven):
     data = Dataset.from_frames(events([1], [logged]), items=pd.DataFrame({"item_id": [seven]}))
-    assert len(data.items) == 1 and data.items.eligible.all()
+    assert len(data.items) == 1
+    assert data.items.eligible.all()
 
 
 def test_tables_that_hardly_join_show_ids_from_both():
@@ -106,18 +109,22 @@ def test_implicit_totals():
 def test_event_types_have_weights():
     log = events(1, list("aabc"), kind=["View", "purchase ", "view", "hover"])
     data = Dataset.from_frames(log, type="kind", weights={"view": 1, "Purchase": 6})
-    assert data.liked.toarray().tolist() == [[3, 1]] and data.dropped == {"event type has no weight": 1}
+    assert data.liked.toarray().tolist() == [[3, 1]]
+    assert data.dropped == {"event type has no weight": 1}
 
 
 def test_ratings():
     log = events(1, list("aabcd"), stars=[1, 5, 3, 0, 1], at=["2024-01-01", "2024-02-01", *["2024-01-01"] * 3])
     rules = {"value": "stars", "feedback": "ratings", "unrated": 0}
     latest = Dataset.from_frames(log, time="at", **rules)
-    assert latest.ratings.toarray().tolist() == [[5, 3, 0, 1]] and latest.liked_from == 4 and latest.seen.nnz == 4
+    assert latest.ratings.toarray().tolist() == [[5, 3, 0, 1]]
+    assert latest.liked_from == 4
+    assert latest.seen.nnz == 4
     assert latest.liked.toarray().tolist() == [[1, 0, 0, 0]]
     assert Dataset.from_frames(log, liked_from=3, **rules).ratings.toarray().tolist() == [[3, 3, 0, 1]]
     stray = Dataset.from_frames(events(range(501), 1, stars=[1, 2, 3, 4, 5] * 100 + [55]), **rules)
-    assert stray.liked_from == 4 and stray.ratings.data.max() == 5
+    assert stray.liked_from == 4
+    assert stray.ratings.data.max() == 5
 
 
 def test_repeated_catalogue_rows():
@@ -214,7 +221,8 @@ def test_categories_tags_and_text_ignore_case_and_spaces():
 def test_numbers():
     clean = features([*range(10, 50), 50], "number").matrix.toarray()
     assert np.array_equal(features([f" {n}.0" for n in range(10, 50)] + ["1e9"], "number").matrix.toarray(), clean)
-    assert clean[10] @ clean[11] > 0.8 and clean[10] @ clean[30] == 0
+    assert clean[10] @ clean[11] > 0.8
+    assert clean[10] @ clean[30] == 0
     with pytest.raises(InputError, match="'1,5'"):
         features(["1,5", "2"], "number")
 
@@ -234,7 +242,8 @@ def test_a_constant_or_empty_column_is_ignored_and_named(kind, value):
     data = Dataset.from_frames(
         events([1], [0]), items=pd.DataFrame({"item_id": [0, 1], "x": value}), item_features={"x": kind}
     )
-    assert data.items.features.names == () and "'x' is constant or empty" in data.notes[0]
+    assert data.items.features.names == ()
+    assert "'x' is constant or empty" in data.notes[0]
 
 
 def test_flags():

@@ -11,7 +11,8 @@ from recmill.core import CMF, Dataset, Ease, HybridSVD, Popular
 from recmill.core.errors import DivergedError
 from recmill.core.linalg.matrices import csr
 from recmill.core.linalg.ridge import Ridge
-from recmill.core.ranking.top_n import Limits, Scores, top_n
+from recmill.core.ranking.scores import Scores
+from recmill.core.ranking.top_n import Limits, top_n
 from recmill.core.recommend.recommender import ITEM_FEATURES, Recommender
 from recmill.core.recommend.rules import build_rules
 from recmill.core.settings import ListOptions
@@ -107,7 +108,9 @@ def test_lists_obey_every_rule_and_are_as_long_as_they_can_be(
     assert found.rows.tolist() == [0, 1, 2, 3, 4, 6]
     for user, row, because in zip(found.rows, found.columns, found.because, strict=True):
         listed, eligible = row[row >= 0], np.array([item for item in range(12) if may_get(user, item)], int)
-        assert set(listed) <= set(eligible) and len(set(listed)) == len(listed) and (row[: len(listed)] >= 0).all()
+        assert set(listed) <= set(eligible)
+        assert len(set(listed)) == len(listed)
+        assert (row[: len(listed)] >= 0).all()
         assert len(listed) == min(n, np.minimum(np.bincount(eligible % 3), cap or 12).sum())
         assert np.bincount(listed % 3).max(initial=0) <= (cap or n)
         assert all((user, item) in log for item in because[because >= 0])
@@ -135,7 +138,8 @@ def test_slots_are_reserved_for_new_items():
     found = Recommender.of(data, ListOptions(top_n=3, new_item_slots=1), HybridSVD(rank=4).fit(data)).recommendations(
         np.arange(118)
     )
-    assert ((found.sources == ITEM_FEATURES).sum(axis=1) >= 1).all() and (np.diff(found.scores) <= 0).all()
+    assert ((found.sources == ITEM_FEATURES).sum(axis=1) >= 1).all()
+    assert (np.diff(found.scores) <= 0).all()
 
 
 def test_the_reason_is_the_history_item_that_adds_most():
@@ -167,10 +171,14 @@ def test_trend_fading_attributes_and_repeats():
     def first(user, repeat_items=False, **settings):
         return int(HybridSVD(rank=4, **settings).fit(data).recommend(1, [user], repeat_items).item_id[0][1:])
 
-    assert first(1104) != 36 and first(1104, trend=1.0) == 36
-    assert first(1118) % 4 == 0 and first(1118, fade_days=5.0) % 4 == 1
-    assert first(1119) % 4 == 0 and first(1119, attribute_events=5.0) % 4 == 3
-    assert first(1001) != 30 and first(1001, repeat_items=True) == 30
+    assert first(1104) != 36
+    assert first(1104, trend=1.0) == 36
+    assert first(1118) % 4 == 0
+    assert first(1118, fade_days=5.0) % 4 == 1
+    assert first(1119) % 4 == 0
+    assert first(1119, attribute_events=5.0) % 4 == 3
+    assert first(1001) != 30
+    assert first(1001, repeat_items=True) == 30
 
 
 def test_graded_ratings_are_learned_from_but_never_given_as_a_reason():
@@ -178,7 +186,8 @@ def test_graded_ratings_are_learned_from_but_never_given_as_a_reason():
     fitted = Ease(transform="graded", regularization=1.0).fit(data)
     np.testing.assert_allclose(fitted.data.liked.toarray(), [[1, 0.2, 0], [0, 0.6, 1], [0.8, 0, 0.4]], atol=1e-6)
     found = Recommender.of(data, ListOptions(top_n=1), fitted).recommendations(np.arange(3), reasons=True)
-    assert found.because[:2].ravel().tolist() == [0, 2] and found.because[2, 0] != 2
+    assert found.because[:2].ravel().tolist() == [0, 2]
+    assert found.because[2, 0] != 2
 
 
 def test_ease_is_a_ridge_regression_of_each_item_on_the_others():
