@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import get_args
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -15,34 +16,62 @@ from recmill.sql.source import settings as sources
 from recmill.tasks.runtime.config import Config, Output, Schedule
 
 PATH = Path(__file__).with_name("reference.md")
+_SIGNS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}  # by the names of Pydantic's bounds
 
 
-def _row(name: str, field: FieldInfo) -> str:
-    default = (
-        "required"
-        if field.is_required()
-        else ""
-        if field.default in (None, {}, ()) or not field.description
-        else f"`{json.dumps(field.default)}`"
-    )
-    signs = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
-    limits = [
-        f"{sign} {getattr(rule, key):g}" for rule in field.metadata for key, sign in signs.items() if hasattr(rule, key)
-    ]
-    return f"| `{name}` | {default} | {', '.join(limits)} | {' '.join(str(field.description).split())} |"
+def _one_line(text: str | None) -> str:
+    return " ".join(str(text).split())
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    if field.default in (None, {}, ()):
+        return ""
+    return f"`{json.dumps(field.default)}`"
+
+
+def _range(field: FieldInfo) -> str:
+    bounds = []
+    for constraint in field.metadata:
+        for name, sign in _SIGNS.items():
+            if hasattr(constraint, name):
+                bounds.append(f"{sign} {getattr(constraint, name):g}")
+    return ", ".join(bounds)
+
+
+def _rows(settings: type[BaseModel]) -> list[str]:
+    """A table row for each field that has a docstring, the required ones first."""
+    fields = {name: field for name, field in settings.model_fields.items() if field.description}
+    rows = []
+    for name in sorted(fields, key=lambda name: not fields[name].is_required()):
+        field = fields[name]
+        rows.append(f"| `{name}` | {_default(field)} | {_range(field)} | {_one_line(field.description)} |")
+    return rows
 
 
 def _section(title: str, settings: type[BaseModel], *beyond: type[BaseModel], intro: str = "") -> str:
     """The fields that `settings` adds to, or changes from, those of `beyond`."""
-    known = {_row(name, field) for base in beyond for name, field in base.model_fields.items()}
-    rows = [_row(name, field) for name, field in settings.model_fields.items() if field.description]
-    rows = sorted((row for row in rows if row not in known), key=lambda row: "| required |" not in row)
-    table = "\n".join(["| key | default | range | meaning |", "|---|---|---|---|", *rows]) if rows else ""
-    return "\n\n".join(filter(None, [f"## {title}", intro, table]))
+    shown_elsewhere = {row for base in beyond for row in _rows(base)}
+    rows = [row for row in _rows(settings) if row not in shown_elsewhere]
+    paragraphs = [f"## {title}"]
+    if intro:
+        paragraphs.append(intro)
+    if rows:
+        paragraphs.append("\n".join(["| key | default | range | meaning |", "|---|---|---|---|", *rows]))
+    return "\n\n".join(paragraphs)
+
+
+def _rule_sections() -> list[str]:
+    sections = []
+    for name, field in sources.RuleSources.model_fields.items():
+        settings, *_ = get_args(field.annotation)  # each is `Something | None`
+        sections.append(_section(f"rules.{name}", settings, sources.Source))
+    return sections
 
 
 def reference() -> str:
-    source, rules = sources.Source, sources.RuleSources
+    source = sources.Source
     sections = [
         "# Reference\n\nEvery key of `recmill.toml`. `docs/write_reference.py` writes this page from the code.",
         _section(
@@ -66,11 +95,8 @@ def reference() -> str:
         _section("[evaluation]", Evaluation),
         _section("[gate]", Gate, intro="A share of 0 turns its check off."),
         _section("[schedule]", Schedule),
-        _section("[rules]", rules),
-        *(
-            _section(f"rules.{name}", field.annotation.__args__[0], source)
-            for name, field in rules.model_fields.items()
-        ),
+        _section("[rules]", sources.RuleSources),
+        *_rule_sections(),
         _section(
             "Every model",
             Model,
@@ -80,7 +106,7 @@ def reference() -> str:
     ]
     for kind, model in KINDS.items():
         base = Alternating if issubclass(model, Alternating) else Model
-        sections.append(_section(f'kind = "{kind}"', model, base, intro=" ".join(str(model.__doc__).split())))
+        sections.append(_section(f'kind = "{kind}"', model, base, intro=_one_line(model.__doc__)))
     return "\n\n".join(sections) + "\n"
 
 
