@@ -39,7 +39,8 @@ from ..resources import blocks, parallel
 
 Measure = Literal["common_neighbours", "cosine", "jaccard"]
 Factorization = Literal["auto", "cholesky", "features"]
-_MAX_COMPARISONS = 2e11
+_MAX_COMPARISONS = 2e11  # pairs of rows that share a feature
+_EIGEN_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -71,52 +72,78 @@ class Similarity:
     """Z for one side, from which a root is made for any alpha."""
 
     def __init__(self, side: Side, recipe: Recipe, folder: Path | None = None) -> None:
-        self._folder, self.size = folder, len(side)
+        """`folder` keeps symbolic analyses between runs."""
         if recipe.needs_cholmod(side):
             require_cholmod()
-        matrix = _scaled(side.features.matrix, recipe.measure)
-        share = np.float32(0.5 if matrix.nnz and side.links is not None else 1.0)
+        self.size = len(side)
+        self._folder = folder
+        self._prepared_roots: dict[float, Sparse | None] = {}
+        features = _scaled(side.features.matrix, recipe.measure)
+        # Features and supplied links are averaged if there are both.
+        share = np.float32(0.5 if features.nnz and side.links is not None else 1.0)
         # A column that only one row has touches nothing but the diagonal.
-        self.low_rank = csr(matrix[:, np.flatnonzero(column_counts(matrix) > 1)]) * np.sqrt(share)
-        self.explicit = None if side.links is None else side.links * share
+        shared_columns = np.flatnonzero(column_counts(features) > 1)
+        self.low_rank = csr(features[:, shared_columns]) * np.sqrt(share)  # F
+        self.explicit = None if side.links is None else side.links * share  # W
         if recipe.expands(side):
             pairs = expanded(side.features, recipe) * share
             self.explicit = csr(pairs if self.explicit is None else pairs + self.explicit)
             self.low_rank = csr((self.size, 0))
+        # F F' is positive semidefinite, whether or not it is written out.
         self._always_safe = self.explicit is None or (recipe.is_low_rank and side.links is None)
+
+    @property
+    def is_identity(self) -> bool:
+        return not self.low_rank.nnz and (self.explicit is None or not self.explicit.nnz)
 
     @cached_property
     def analysis(self) -> Analysis | None:
-        return None if self.explicit is None or not self.explicit.nnz else Analysis(self.explicit, self._folder)
+        """Of the explicit part's pattern, which serves every alpha."""
+        if self.explicit is None or not self.explicit.nnz:
+            return None
+        return Analysis(self.explicit, self._folder)
 
     @cached_property
     def safe_alpha(self) -> float:
         """D + alpha W is positive definite below this. Without F it is 1 / (1 - the smallest eigenvalue of Z)."""
         if self._always_safe or self.explicit is None or not self.explicit.nnz:
             return 1.0
+        # D + alpha W = I - alpha M, so alpha must stay under 1 / (the largest eigenvalue of M).
         matrix = (sp.diags_array(row_lengths(self.low_rank) ** 2) - self.explicit).astype(np.float64)
-        if self.size < 200:
+        if self.size < 200:  # too small for ARPACK to pay
             largest = np.linalg.eigvalsh(matrix.toarray())[-1]
         else:
             start = np.random.default_rng(0).standard_normal(self.size)
-            largest = eigsh(matrix, 1, which="LA", v0=start, tol=1e-5, return_eigenvectors=False)[0]
-        return 1.0 if largest <= 1 + 1e-5 else float(1 / largest)
+            largest = eigsh(matrix, 1, which="LA", v0=start, tol=_EIGEN_TOLERANCE, return_eigenvectors=False)[0]
+        return 1.0 if largest <= 1 + _EIGEN_TOLERANCE else float(1 / largest)
 
     def allows(self, alpha: float) -> bool:
-        return self.safe_alpha == 1 or alpha < self.safe_alpha * (1 - 1e-4)
+        return self.safe_alpha == 1 or alpha < self.safe_alpha * (1 - 10 * _EIGEN_TOLERANCE)
 
     def describe(self) -> str:
-        pairs = [] if self.explicit is None else [f"{self.explicit.nnz // 2:,} explicit pairs"]
-        features = [f"{self.low_rank.shape[1]:,} shared features"] if self.low_rank.nnz else []
-        return f"{self.size:,} rows by {' and '.join(pairs + features)}" if pairs or features else ""
+        links = []
+        if self.explicit is not None:
+            links.append(f"{self.explicit.nnz // 2:,} explicit pairs")
+        if self.low_rank.nnz:
+            links.append(f"{self.low_rank.shape[1]:,} shared features")
+        return f"{self.size:,} rows by {' and '.join(links)}" if links else ""
+
+    def prepare_root(self, alpha: float) -> Sparse | None:
+        """Make the root ahead of the fit that will ask for it. It is held only until then, since it may be large."""
+        self._prepared_roots[alpha] = self.root(alpha)
+        return self._prepared_roots[alpha]
 
     def root(self, alpha: float) -> Sparse | None:
         """For an alpha that it `allows`. None stands for the identity."""
-        if self.analysis is None and not self.low_rank.nnz:
+        if alpha in self._prepared_roots:
+            return self._prepared_roots.pop(alpha)
+        if self.is_identity:
             return None
         diagonal = 1 - alpha * np.minimum(row_lengths(self.low_rank).astype(np.float64) ** 2, 1)
         first = self.analysis.root(alpha, diagonal) if self.analysis else csr(sp.diags_array(np.sqrt(diagonal)))
-        return sparse_hstack([first, self.low_rank * np.float32(np.sqrt(alpha))]) if self.low_rank.nnz else first
+        if not self.low_rank.nnz:
+            return first
+        return sparse_hstack([first, self.low_rank * np.float32(np.sqrt(alpha))])
 
 
 def _scaled(features: Sparse, measure: Measure) -> Sparse:
@@ -128,7 +155,8 @@ def _scaled(features: Sparse, measure: Measure) -> Sparse:
 def expanded(features: Features, recipe: Recipe) -> Sparse:
     """The features' similarity as an explicit symmetric matrix, pruned as asked, without its diagonal."""
     matrix = _scaled(features.matrix, recipe.measure)
-    size, sharing = matrix.shape[0], column_counts(matrix).astype(np.float64)
+    size = matrix.shape[0]
+    sharing = column_counts(matrix).astype(np.float64)  # how many rows have each feature
     nearest = min(recipe.neighbours or 0, size)
 
     def too_large() -> InputError:
@@ -139,19 +167,27 @@ def expanded(features: Features, recipe: Recipe) -> Sparse:
             f"compare {_MAX_COMPARISONS:.0e}. Use factorization = 'features', set `neighbours`, or drop that feature."
         )
 
-    kept_at_least = 2 * nearest * size if nearest else 0 if recipe.threshold else sharing.max() ** 2
+    if nearest:
+        kept_at_least = 2 * nearest * size
+    elif recipe.threshold:
+        kept_at_least = 0
+    else:
+        kept_at_least = sharing.max() ** 2
     if kept_at_least > entry_limit() or (sharing**2).sum() > _MAX_COMPARISONS:
         raise too_large()
     squares = row_lengths(matrix) ** 2 if recipe.measure == "jaccard" else np.empty(0, np.float32)
-    by_row, by_feature, counts = csr_arrays(matrix), csr_arrays(csr(matrix.T)), []
-    met = np.bincount(entry_rows(matrix), sharing[matrix.indices], size)
+    by_row = csr_arrays(matrix)
+    by_feature = csr_arrays(csr(matrix.T))
+    counts = []  # of the entries kept so far, by block
+    met = np.bincount(entry_rows(matrix), sharing[matrix.indices], size)  # at most so many rows are like each
+    # Lowered a little, so that a similarity of exactly the threshold survives float32.
     threshold = recipe.threshold * (1 - 1e-6) if recipe.threshold else -np.inf
 
     def compare(rows: slice) -> Sparse:
         width = nearest or int(np.clip(met[rows].max(), 1, size))
-        found = Ranked.empty(rows.stop - rows.start, width)
-        neighbours(by_row, by_feature, squares, rows.start, threshold, nearest, found.columns, found.scores)
-        block = as_entries(found.columns, size, found.scores)
+        best = Ranked.empty(rows.stop - rows.start, width)
+        neighbours(by_row, by_feature, squares, rows.start, threshold, nearest, best.columns, best.scores)
+        block = as_entries(best.columns, size, best.scores)
         counts.append(block.nnz)
         if sum(counts) > entry_limit():
             raise too_large()
@@ -161,5 +197,6 @@ def expanded(features: Features, recipe: Recipe) -> Sparse:
     if not nearest:
         return kept
     # Keep a pair that either row chose; comparing sizes keeps a negative similarity too.
-    positive, negative = entries_where(kept, kept.data > 0), -entries_where(kept, kept.data < 0)
+    positive = entries_where(kept, kept.data > 0)
+    negative = -entries_where(kept, kept.data < 0)
     return csr(symmetric_links(positive, normalize=False) - symmetric_links(negative, normalize=False))

@@ -14,12 +14,13 @@ T = TypeVar("T")
 class Workspace:
     """Remembers what depends only on a side's features, across settings and folds.
 
-    With a `folder`, symbolic analyses also last between runs. Searches run on its `workers`.
+    With a `folder`, symbolic analyses also last between runs. Searches run on its `executor`.
     """
 
     def __init__(self, folder: Path | None = None, executor: Executor = LOCAL) -> None:
-        self._folder, self.executor = folder, executor
-        self._kept: dict[Hashable, tuple[Any, Any]] = {}
+        self.executor = executor
+        self._folder = folder
+        self._results: dict[Hashable, tuple[Any, Any]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """On a worker it starts empty: CHOLMOD's factors can neither travel nor be shared by threads."""
@@ -27,12 +28,12 @@ class Workspace:
 
     def once(self, source: Any, key: Hashable, make: Callable[[], T]) -> T:
         """make(), once for this key and this very `source` object, which is kept alive so that its id stays its own."""
-        if (id(source), key) not in self._kept:
-            self._kept[id(source), key] = source, make()
-        return self._kept[id(source), key][1]
+        if (id(source), key) not in self._results:
+            self._results[id(source), key] = source, make()
+        return self._results[id(source), key][1]
 
     def similarity(self, side: Side, recipe: Recipe) -> Similarity:
         return self.once(side.features.matrix, recipe, lambda: Similarity(side, recipe, self._folder))
 
     def similarities(self) -> list[Similarity]:
-        return [value for _, value in self._kept.values() if isinstance(value, Similarity)]
+        return [value for _, value in self._results.values() if isinstance(value, Similarity)]
