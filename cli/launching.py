@@ -13,12 +13,14 @@ from typing import Any
 
 from pydantic import ValidationError
 from rich.console import Console
+from rich.status import Status
 from rich.text import Text
 
 from ..core.errors import InputError
 from ..flows.local_server import PrefectServerError, prefect_server
 from ..tasks.runtime import dates
 from ..tasks.runtime.config import Config
+from ..tasks.runtime.journal import PROGRESS
 from ..tasks.runtime.webhook import call_webhook
 from .printing import printable, say
 from .stopping import stoppable
@@ -28,18 +30,32 @@ _SERVE_GRACE_SECONDS = 45
 _WATCH_SECONDS = 2
 
 
+class _Spinner(logging.Handler):
+    """Shows what a stage is doing, and prints a line when it has ended."""
+
+    def __init__(self, status: Status) -> None:
+        super().__init__()
+        self._status = status
+
+    def emit(self, record: Any) -> None:
+        if record.seconds is None:
+            self._status.update(Text(printable(f"{record.stage} {record.getMessage()}")))
+        else:
+            line = f"{record.stage:<10} {record.seconds:6.1f} s  {record.getMessage()}"
+            self._status.console.print(Text(printable(line)), soft_wrap=True)
+
+
 @contextmanager
-def _progress() -> Iterator[Any]:
-    console = Console(stderr=True)
-    with console.status("starting Prefect") as spinner:
-
-        def listen(stage: str, text: str, seconds: float | None) -> None:
-            if seconds is None:
-                spinner.update(Text(printable(f"{stage} {text}")))
-            else:
-                console.print(Text(printable(f"{stage:<10} {seconds:6.1f} s  {text}")), soft_wrap=True)
-
-        yield listen
+def _showing_progress() -> Iterator[None]:
+    PROGRESS.setLevel(logging.INFO)
+    PROGRESS.propagate = False
+    with Console(stderr=True).status("starting Prefect") as status:
+        spinner = _Spinner(status)
+        PROGRESS.addHandler(spinner)
+        try:
+            yield
+        finally:
+            PROGRESS.removeHandler(spinner)
 
 
 def launch(kind: str, config: Config, **parameters: Any) -> Any:
@@ -49,13 +65,11 @@ def launch(kind: str, config: Config, **parameters: Any) -> Any:
     as_of = dates.as_of(parameters.get("as_of"), config)
     if "as_of" in parameters:
         parameters["as_of"] = as_of.isoformat()
-    with _reporting_prefect(config, kind, as_of), prefect_server() as server_is_up, _progress() as listen:
+    with _reporting_prefect(config, kind, as_of), prefect_server() as server_is_up, _showing_progress():
         _prepare(config)
         from ..flows.calling import call_flow
         from ..flows.pipelines import FLOWS
-        from ..tasks.runtime import job
 
-        job.listeners[:] = [listen]
         server_is_up()
         # Prefect puts in a SIGTERM handler of its own, whose exception database drivers do not know.
         on_sigterm = signal.getsignal(signal.SIGTERM)

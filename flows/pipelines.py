@@ -1,77 +1,96 @@
 """The flows. `config` is the path of a recmill.toml; Prefect stores parameters, so none holds a URL."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from prefect import flow
-from prefect.runtime import deployment, flow_run
 
-from ..tasks.aftermath import conclude, hindsight, tidy
-from ..tasks.building import begin, cholesky, evaluate, fold_in, ingest, rescore, score, similarity, train
-from ..tasks.publishing import gate, publish
+from ..tasks.cleanup import expire_editions, expire_repeated_backfills, expire_trainings, finish_evaluation, finish_run
+from ..tasks.gate import gate_lists, gate_order, gate_past_source, gate_source
+from ..tasks.ingest import fold_in, ingest, ingest_again, load_live_model
+from ..tasks.measure import score_past_lists
+from ..tasks.publish import publish_backfill, publish_refresh, publish_training
 from ..tasks.runtime import dates
-from ..tasks.runtime.backfilling import each_date
 from ..tasks.runtime.config import Config
-from ..tasks.runtime.job import Job, running
 from ..tasks.runtime.summaries import Summary
+from ..tasks.runtime.values import Overtaken
+from ..tasks.score import rescore, score
+from ..tasks.select import compare_models, select_models, select_models_afresh
+from ..tasks.similarity import build_similarities, factor_similarities
+from ..tasks.start import start_run
+from ..tasks.train import train, train_and_save
+from .backfilling import Backfilled, each_date
+from .naming import flow_run_name, requested_as_of
 
 
-def _as_of(text: str | None, config: str) -> datetime:
-    """A scheduled run's is its slot."""
-    if text is None and deployment.id:
-        return dates.await_slot(datetime.fromtimestamp(flow_run.scheduled_start_time.timestamp(), UTC))
-    return dates.as_of(text, Config.load(config))
-
-
-@flow(name="recmill-run", persist_result=False)
+@flow(name="recmill-run", flow_run_name=flow_run_name("training"), persist_result=False)
 def run(config: str = "recmill.toml", as_of: str | None = None, force: bool = False, retune: bool = False) -> Summary:
-    with running(config, "run", _as_of(as_of, config), force, retune) as job:
-        for stage in (
-            begin,
-            ingest,
-            similarity,
-            cholesky,
-            evaluate,
-            train,
-            score,
-            gate,
-            publish,
-            hindsight,
-            tidy,
-            conclude,
-        ):
-            stage(job)
-    return job.summary
+    """Choose and train the models, and publish every list."""
+    settings = Config.load(config)
+    with start_run(settings, "run", requested_as_of(as_of, settings), force) as context:
+        gate_order(context)
+        source = gate_source(context, ingest(context))
+        roots = factor_similarities(context, build_similarities(context, source))
+        selection = select_models(context, source, roots, retune)
+        model = train_and_save(context, source, roots, selection)
+        lists = gate_lists(context, score(context, source, model))
+        outcome = publish_training(context, model, lists)
+        while isinstance(outcome, Overtaken):
+            with context.store.publish_lock():  # so that refreshes cannot overtake it for ever
+                source = gate_source(context, ingest_again(context, model, outcome))
+                lists = gate_lists(context, score(context, source, model))
+                outcome = publish_training(context, model, lists)
+        score_past_lists(context, source, after=outcome)
+        expire_trainings(context, after=outcome)
+        return finish_run(context, outcome)
 
 
-@flow(name="recmill-refresh", persist_result=False)
+@flow(name="recmill-refresh", flow_run_name=flow_run_name("refresh"), persist_result=False)
 def refresh(config: str = "recmill.toml", as_of: str | None = None, force: bool = False) -> Summary:
-    with running(config, "refresh", _as_of(as_of, config), force) as job:
-        for stage in (begin, fold_in, rescore, gate, publish, tidy, conclude):
-            stage(job)
-    return job.summary
+    """Fold what has changed into the live model, and publish the lists that it reaches."""
+    settings = Config.load(config)
+    with start_run(settings, "refresh", requested_as_of(as_of, settings), force) as context:
+        base = load_live_model(context)
+        source = gate_source(context, fold_in(context, base))
+        lists = gate_lists(context, rescore(context, source, base))
+        outcome = publish_refresh(context, base, lists)
+        expire_editions(context, after=outcome)
+        return finish_run(context, outcome)
 
 
-@flow(name="recmill-evaluate", persist_result=False)
+@flow(name="recmill-evaluate", flow_run_name=flow_run_name("evaluation"), persist_result=False)
 def compare(config: str = "recmill.toml", as_of: str | None = None, protocol: str | None = None) -> Summary:
-    with running(config, "evaluate", _as_of(as_of, config)) as job:
-        job.config = job.config.with_protocol(protocol)
-        for stage in (begin, ingest, similarity, cholesky, evaluate, conclude):
-            stage(job)
-    return job.summary
+    """Compare the models, and publish only their metrics."""
+    settings = Config.load(config).with_protocol(protocol)
+    with start_run(settings, "evaluate", requested_as_of(as_of, settings)) as context:
+        source = ingest(context)
+        roots = factor_similarities(context, build_similarities(context, source))
+        return finish_evaluation(context, compare_models(context, source, roots))
 
 
-@flow(name="recmill-backfill", persist_result=False)
+@flow(name="recmill-backfill", flow_run_name=flow_run_name("backfill"), persist_result=False)
 def backfill(
     start: str, end: str, every: str = "7d", config: str = "recmill.toml", redo: bool = False
 ) -> list[Summary]:
-    def one(date: datetime, share: slice) -> Job:
-        with running(config, "backfill", date, share=share) as job:
-            for stage in (begin, ingest, similarity, cholesky, evaluate, train, score, gate, publish, tidy, conclude):
-                stage(job)
-        return job
-
+    """Make the lists of past dates, each from its own past."""
     settings = Config.load(config)
-    return each_date(settings, dates.backfill_dates(start, end, every, settings), redo, one)
+    return each_date(settings, dates.backfill_dates(start, end, every, settings), redo, backfill_date)
+
+
+@flow(name="recmill-backfill-date", flow_run_name=flow_run_name("backfill"), persist_result=False)
+def backfill_date(config: str, as_of: datetime, place: int, side_by_side: int) -> Backfilled:
+    """One date. Of so many that run side by side, it is at this `place`, and takes its share of the workers."""
+    with start_run(Config.load(config), "backfill", as_of, share=slice(place, None, side_by_side)) as context:
+        source = gate_past_source(context, ingest(context, dated_only=True))
+        roots = factor_similarities(context, build_similarities(context, source))
+        model = train(context, source, roots, select_models_afresh(context, source, roots))
+        lists = gate_lists(context, score(context, source, model, recommendations_only=True))
+        outcome = publish_backfill(context, model, lists)
+        while isinstance(outcome, Overtaken):
+            source = gate_past_source(context, ingest_again(context, model, outcome, dated_only=True))
+            lists = gate_lists(context, score(context, source, model, recommendations_only=True))
+            outcome = publish_backfill(context, model, lists)
+        expire_repeated_backfills(context, after=outcome)
+        return Backfilled(finish_run(context, outcome), source.data.event_count, context.intake.executor.available)
 
 
 FLOWS = {"run": run, "refresh": refresh, "evaluate": compare, "backfill": backfill}

@@ -23,7 +23,7 @@ def deployments(config: Config) -> list[Any]:
         try:
             deployment = flow.to_deployment(
                 config.name,
-                schedules=[Cron(cron, timezone=schedule.time_zone or config.time_zone or "UTC")] if cron else [],
+                schedules=[Cron(cron, timezone=config.schedule_zone)] if cron else [],
                 parameters={"config": str(config.path)},
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )

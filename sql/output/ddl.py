@@ -12,6 +12,7 @@ from ...core.recommend.list_kinds import LISTS
 from ..dialects.connect import translating
 from ..dialects.database import TransientError, execute
 from ..dialects.mysql import Mysql
+from .records import State
 from .schema import Schema
 
 _LOCK_TRIES = 60
@@ -49,7 +50,7 @@ def with_segment_type(schema: Schema, id_types: Mapping[str, str]) -> dict[str, 
     return {**id_types, "segment": database.id_type(database.ID_TYPES["text"])}
 
 
-def create_lists(schema: Schema, state: Any, id_types: Mapping[str, str]) -> None:
+def create_lists(schema: Schema, state: State, id_types: Mapping[str, str]) -> None:
     """These wait for the first publication, when the ids' types are known. Later calls put back what is missing."""
     schema.require_id_types(state, id_types)
     existing = existing_names(schema)

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from ...core.recommend.list_kinds import POPULAR, RECOMMENDATIONS, ListKind
 from ..dialects.mysql import Mysql
-from .runs import Run, RunStore
+from .records import Run
+from .runs import RunStore
 from .schema import Schema, valid_at
 
 _KEYS_AT_ONCE = 2000

@@ -14,6 +14,7 @@ from ...core.errors import InputError
 from ...core.recommend.list_kinds import LISTS
 from ..dialects.postgres import Postgres
 from . import ddl
+from .records import State
 from .schema import Schema, natural_key
 
 
@@ -63,9 +64,9 @@ def _to_version_2(schema: Schema) -> None:
     ddl.create_records(schema)
     _remove_ids_from_errors(schema)
     with schema.database.engine.connect() as connection:
-        state = connection.execute(sa.select(schema.state)).one()
-    if state.user_type:
-        ddl.create_lists(schema, state, {"user": state.user_type, "item": state.item_type})
+        state = State(**connection.execute(sa.select(schema.state)).one()._asdict())
+    if state.id_types:
+        ddl.create_lists(schema, state, state.id_types)
 
 
 def _add_primary_keys(schema: Schema) -> None:

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from ...core.recommend.list_kinds import LISTS, USER, ListKind
 from .claim import Claim
 from .lists import among
-from .runs import PUBLISHED, RunStore
+from .records import PUBLISHED
+from .runs import RunStore
 from .schema import KEPT, PARTIAL, Schema
 
 
@@ -43,7 +44,7 @@ def remove(store: RunStore, claim: Claim, generations: Sequence[int]) -> None:
 
 def expire(store: RunStore, claim: Claim, keep: int) -> None:
     """Keep the live training, the last `keep` published ones, and the last held back by a pin. Backfills stay."""
-    trainings = store.runs(kind="run", storage=KEPT)
+    trainings = store.kept(kind="run")
     published = [run.run_id for run in trainings if run.status == PUBLISHED]
     newest = [run.run_id for run in trainings[:1]]
     wanted = {store.state().live_generation, *published[:keep], *newest}

@@ -10,15 +10,13 @@ import sqlalchemy as sa
 from ...core.errors import InputError
 from ...core.publishing.forgotten import Forgotten
 from ..dialects.connect import translating
-from ..dialects.database import Database
+from ..dialects.database import Database, TransientError
 from ..dialects.sqlite import Sqlite
 from . import migrations
 from .claim import Claim
+from .records import INTERRUPTED, RUNNING, Details, FolderRecord, KeptRun, Kind, Run, State, Status
 from .schema import KEPT, Schema
 
-Run = Any  # a row of the runs table
-RUNNING, PUBLISHED, HELD, DONE = "running", "published", "held", "done"
-REFUSED, FAILED, INTERRUPTED, SUPERSEDED = "refused", "failed", "interrupted", "superseded"
 DIED = "The process ended before the run did."
 
 
@@ -33,7 +31,9 @@ class RunStore:
             raise InputError(
                 "SQLite has no schemas. Remove `output_schema`, or name another file in `output_database`."
             )
-        self.database, self.schema = database, Schema(database, name, schema)
+        self.database = database
+        self.schema = Schema(database, name, schema)
+        self._holds_publish_lock = False
         self._may_create = may_create
         self._runs, self._state = self.schema.runs, self.schema.state
 
@@ -56,25 +56,38 @@ class RunStore:
             self.database.create()
         version = self._version()
         if version != migrations.current_version() and (version or create):
-            with self.database.lock(self._lock_name("publish")):
+            with self.publish_lock():
                 migrations.upgrade(self.schema)
         return bool(version or create)
 
     @contextmanager
+    def publish_lock(self) -> Iterator[None]:
+        """Keeps other publishers waiting. Its holder may take it again."""
+        if self._holds_publish_lock:
+            yield
+            return
+        with self.database.lock(self._lock_name("publish")):
+            self._holds_publish_lock = True
+            try:
+                yield
+            finally:
+                self._holds_publish_lock = False
+
+    @contextmanager
     def publishing(self) -> Iterator[Claim]:
         """For whoever changes lists or the pointer. The lock only spares them from voiding each other's claims."""
-        with self.database.lock(self._lock_name("publish")):
+        with self.publish_lock():
             yield Claim.take(self.schema)
 
     @contextmanager
-    def run_lock(self, kind: str) -> Iterator[None]:
+    def run_lock(self, kind: Kind) -> Iterator[None]:
         """Held for the length of a run, so any other of its kind that is still marked as running has died."""
         with self.database.lock(self._lock_name(kind)):
             dead = self._runs.update().where(self._runs.c.kind == kind, self._runs.c.status == RUNNING)
             self._write(dead.values(status=INTERRUPTED, error=DIED))
             yield
 
-    def is_running(self, kind: str) -> bool:
+    def is_running(self, kind: Kind) -> bool:
         with self.database.try_lock(self._lock_name(kind)) as free:
             return not free
 
@@ -90,12 +103,22 @@ class RunStore:
             for statement in statements:
                 connection.execute(statement)
 
-    def state(self) -> Any:
-        return self.read(sa.select(self._state))[0]
+    def state(self) -> State:
+        (row,) = self.read(sa.select(self._state))
+        return State(**row._asdict())
+
+    def _select_runs(self, limit: int | None, *conditions: Any, **equal: Any) -> list[dict[str, Any]]:
+        newest_first = sa.select(self._runs).filter_by(**equal).where(*conditions).order_by(self._runs.c.run_id.desc())
+        rows = [row._asdict() for row in self.read(newest_first.limit(limit))]
+        return [row | {"details": Details.model_validate(row["details"] or {})} for row in rows]
 
     def runs(self, limit: int | None = None, **equal: Any) -> list[Run]:
-        """Newest first."""
-        return self.read(sa.select(self._runs).filter_by(**equal).order_by(self._runs.c.run_id.desc()).limit(limit))
+        """Those whose columns have these values, newest first."""
+        return [Run(**row) for row in self._select_runs(limit, **equal)]
+
+    def kept(self, limit: int | None = None, **equal: Any) -> list[KeptRun]:
+        """Likewise among those whose lists are stored."""
+        return [KeptRun(**row) for row in self._select_runs(limit, storage=KEPT, **equal)]
 
     def run(self, **equal: Any) -> Run | None:
         return next(iter(self.runs(1, **equal)), None)
@@ -106,25 +129,32 @@ class RunStore:
         brief = sa.select(runs.run_id, runs.kind, runs.generation, runs.storage, runs.model_key, runs.started_at)
         return self.read(brief.where(runs.storage.is_not(None)).order_by(runs.run_id.desc()))
 
-    def live(self) -> Run | None:
-        live = self._runs.c.run_id == sa.select(self._state.c.live_run).scalar_subquery()
-        return next(iter(self.read(sa.select(self._runs).where(live))), None)
+    def live(self) -> KeptRun | None:
+        is_live = self._runs.c.run_id == sa.select(self._state.c.live_run).scalar_subquery()
+        rows = self._select_runs(1, is_live)
+        return KeptRun(**rows[0]) if rows else None
 
-    def require_live(self) -> Run:
-        if not self.open(create=False) or (live := self.live()) is None:
+    def require_live(self) -> KeptRun:
+        live = self.live() if self.open(create=False) else None
+        if live is None:
             raise InputError("Nothing is published yet. Run `recmill run` first.")
         return live
 
-    def head(self, generation: int) -> Run:
+    def head(self, generation: int) -> KeptRun:
         """The latest run whose lists build on this training's."""
-        return self.run(generation=generation, storage=KEPT)
+        return self._latest_in(generation)
 
-    def last_scored(self, generation: int) -> Run:
+    def last_scored(self, generation: int) -> KeptRun:
         """A training's latest refresh, or else the training. Unlike `head`, never a rollback."""
-        refresh = self.run(generation=generation, storage=KEPT, kind="refresh")
-        return refresh or self.run(run_id=generation, storage=KEPT)
+        return self._latest_in(generation, self._runs.c.kind != "rollback")
 
-    def begin(self, kind: str, as_of: datetime, config_key: str) -> int:
+    def _latest_in(self, generation: int, *conditions: Any) -> KeptRun:
+        rows = self._select_runs(1, *conditions, generation=generation, storage=KEPT)
+        if not rows:
+            raise TransientError(f"Training {generation} expired while it was being read. Try again.")
+        return KeptRun(**rows[0])
+
+    def begin(self, kind: Kind, as_of: datetime, config_key: str) -> int:
         new = self._runs.insert().values(
             kind=kind, as_of=as_of, status=RUNNING, started_at=datetime.now(UTC), config_key=config_key
         )
@@ -135,13 +165,13 @@ class RunStore:
     def update(self, run_id: int, **values: Any) -> None:
         self._write(self._runs.update().filter_by(run_id=run_id).values(**values))
 
-    def finish(self, run_id: int, status: str, error: str | None = None, **values: Any) -> None:
+    def finish(self, run_id: int, status: Status, error: str | None = None, **values: Any) -> None:
         """End a run that stores no lists. One that has already switched stays published."""
         # A run that lost its lock is taken for dead by the next, yet it may go on.
         unfinished = self._runs.update().filter_by(run_id=run_id).where(self._runs.c.status.in_([RUNNING, INTERRUPTED]))
         self._write(unfinished.values(status=status, error=error, finished_at=datetime.now(UTC), **values))
 
-    def release(self) -> Run:
+    def release(self) -> KeptRun:
         self.require_live()
         with self.publishing() as claim, claim.writing() as connection:
             connection.execute(self._state.update().values(pinned=False))
@@ -149,22 +179,25 @@ class RunStore:
 
     def record_metrics(self, run_id: int, measurements: Iterable[Mapping[str, Any]]) -> None:
         """Replaces the run's rows for the same protocols."""
-        rows, metrics = [{**row, "run_id": run_id} for row in measurements], self.schema.metrics
+        metrics = self.schema.metrics
+        rows = [{**row, "run_id": run_id} for row in measurements]
         if rows:
+            same_protocols = metrics.c.protocol.in_({row["protocol"] for row in rows})
             with self.database.writing() as connection:
-                stale = metrics.c.protocol.in_({row["protocol"] for row in rows})
-                connection.execute(metrics.delete().filter_by(run_id=run_id).where(stale))
+                connection.execute(metrics.delete().filter_by(run_id=run_id).where(same_protocols))
                 connection.execute(metrics.insert(), rows)
 
-    def metrics(self, **equal: Any) -> list[Any]:
-        return self.read(sa.select(self.schema.metrics).filter_by(**equal))
+    def metrics(self, run_id: int) -> list[dict[str, Any]]:
+        metrics = self.schema.metrics
+        columns = [column for column in metrics.c if column.name != "run_id"]
+        return [row._asdict() for row in self.read(sa.select(*columns).where(metrics.c.run_id == run_id))]
 
     def forgotten(self) -> Forgotten:
         digests = frozenset(row.digest for row in self.read(sa.select(self.schema.forgotten)))
         return Forgotten(self.state().salt, digests)
 
-    def folders(self) -> list[Any]:
-        return self.read(sa.select(self.schema.folders))
+    def folders(self) -> list[FolderRecord]:
+        return [FolderRecord(**row._asdict()) for row in self.read(sa.select(self.schema.folders))]
 
     def record_folder(self, folder_id: str, location: str, forgotten: int) -> None:
         """It replaces any folder that stood in the same place before."""

@@ -17,6 +17,7 @@ from ...core.recommend.list_kinds import LISTS, RECOMMENDATIONS, ListKind
 from ..dialects.database import Database
 from ..dialects.mysql import Mysql
 from ..dialects.postgres import Postgres
+from .records import State
 
 # A run's `storage`: its rows are whole, or are to be removed. Any other value is the token of a write under way.
 KEPT, PARTIAL = "kept", "partial"
@@ -151,9 +152,9 @@ class Schema:
         sa.Index(f"{table.name}_key", table.c.generation, table.c[looked_up], mysql_length=prefix)
         return table
 
-    def require_id_types(self, state: Any, id_types: Mapping[str, str]) -> None:
+    def require_id_types(self, state: State | None, id_types: Mapping[str, str]) -> None:
         for role, wanted in id_types.items():
-            held = state and getattr(state, f"{role}_type")
+            held = state.id_types.get(role) if state else None
             if held and _without_collation(held) != _without_collation(wanted):
                 raise InputError(
                     f"The {role} ids are now {wanted}, but the '{self.name}' views publish them as {held}. Cast them "

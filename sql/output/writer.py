@@ -21,8 +21,9 @@ from ..dialects.id_types import IdType
 from . import ddl, offers, pointer
 from .claim import Claim
 from .lists import among
+from .records import PUBLISHED, Status
 from .retention import remove_partial_writes
-from .runs import PUBLISHED, RunStore
+from .runs import RunStore
 from .schema import KEPT
 
 _WRITER_THREADS = 2
@@ -121,7 +122,7 @@ class ListWriter:
         for kind in LISTS.values():
             self._store.database.after_load(self._store.schema.list_table(kind))
 
-    def finish(self, status: str, offer: offers.PackedOffer | None, pin: bool = False, **record: Any) -> None:
+    def finish(self, status: Status, offer: offers.PackedOffer | None, pin: bool = False, **record: Any) -> None:
         """One transaction records the run as whole and, if it is published, switches every view to it."""
         schema = self._store.schema
         ended = {"status": status, "error": None, "finished_at": datetime.now(UTC)}

@@ -4,7 +4,6 @@ from datetime import datetime
 
 from ...core.errors import InputError
 from ...sql.output import retention
-from ...sql.output.schema import KEPT
 from ..runtime.config import Config
 
 BACKFILL_NOTE = (
@@ -19,11 +18,7 @@ def pending_dates(config: Config, dates: list[datetime], redo: bool) -> list[dat
         raise InputError("A backfill needs to know when each event happened. Name a `time` column in [interactions].")
     store = config.run_store()
     with store.translate_errors():
-        done = (
-            store.runs(kind="backfill", storage=KEPT, config_key=config.key("rules"))
-            if not redo and store.exists()
-            else []
-        )
+        done = store.kept(kind="backfill", config_key=config.key("rules")) if not redo and store.exists() else []
     return [date for date in dates if date not in {run.as_of for run in done}]
 
 
@@ -33,6 +28,6 @@ def drop_backfills(config: Config, first: datetime, last: datetime) -> int:
         if not store.open(create=False):
             return 0
         with store.publishing() as claim:
-            doomed = [run.run_id for run in store.runs(kind="backfill", storage=KEPT) if first <= run.as_of <= last]
+            doomed = [run.run_id for run in store.kept(kind="backfill") if first <= run.as_of <= last]
             retention.remove(store, claim, doomed)
     return len(doomed)

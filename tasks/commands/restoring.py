@@ -14,7 +14,8 @@ from ...core.settings import Clock
 from ...sql.output import offers
 from ...sql.output.claim import Claim
 from ...sql.output.lists import published_by
-from ...sql.output.runs import PUBLISHED, Run, RunStore
+from ...sql.output.records import PUBLISHED, Details, KeptRun
+from ...sql.output.runs import RunStore
 from ...sql.output.writer import ListWriter
 from ...sql.source.reading import reading
 from ...sql.source.settings import Source
@@ -24,7 +25,7 @@ _INHERITED = ("model", "model_key", "settings", "trained_as_of", "events", "item
 
 
 class Restoration:
-    def __init__(self, store: RunStore, live: Run, target: Run) -> None:
+    def __init__(self, store: RunStore, live: KeptRun, target: KeptRun) -> None:
         self._store = store
         self._target = target
         self.notes: list[str] = []
@@ -51,10 +52,9 @@ class Restoration:
 
     def publish(self, claim: Claim, run_id: int) -> None:
         store, target = self._store, self._target
-        state = store.state()
         # The generation's open rows are those of its head. Only if that is the target can most of them stay.
         is_head = store.head(target.generation).run_id == target.run_id
-        id_types = {"user": state.user_type, "item": state.item_type}
+        id_types = store.state().id_types
         writer = ListWriter(store, claim, run_id, target.generation, target.model_key, id_types)
         for name, (rows, changed_owners) in self._lists.items():
             kind = LISTS[name]
@@ -72,12 +72,12 @@ class Restoration:
             pin=True,
             users=len(recommendations["user_id"].unique()),
             recommendations=len(recommendations),
-            details={"notes": notes, "facts": target.details["facts"], "meaning": target.details["meaning"]},
+            details=Details(notes=notes, facts=target.details.facts, meaning=target.details.meaning).stored(),
             **{column: getattr(target, column) for column in _INHERITED},
         )
 
 
-def _stored_lists(store: RunStore, run: Run) -> dict[str, pa.Table]:
+def _stored_lists(store: RunStore, run: KeptRun) -> dict[str, pa.Table]:
     """Read as a source is, so that ids are spelled as ingest spells them."""
     tables = {}
     with reading(store.database, datetime.now(UTC), Clock()) as reader:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from ...core.errors import InputError, RecmillError
 from ...sql.output import offers, pointer
 from ...sql.output.claim import Claim
-from ...sql.output.runs import FAILED, PUBLISHED, Run, RunStore
-from ...sql.output.schema import KEPT
+from ...sql.output.records import FAILED, PUBLISHED, KeptRun
+from ...sql.output.runs import RunStore
 from ..runtime.config import Config
 
 
@@ -28,36 +28,40 @@ def roll_back(config: Config, run_id: int | None, exact: bool) -> Rollback:
             live = store.require_live()
             target = _previous_training(store, live) if run_id is None else _named(store, run_id)
             offered_now = offers.stored_fingerprint(store)
-            if exact or (offered_now and offered_now == target.details.get("offer")):
+            if exact or (offered_now and offered_now == target.details.offer):
                 _point_at(store, claim, live, target)
                 return Rollback(target.run_id, target.run_id)
             return _restore_what_is_still_offered(config, store, claim, live, target)
 
 
-def _previous_training(store: RunStore, live: Run) -> Run:
-    for training in store.runs(kind="run", status=PUBLISHED, storage=KEPT):
+def _previous_training(store: RunStore, live: KeptRun) -> KeptRun:
+    for training in store.kept(kind="run", status=PUBLISHED):
         if training.run_id < live.generation:
             return store.last_scored(training.run_id)
     raise InputError("No earlier training is kept, so there is nothing to return to. `recmill status` lists the runs.")
 
 
-def _named(store: RunStore, run_id: int) -> Run:
-    run = store.run(run_id=run_id, storage=KEPT)
-    if run is None or run.kind == "backfill":
+def _named(store: RunStore, run_id: int) -> KeptRun:
+    runs = store.kept(run_id=run_id)
+    if not runs or runs[0].kind == "backfill":
         raise InputError(
             f"Run {run_id} is not a training or refresh whose lists are kept. `recmill status` lists the runs."
         )
-    return run
+    return runs[0]
 
 
-def _point_at(store: RunStore, claim: Claim, live: Run, target: Run, offer: offers.PackedOffer | None = None) -> None:
+def _point_at(
+    store: RunStore, claim: Claim, live: KeptRun, target: KeptRun, offer: offers.PackedOffer | None = None
+) -> None:
     with claim.writing() as connection:
         if offer:
             offers.store(store.schema, connection, offer)
         pointer.switch(store.schema, connection, live.run_id, target.run_id, target.generation, pin=True)
 
 
-def _restore_what_is_still_offered(config: Config, store: RunStore, claim: Claim, live: Run, target: Run) -> Rollback:
+def _restore_what_is_still_offered(
+    config: Config, store: RunStore, claim: Claim, live: KeptRun, target: KeptRun
+) -> Rollback:
     from .restoring import Restoration
 
     restoration = Restoration(store, live, target)

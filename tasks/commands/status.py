@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import islice
+from typing import TypedDict
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
 from ...sql.output import ddl
-from ...sql.output.runs import DIED, FAILED, HELD, INTERRUPTED, PUBLISHED, REFUSED, RUNNING, Run, RunStore
+from ...sql.output.records import FAILED, INTERRUPTED, PUBLISHED, REFUSED, RUNNING, KeptRun, Run
+from ...sql.output.runs import DIED, RunStore
 from ..runtime.config import Config
 from ..runtime.summaries import Summary, run_summary
 
@@ -18,8 +20,15 @@ _READING_FLOOR, _RUNNING_FLOOR = timedelta(minutes=1), timedelta(hours=1)
 _FIRST_RUN_LIMIT = timedelta(hours=6)
 
 
-def status(config: Config, limit: int = 10) -> Summary:
-    """`problems` is empty if all is well."""
+class Health(TypedDict):
+    name: str
+    live: Summary | None
+    pinned: bool
+    runs: list[Summary]  # the latest first
+    problems: list[str]  # empty if all is well
+
+
+def status(config: Config, limit: int = 10) -> Health:
     store = config.run_store()
     with store.translate_errors():
         if not store.open(create=False):
@@ -38,11 +47,13 @@ def status(config: Config, limit: int = 10) -> Summary:
             problems += [*_staleness(config, store, live, now), *_unreadable_views(store)]
 
         def described(run: Run) -> Summary:
-            return _summary(store, run) | {"is_live": live is not None and run.run_id == live.run_id}
+            summary = _summary(store, run)
+            summary["is_live"] = live is not None and run.run_id == live.run_id
+            return summary
 
         return {
             "name": config.name,
-            "live": live and described(live),
+            "live": described(live) if live else None,
             "pinned": bool(store.state().pinned),
             "runs": [described(run) for run in store.runs(limit)],
             "problems": problems,
@@ -53,7 +64,8 @@ def _summary(store: RunStore, run: Run) -> Summary:
     summary = run_summary(store, run, metrics=False)
     # It is read again, since it may have ended well just before its lock was found free.
     if run.status == RUNNING and not store.is_running(run.kind) and store.run(run_id=run.run_id, status=RUNNING):
-        summary |= {"status": INTERRUPTED, "error": DIED}
+        summary["status"] = INTERRUPTED
+        summary["error"] = DIED
     return summary
 
 
@@ -92,19 +104,19 @@ def _hanging_runs(store: RunStore, now: datetime) -> Iterator[str]:
             yield f"The {run.kind} {run.run_id} has been {doing} for {minutes:,.1f} minutes, far longer than usual."
 
 
-def _staleness(config: Config, store: RunStore, live: Run, now: datetime) -> Iterator[str]:
+def _staleness(config: Config, store: RunStore, live: KeptRun, now: datetime) -> Iterator[str]:
     schedule = config.schedule
     # A rollback is as old as the lists that it restored.
     scored = store.last_scored(live.generation) if live.kind == "rollback" else live
     hours = (now - scored.finished_at) / timedelta(hours=1)
     if hours > schedule.stale_after_hours:
         yield f"The live run is stale: {hours:,.1f} hours old, and the limit is {schedule.stale_after_hours:g}."
-    (training,) = store.runs(run_id=live.generation)
+    (training,) = store.kept(run_id=live.generation)
     days = (now - training.finished_at) / timedelta(days=1)
     if days > schedule.stale_training_days:
         yield f"The live training is stale: {days:,.1f} days old, and the limit is {schedule.stale_training_days:g}."
     elif schedule.run:
-        trainings = [*store.runs(1, kind="run", status=PUBLISHED), *store.runs(1, kind="run", status=HELD)]
+        trainings = store.kept(kind="run")
         newest = max(run.finished_at for run in trainings)
         if _slots_missed(schedule.run, newest.astimezone(ZoneInfo(config.schedule_zone)), now) >= 2:
             yield f"No training has finished since {newest:%Y-%m-%d %H:%M} UTC, though two or more were scheduled."

@@ -16,7 +16,8 @@ from ...core.publishing.gate.verdict import Gate
 from ...core.settings import Clock, Evaluation, Feedback, ListOptions, Settings
 from ...sql.dialects.connect import open_database, secrets
 from ...sql.dialects.database import Database
-from ...sql.output.runs import Run, RunStore
+from ...sql.output.records import Run
+from ...sql.output.runs import RunStore
 from ...sql.source.settings import Described, Interactions, RuleSources, Sources
 
 if TYPE_CHECKING:
@@ -178,7 +179,9 @@ class Config(Clock):
 
     def require_meaning(self, run: Run) -> None:
         now = [_unnumbered(key, setting) for key, setting in self.meaning().items()]
-        if changed := [key for key, before in run.details["meaning"].items() if _unnumbered(key, before) not in now]:
+        if changed := [
+            key for key, before in (run.details.meaning or {}).items() if _unnumbered(key, before) not in now
+        ]:
             raise InputError(
                 f"{changed[0]} has changed in the config since the live model was trained. "
                 "Run `recmill run`, or restore it."

@@ -1,50 +1,72 @@
 """What makes a function a stage: a Prefect task that is timed, reported, and retried if the database hiccups."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
 from ...sql.dialects.database import TransientError
-from .job import Job
+from .context import Request
+from .failures import redact, storable_text
 
 RETRY_SECONDS = [1.0, 4.0, 15.0]
+
+Context = TypeVar("Context", bound=Request)
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Work = Callable[Concatenate[Context, Arguments], Result]
 
 
 def _is_transient(task: Any, task_run: Any, state: Any) -> bool:
     return isinstance(state.data, TransientError)
 
 
-def stage(work: Callable[[Job], str | None]) -> Callable[[Job], None]:
-    """`work` returns a few words on what it did, or None if there was nothing to do."""
-    name = getattr(work, "__name__", "")
+def stage(
+    name: str, timed_as: str | None = None
+) -> Callable[[Work[Context, Arguments, Result]], Work[Context, Arguments, Result]]:
+    """`name` is the task's in Prefect. Its time goes under `timed_as`, by default the same, in `stage_seconds`."""
 
-    @wraps(work)
-    def timed(job: Job) -> None:
-        job.stage, start, earlier = name, time.perf_counter(), job.seconds.get(name, 0)
-        job.say("")
-        try:
-            with job.store.translate_errors():
-                outcome = work(job)
-        except Exception as error:
-            if (harmless := job.redact(error)) is error:
-                raise
-            raise harmless from None
-        finally:
-            job.seconds[name] = round(earlier + time.perf_counter() - start, 3)
-        if outcome:
-            job.say(outcome, job.seconds[name])
-            get_run_logger().info(outcome)
+    def decorate(work: Work[Context, Arguments, Result]) -> Work[Context, Arguments, Result]:
+        @wraps(work)
+        def timed(run: Context, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+            try:
+                with run.journal.timing(timed_as or name), run.store.translate_errors():
+                    result = work(run, *arguments, **options)
+            except Exception as error:
+                redacted = redact(run, error)
+                if redacted is error:
+                    raise
+                raise redacted from None
+            if run.journal.outcome:
+                get_run_logger().info("%s", run.journal.outcome)
+            return result
 
-    retrying = task(
-        name=name,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-        retries=len(RETRY_SECONDS),
-        retry_delay_seconds=RETRY_SECONDS,
-        retry_condition_fn=_is_transient,
-    )
-    return retrying(timed)
+        as_task = task(
+            name=name,
+            task_run_name=name,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=len(RETRY_SECONDS),
+            retry_delay_seconds=RETRY_SECONDS,
+            retry_condition_fn=_is_transient,
+        )
+        return as_task(timed)
+
+    return decorate
+
+
+@contextmanager
+def failing_as_a_warning(run: Request) -> Iterator[None]:
+    """For the stages after the switch. The lists are live by then, so the run has not failed."""
+    try:
+        with run.store.translate_errors():
+            yield
+    except Exception as error:
+        journal = run.journal
+        journal.outcome = (
+            f"Warning: the step '{journal.stage}' failed after the run had ended: {storable_text(run, error)}"
+        )
+        journal.add_notes([journal.outcome])

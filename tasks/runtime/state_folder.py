@@ -24,7 +24,8 @@ from ...core.publishing.edition import Edition
 from ...core.publishing.forgetting import without
 from ...core.publishing.forgotten import Forgotten
 from ...core.recommend.recommender import Recommender
-from ...sql.output.runs import Run, RunStore
+from ...sql.output.records import KeptRun, Run
+from ...sql.output.runs import RunStore
 from ...sql.output.schema import KEPT
 
 _ANALYSES_KEPT = 8
@@ -131,7 +132,7 @@ class StateFolder:
     def has(self, kind: str, key: object) -> bool:
         return (self.path / kind / f"{key}.npz").exists()
 
-    def published(self, run: Run) -> tuple[Recommender, Edition]:
+    def published(self, run: KeptRun) -> tuple[Recommender, Edition]:
         """The model and the lists of a training or refresh."""
         model = self.load("models", run.model_key)
         edition = self.load("editions", edition_key(run))

@@ -75,14 +75,14 @@ def test_a_failing_server_is_one_line_and_a_webhook_call(project, command, statu
 
 
 @pytest.mark.filterwarnings("ignore:Artifact creation outside")
-def test_an_artifact_that_prefect_refuses_is_a_warning(prefect):
+def test_an_artifact_that_prefect_refuses_is_a_warning(project):
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     from recmill.tasks.runtime.artifacts import leave_artifact
 
-    summary = {"name": "shop", "kind": "run", "run_id": 1, "status": "published", "metrics": []}
+    summary = project.shop().call("run", "--json").json
     with web_server(lambda path: (500, b"")) as server, temporary_settings({PREFECT_API_URL: server.address}):
-        assert "could not be left" in leave_artifact(summary)
+        assert "could not be left" in leave_artifact(summary, "ndcg")
     assert server.requests
 
 

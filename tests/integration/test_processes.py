@@ -1,12 +1,10 @@
 """Real processes: readers, kills, outages, schedules and workers."""
 
-import json
 import os
 import signal
 import sqlite3
 import subprocess
 import sys
-import urllib.request
 from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
@@ -19,7 +17,7 @@ from recmill.tasks.runtime.config import Config
 from tests.support import drills, servers
 from tests.support.project import FIXED, SHOP, Project
 from tests.support.servers import free_port, wait_for
-from tests.support.web import web_server
+from tests.support.web import api, web_server
 
 ROOT = Path(__file__).parents[2]
 SIGNAL_IN_TRAINING = """
@@ -31,14 +29,6 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inh
 HybridSVD.learn = lambda *_: signal.raise_signal({number:d})
 main()
 """
-
-
-def api(address, path, body=None):
-    request = urllib.request.Request(
-        f"{address}/api/{path}", json.dumps(body or {}).encode(), {"Content-Type": "application/json"}
-    )
-    with urllib.request.urlopen(request) as response:
-        return json.load(response)
 
 
 def no_server(tmp_path):
@@ -100,29 +90,6 @@ def test_two_first_runs_at_once(anywhere):
     assert len(anywhere.lists()) == 120
 
 
-def test_prefect_shows_the_stages_the_summary_and_a_refusal(project, prefect):
-    project.shop().call("run")
-    project.sql("DELETE FROM events WHERE user_id > 1005")
-    project.call("run", expect=3)
-    refused, done = api(prefect, "flow_runs/filter", {"sort": "START_TIME_DESC", "limit": 2})
-    assert (done["state_type"], refused["state_type"]) == ("COMPLETED", "FAILED")
-    assert "volume" in refused["state"]["message"]
-    ours = {"flow_runs": {"id": {"any_": [done["id"]]}}}
-    stages = {"ingest", "similarity", "cholesky", "train", "evaluate", "score", "gate", "publish"}
-    wait_for(
-        lambda: (
-            stages
-            <= {
-                run["name"].split("-")[0]
-                for run in api(prefect, "task_runs/filter", ours)
-                if run["state_type"] == "COMPLETED"
-            }
-        ),
-        "tasks",
-    )
-    assert "run 1: published" in api(prefect, "artifacts/filter", ours)[0]["data"]
-
-
 def test_with_no_server_a_run_starts_its_own_quietly_and_leaves_none_behind(project, tmp_path):
     # The user's settings for a server of their own must not reach ours.
     theirs = f"sqlite+aiosqlite:///{tmp_path}/theirs.db"
@@ -139,7 +106,7 @@ def test_with_no_server_a_run_starts_its_own_quietly_and_leaves_none_behind(proj
         "publish",
     ]
     records = Project(tmp_path, f"sqlite:///{tmp_path}/prefect/prefect.db")
-    assert records.sql("SELECT state_type, COUNT(*) FROM task_run GROUP BY 1") == [("COMPLETED", 12)]
+    assert records.sql("SELECT state_type, COUNT(*) FROM task_run GROUP BY 1") == [("COMPLETED", 14)]
     process = project.spawn("run", env=no_server(tmp_path))
     wait_for(psutil.Process(process.pid).children, "the server's process")
     assert_ends_with_its_children(process, process.kill)

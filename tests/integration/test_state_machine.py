@@ -17,19 +17,18 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
-from prefect import Task
+from prefect import Flow, Task
 
 from recmill.core.errors import RecmillError
 from recmill.core.recommend.list_kinds import LISTS
 from recmill.flows import pipelines
 from recmill.sql.dialects.database import Database, TransientError
 from recmill.sql.output.claim import Claim
-from recmill.tasks import aftermath, publishing
+from recmill.tasks import cleanup, ingest, publish, similarity
 from recmill.tasks.commands.forget import forget
 from recmill.tasks.commands.rollback import roll_back
 from recmill.tasks.runtime import stage
 from recmill.tasks.runtime.config import Config
-from recmill.tasks.runtime.job import Job
 from tests.support.project import SHOP, Project
 from tests.support.rescoring import assert_views_equal, rescored_views
 
@@ -38,8 +37,8 @@ EXAMPLES = int(os.environ.get("RECMILL_MACHINE_EXAMPLES", 0))  # for a longer se
 USERS = st.integers(1000, 1011)
 ITEMS = st.integers(0, 7).map("i{:02}".format)
 # How far a command goes: a stage or two, to just before its switch, into its write, or to its end.
-STEPS = st.sampled_from([1, 2, 4, 6, 9, 1000, 1000])
-STAGES = st.sampled_from([2, 1, 4, 7])
+STEPS = st.sampled_from([1, 3, 6, 10, 13, 1000, 1000])
+STAGES = st.sampled_from([3, 1, 6, 9])
 KINDS = st.sampled_from(["refresh", "run"])
 CHANGES = st.tuples(st.sampled_from(["join", "stock", "buy", "ban", "leave", "delete"]), USERS, ITEMS)
 MODELS = [
@@ -142,11 +141,13 @@ class Pipeline(RuleBasedStateMachine):
         for patch in (
             mock.patch.object(Task, "__call__", call_task),
             mock.patch.object(stage, "get_run_logger"),
-            mock.patch.object(aftermath, "leave_artifact"),
+            mock.patch.object(cleanup, "leave_artifact", return_value=None),
+            mock.patch.object(similarity, "get_run_logger"),
+            mock.patch.object(Flow, "__call__", lambda flow, *arguments: flow.fn(*arguments)),
             mock.patch.object(Database, "lock", lambda *_: nullcontext()),
             mock.patch.object(Database, "writing", preceded(Database.writing, Command.die_if_crashed)),
             mock.patch.object(Claim, "writing", preceded(Claim.writing, Command.step)),
-            mock.patch.object(Job, "read", self.noting_the_source(Job.read)),
+            mock.patch.object(ingest, "_read", self.noting_the_source(ingest._read)),
         ):
             self.exits.enter_context(patch)
         self.start("run", 1000)
@@ -164,11 +165,11 @@ class Pipeline(RuleBasedStateMachine):
         self.project.configure(f"{SHOP}[models.m]\n{self.model}\n{output}{rules}")
 
     def noting_the_source(self, read):
-        def noting(job, *arguments, **options):
-            source = read(job, *arguments, **options)
+        def noting(run, *arguments, **options):
+            source = read(run, *arguments, **options)
             sql = self.project.sql
-            self.sources[job.run_id] = source
-            self.barred[job.run_id] = {
+            self.sources[run.run_id] = source
+            self.barred[run.run_id] = {
                 "offered": {item for (item,) in sql("SELECT item_id FROM items WHERE available")},
                 "users": {user for (user,) in sql("SELECT user_id FROM users UNION SELECT user_id FROM events")},
                 "banned": set(sql("SELECT user_id, item_id FROM bans")),
@@ -336,14 +337,15 @@ def test_every_interleaving_leaves_right_lists(template):
     explore(template, EXAMPLES or 6)
 
 
-def late_refreshes_allowed(job):
-    live = job.store.live()
-    return live.generation != job.base.generation or job.store.head(live.generation).run_id != job.base.run_id
+def late_refreshes_allowed(store, run_id, base):
+    """`is_superseded`, without its test of the order of run ids."""
+    return store.state().live_run != base.output_seen.live_run
 
 
-def any_base_allowed(job):
-    job.live_at_read = job.store.state().live_run
-    return job.store.live().generation != job.base.generation or job.run_id < job.store.live().run_id
+def any_base_allowed(store, run_id, base):
+    """Likewise without its test of the base: a lock is trusted to keep other refreshes out."""
+    live = store.live()
+    return live.generation != base.head.generation or run_id < live.run_id
 
 
 JOIN = ("join", 1000, "i00")
@@ -356,7 +358,7 @@ FAULTS = {
     ),
     "two refreshes publish on one base": (
         any_base_allowed,
-        {"first": (JOIN, "refresh", 2), "second": (JOIN, "refresh", 2), "in_order": True},
+        {"first": (JOIN, "refresh", 3), "second": (JOIN, "refresh", 3), "in_order": True},
         "positions must run",
     ),
 }
@@ -369,7 +371,7 @@ def test_a_race_goes_wrong_only_without_its_safeguard(template, monkeypatch, fau
     with machine.exits:
         machine.race(**race)
         assert machine.project.sql("SELECT COUNT(*) FROM shop_runs WHERE status = 'superseded'") == [(1,)]
-    monkeypatch.setattr(publishing, "is_superseded", is_superseded)
+    monkeypatch.setattr(publish, "is_superseded", is_superseded)
     machine = Pipeline(template)
     with machine.exits, pytest.raises(AssertionError, match=symptom):
         machine.race(**race)
@@ -379,6 +381,6 @@ def test_a_race_goes_wrong_only_without_its_safeguard(template, monkeypatch, fau
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_search_finds_a_fault_whose_safeguard_is_taken_out(template, monkeypatch, fault):
     is_superseded, _, symptom = FAULTS[fault]
-    monkeypatch.setattr(publishing, "is_superseded", is_superseded)
+    monkeypatch.setattr(publish, "is_superseded", is_superseded)
     with pytest.raises(AssertionError, match=symptom):
         explore(template, EXAMPLES)

@@ -18,8 +18,8 @@ from recmill.core.publishing.gate.source_facts import measure_sources
 from recmill.core.publishing.gate.views import Plan
 from recmill.core.selection import training
 from recmill.sql.source.reading import ingest
-from recmill.tasks.gating import list_definition, source_definitions
 from recmill.tasks.runtime.config import Config
+from recmill.tasks.runtime.definitions import list_definition, source_definitions
 
 DAY = pd.Timedelta(days=1)
 START = pd.Timestamp("2023-01-01")

@@ -1,6 +1,7 @@
 """A web server on loopback that answers as told, and keeps what it was sent."""
 
 import json
+import urllib.request
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -34,3 +35,12 @@ def web_server(answer=lambda path: (200, b""), **headers):
             yield SimpleNamespace(address=f"http://127.0.0.1:{server.server_port}", requests=requests)
         finally:
             server.shutdown()
+
+
+def api(address, path, body=None):
+    """A POST to Prefect's server."""
+    request = urllib.request.Request(
+        f"{address}/api/{path}", json.dumps(body or {}).encode(), {"Content-Type": "application/json"}
+    )
+    with urllib.request.urlopen(request) as response:
+        return json.load(response)

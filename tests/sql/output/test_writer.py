@@ -22,7 +22,7 @@ def test_a_shard_is_written_once_and_never_after_its_run(anywhere, monkeypatch):
     store = Config.load(anywhere.config).run_store()
     monkeypatch.setattr(type(store.database), "WRITE_ROWS", 3)
     state, run = store.state(), store.begin("run", store.live().as_of, "")
-    types = {"user": state.user_type, "item": state.item_type}
+    types = state.id_types
     rows = pa.table({"item_id": ["i01"] * 8, "position": range(1, 9), "user_id": range(8), "score": [1.0] * 8})
     written = f"SELECT COUNT(*) FROM shop__audiences WHERE generation = {run}"
     shards = ListWriter(store, Claim.take(store.schema), run, run, "", types)._shards
@@ -40,7 +40,7 @@ def test_a_voided_claim_can_neither_write_nor_switch(anywhere):
     anywhere.shop().call("run")
     store = Config.load(anywhere.config).run_store()
     state, run = store.state(), store.begin("refresh", store.live().as_of, "")
-    writer = ListWriter(store, Claim.take(store.schema), run, 1, "", {"user": state.user_type, "item": state.item_type})
+    writer = ListWriter(store, Claim.take(store.schema), run, 1, "", state.id_types)
     Claim.take(store.schema)
     with pytest.raises(LostClaimError):
         writer.retire(AUDIENCES, None)

@@ -7,7 +7,7 @@ import pytest
 from recmill.core.selection import training
 from recmill.sql.output import retention
 from recmill.sql.source import reading
-from recmill.tasks import aftermath
+from recmill.tasks import measure
 from tests.support import drills
 from tests.support.interposing import during, raiser
 from tests.support.project import FIXED, SHOP
@@ -60,7 +60,7 @@ def test_a_dropped_view_is_red_until_a_refresh_restores_it(project):
     assert not problems(project)
 
 
-@pytest.mark.parametrize(("owner", "name"), [(aftermath, "score_past_lists"), (retention, "expire")])
+@pytest.mark.parametrize(("owner", "name"), [(measure, "measure"), (retention, "expire")])
 def test_a_failure_after_the_switch_is_a_warning(project, monkeypatch, owner, name):
     project.shop(FIXED + "[output]\nkeep = 1").call("run")
     during(monkeypatch, owner, name, raiser(OverflowError("too large")))

@@ -1,0 +1,71 @@
+"""Reading the sources."""
+
+from datetime import datetime
+
+from ..core.data.dataset import Dataset
+from ..core.data.event_log import Horizon
+from ..core.data.parsing.times import microseconds
+from ..core.publishing.gate.facts import Facts
+from ..core.settings import ListOptions
+from .runtime.accepted_runs import last_accepted
+from .runtime.context import RunContext
+from .runtime.stage import stage
+from .runtime.values import Base, OutputSeen, Overtaken, Source, TrainedModel
+
+
+@stage("ingest")
+def ingest(run: RunContext, dated_only: bool = False) -> Source:
+    """With `dated_only`, a row with no time is left out, since it may be from after the as-of time."""
+    return _read(run, run.as_of, run.config.list_options, _look_at_output(run), dated_only=dated_only)
+
+
+@stage("ingest_again", timed_as="ingest")
+def ingest_again(run: RunContext, model: TrainedModel, overtaken: Overtaken, dated_only: bool = False) -> Source:
+    """What changed while the model was trained, laid out as it knows the data."""
+    frame = model.recommender.data.without_events()
+    return _read(run, overtaken.as_of, run.config.list_options, _look_at_output(run), frame, dated_only)
+
+
+@stage("load_live_model", timed_as="fold_in")
+def load_live_model(run: RunContext) -> Base:
+    run.store.require_live()
+    output_seen = _look_at_output(run)
+    generation = run.store.require_live().generation
+    head = run.store.head(generation)
+    run.config.require_meaning(head)
+    model, edition = run.folder.published(run.store.last_scored(generation))
+    return Base(head, model, edition, output_seen)
+
+
+@stage("fold_in")
+def fold_in(run: RunContext, base: Base) -> Source:
+    """The data of now, laid out as the live model knows it."""
+    as_of = max(run.as_of, base.head.as_of)  # a late refresh must not take back published events
+    return _read(run, as_of, base.model.options, base.output_seen, base.edition.frame)
+
+
+def _look_at_output(run: RunContext) -> OutputSeen:
+    return OutputSeen(run.store.state().live_run, run.store.forgotten(), last_accepted(run.store))
+
+
+def _read(
+    run: RunContext,
+    as_of: datetime,
+    options: ListOptions,
+    output_seen: OutputSeen,
+    like: Dataset | None = None,
+    dated_only: bool = False,
+) -> Source:
+    journal = run.journal
+    journal.as_of = as_of
+    horizon = Horizon(microseconds(as_of), dated_only, output_seen.forgotten)
+    read = run.intake.read(run.store.database, horizon, like)
+    data = read.data
+    facts = Facts(events=data.event_count)
+
+    journal.details.facts = facts
+    journal.dropped = data.dropped
+    journal.add_notes(data.notes)
+    journal.outcome = f"{facts.events:,} events, {data.users.listed.sum():,} users, {data.items.listed.sum():,} items"
+    run.store.update(run.run_id, stage_seconds=journal.seconds)  # which tells `status` that the reading is over
+    return Source(data, read.rules, read.id_types, read.source_rows, as_of, options, output_seen, facts)
