@@ -23,26 +23,29 @@ def _loopback_gb() -> float:
     return psutil.net_io_counters(pernic=True)["lo"].bytes_sent / 2**30
 
 
+def _is_training(dask_scheduler: Any) -> bool:
+    return "side_by_side" in dask_scheduler.task_prefixes
+
+
 def _run(project: Project, model: dict[str, Any], client: Any = None, kill_in_training: bool = False) -> dict[str, Any]:
     """With the peak memory of the largest worker, and all that was sent."""
-    project.configure(
-        warehouse.CONFIG + warehouse.section(model), f'cluster = "{client.scheduler.address}"' if client else ""
-    )
-    workers, sent, peak = list(client.run(os.getpid).values()) if client else [], _loopback_gb(), 0
-    with ThreadPoolExecutor(1) as helper:
-        run = helper.submit(command, project, model["kind"], "run", "--force", fresh=True)
+    project.configure(warehouse.config(model), f'cluster = "{client.scheduler.address}"' if client else "")
+    worker_pids = list(client.run(os.getpid).values()) if client else []
+    sent_before = _loopback_gb()
+    peak = 0
+    with ThreadPoolExecutor(1) as background:
+        run = background.submit(command, project, model["kind"], "run", "--force", fresh=True)
         while not run.done():
             with suppress(psutil.Error):
-                peak = max([peak, *(psutil.Process(pid).memory_info().rss for pid in workers)])
-            if kill_in_training and client.run_on_scheduler(
-                lambda dask_scheduler: "side_by_side" in dask_scheduler.task_prefixes
-            ):
+                peak = max([peak, *(psutil.Process(pid).memory_info().rss for pid in worker_pids)])
+            if kill_in_training and client.run_on_scheduler(_is_training):
                 time.sleep(3)
-                os.kill(workers[0], signal.SIGKILL)
+                os.kill(worker_pids[0], signal.SIGKILL)
                 kill_in_training = False
             time.sleep(0.1)
-    assert not kill_in_training
-    return {"workers": len(workers)} | run.result() | {"worker GB": peak / 2**30, "sent GB": _loopback_gb() - sent}
+    row = run.result()
+    assert not kill_in_training, "the run ended before a worker was killed"
+    return {"workers": len(worker_pids)} | row | {"worker GB": peak / 2**30, "sent GB": _loopback_gb() - sent_before}
 
 
 def _agreement(project: Project) -> dict[str, float]:
@@ -55,11 +58,14 @@ def _agreement(project: Project) -> dict[str, float]:
 
 
 def cluster(size: str) -> None:
-    rows, als, counts = [], warehouse.SCRIPTS_MODEL, (4,) if size == "large" else (1, 2, 4)
+    als = warehouse.SCRIPTS_MODEL
+    models = [als] if size == "large" else [warehouse.MODELS[size]["hybrid_svd"], als]
+    counts = [4] if size == "large" else [1, 2, 4]  # of workers
+    rows = []
     with fresh_project("postgresql") as project, prefect_server() as wait:
         warehouse.build(project, size)
         wait()
-        for model in (warehouse.MODELS[size]["hybrid_svd"], als)[size == "large" :]:
+        for model in models:
             rows.append(_run(project, model))
             project.sql("DROP TABLE IF EXISTS alone", "CREATE TABLE alone AS SELECT * FROM shop_recommendations")
             for count in counts:
@@ -70,9 +76,8 @@ def cluster(size: str) -> None:
         if size != "large":
             with servers.dask_cluster(counts[-1]) as client:
                 drills.die_while_writing(client, project.folder, 100_000)
-                rows.append(
-                    _run(project, als, client, kill_in_training=True) | _agreement(project) | {"what": "cmf, 2 kills"}
-                )
+                row = _run(project, als, client, kill_in_training=True)
+                rows.append(row | _agreement(project) | {"what": "cmf, 2 kills"})
                 assert (project.folder / "died").exists()
     show(f"On a cluster: {size}, postgresql. GB is recmill's own process", rows)
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recmill.core import Dataset
-from recmill.core.models.registry import expand
+from recmill.core.models.registry import parse_model
 
 from . import script, warehouse
 from .pipeline import with_ratios
@@ -37,18 +37,17 @@ def _stages(folder: str, settings: dict | None) -> dict[str, float]:
     seconds = {}
 
     def timed(stage: str, work: partial) -> object:
-        start, result = time.perf_counter(), work()
+        start = time.perf_counter()
+        result = work()
         seconds[stage] = time.perf_counter() - start
         return result
 
     if settings is None:
         timed("recommend", partial(script.recommend, events))
     else:
-        data = timed(
-            "from_frames",
-            partial(Dataset.from_frames, events, time="at", items=items, item_features=warehouse.FEATURES),
-        )
-        model = timed("fit", partial(expand(settings, "model", None, 0)[0].fit, data))
+        read = partial(Dataset.from_frames, events, time="at", items=items, item_features=warehouse.FEATURES)
+        data = timed("from_frames", read)
+        model = timed("fit", partial(parse_model(settings, "model").fit, data))
         timed("recommend", partial(model.recommend, 10))
     return seconds
 

@@ -1,7 +1,6 @@
 """Both papers' ML-1M tables, ours beside the published figures. Settings are the papers' own where they give them."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -18,30 +17,35 @@ from tests.support.data import paper_movielens, rated_movielens
 from .timing import show
 
 LENGTHS = (10, 1, 3, 5, 20, 30)
-# name: kind, then the published MRR@10 and settings for the standard scenario, then those for cold items.
-FROLOV: dict[str, tuple[Any, ...]] = {
-    "random": ("random", 0.0009, {}, 0.0005, {}),
-    "popular": ("popular", 0.0342, {}, 0.0191, {}),
-    "sim": ("sim", 0.0044, {}, 0.0233, {}),
-    "sgd": ("sgd", 0.0882, {"rank": 1000}, None, {}),
-    "fm": ("fm", 0.0826, {"rank": 750}, 0.0155, {"rank": 5}),
-    "lce": (
-        "lce",
-        0.0848,
-        {"rank": 150, "alpha": 0.1, "beta": 0.1, "regularization": 30},
-        0.0174,
-        {"rank": 1, "alpha": 0.9, "beta": 0},
-    ),
-    "PureSVD": ("pure_svd", 0.0933, {"rank": 30}, 0.0230, {"rank": 100}),
-    "HybridSVD": ("hybrid_svd", 0.0979, {"rank": 50, "alpha": 0.9}, 0.0264, {"rank": 5, "alpha": 0.7}),
-    "scaled PureSVD": ("pure_svd", 0.1045, {"rank": 75, "scaling": 0.4}, 0.0254, {"rank": 30, "scaling": 0.6}),
-    "scaled HybridSVD": (
-        "hybrid_svd",
-        0.1050,
-        {"rank": 100, "alpha": 0.7, "scaling": 0.4},
-        0.0280,
-        {"rank": 5, "alpha": 0.7, "scaling": 0.6},
-    ),
+KINDS = {
+    "PureSVD": "pure_svd",
+    "HybridSVD": "hybrid_svd",
+    "scaled PureSVD": "pure_svd",
+    "scaled HybridSVD": "hybrid_svd",
+}  # any other model's name is its kind
+# For each model, the published MRR@10 and the settings.
+STANDARD = {
+    "random": (0.0009, {}),
+    "popular": (0.0342, {}),
+    "sim": (0.0044, {}),
+    "sgd": (0.0882, {"rank": 1000}),
+    "fm": (0.0826, {"rank": 750}),
+    "lce": (0.0848, {"rank": 150, "alpha": 0.1, "beta": 0.1, "regularization": 30}),
+    "PureSVD": (0.0933, {"rank": 30}),
+    "HybridSVD": (0.0979, {"rank": 50, "alpha": 0.9}),
+    "scaled PureSVD": (0.1045, {"rank": 75, "scaling": 0.4}),
+    "scaled HybridSVD": (0.1050, {"rank": 100, "alpha": 0.7, "scaling": 0.4}),
+}
+COLD_ITEMS = {
+    "random": (0.0005, {}),
+    "popular": (0.0191, {}),
+    "sim": (0.0233, {}),
+    "fm": (0.0155, {"rank": 5}),
+    "lce": (0.0174, {"rank": 1, "alpha": 0.9, "beta": 0}),
+    "PureSVD": (0.0230, {"rank": 100}),
+    "HybridSVD": (0.0264, {"rank": 5, "alpha": 0.7}),
+    "scaled PureSVD": (0.0254, {"rank": 30, "scaling": 0.6}),
+    "scaled HybridSVD": (0.0280, {"rank": 5, "alpha": 0.7, "scaling": 0.6}),
 }
 
 
@@ -50,18 +54,29 @@ def _estimate(trials: Trials, candidate: Candidate, cohort: str, metric: str, k:
     return metrics.estimate(sample.values, sample.units)
 
 
+def _curves(trials: Trials, candidate: Candidate, cohort: str) -> dict[str, list[float]]:
+    """Each measure against the length of the list."""
+    lengths = sorted(LENGTHS)
+    return {
+        "MRR": [_estimate(trials, candidate, cohort, "mrr", k).value for k in lengths],
+        "hit rate": [_estimate(trials, candidate, cohort, "hit_rate", k).value for k in lengths],
+        "coverage": [trials.coverage(candidate, cohort, k) for k in lengths],
+    }
+
+
 def frolov() -> None:
-    data, figure = paper_movielens(), Figure(figsize=(13, 7), layout="constrained")
-    scenarios = (("holdout", "warm", slice(1, 3)), ("cold_items", "cold_item", slice(3, 5)))
-    for plots, (protocol, cohort, part) in zip(figure.subplots(2, 3), scenarios, strict=True):
-        trials, rows = Trials(data, Evaluation(protocol=protocol, folds=5, k=LENGTHS), ListOptions(), Workspace()), []
-        for colour, (name, entry) in enumerate(FROLOV.items()):
-            published, settings = entry[part]
-            if published is None:
-                continue
-            candidate = Candidate(parse_model({"kind": entry[0], "cold_start": "paper", **settings}, name))
+    data = paper_movielens()
+    figure = Figure(figsize=(13, 7), layout="constrained")
+    colours = {name: f"C{number}" for number, name in enumerate(STANDARD)}
+    scenarios = (("holdout", "warm", STANDARD), ("cold_items", "cold_item", COLD_ITEMS))
+    for plots, (protocol, cohort, models) in zip(figure.subplots(2, 3), scenarios, strict=True):
+        trials = Trials(data, Evaluation(protocol=protocol, folds=5, k=LENGTHS), ListOptions(), Workspace())
+        rows = []
+        for name, (published, settings) in models.items():
+            section = {"kind": KINDS.get(name, name), "cold_start": "paper", **settings}
+            candidate = Candidate(parse_model(section, name))
             trials.run([candidate])
-            ours, lengths = _estimate(trials, candidate, cohort, "mrr", 10), sorted(LENGTHS)
+            ours = _estimate(trials, candidate, cohort, "mrr", 10)
             rows.append(
                 {
                     "model": name,
@@ -71,13 +86,8 @@ def frolov() -> None:
                     "difference": ours.value - published,
                 }
             )
-            curves = [
-                [_estimate(trials, candidate, cohort, metric, k).value for k in lengths]
-                for metric in ("mrr", "hit_rate")
-            ]
-            curves.append([trials.coverage(candidate, cohort, k) for k in lengths])
-            for plot, title, curve in zip(plots, ("MRR", "hit rate", "coverage"), curves, strict=True):
-                plot.plot(lengths, curve, marker=".", label=name, color=f"C{colour}")
+            for plot, (title, curve) in zip(plots, _curves(trials, candidate, cohort).items(), strict=True):
+                plot.plot(sorted(LENGTHS), curve, marker=".", label=name, color=colours[name])
                 plot.set(xlabel="n", title=f"{title}, {protocol}")
         show(f"Frolov and Oseledets, MRR@10, {protocol}, five folds", rows)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")
@@ -100,28 +110,25 @@ def cortes() -> None:
     ]
     rows = []
     for name, cohort, rmse, ndcg, model in table:
-        trials.run(grid := [Candidate(model.but(regularization=penalty)) for penalty in (5.0, 10.0, 15.0, 25.0)])
-        squares, order = (
-            _estimate(trials, trials.best(grid, cohort), cohort, *key).value
-            for key in (("rmse", None), ("rating_ndcg", 5))
-        )
+        grid = [Candidate(model.but(regularization=penalty)) for penalty in (5.0, 10.0, 15.0, 25.0)]
+        trials.run(grid)
+        best = trials.best(grid, cohort)
         rows.append(
             {
                 "model": name,
                 "test set": cohort,
                 "published RMSE": rmse,
-                "our RMSE": squares**0.5,
+                "our RMSE": _estimate(trials, best, cohort, "rmse", None).value ** 0.5,
                 "published NDCG@5": ndcg,
-                "our NDCG@5": order,
+                "our NDCG@5": _estimate(trials, best, cohort, "rating_ndcg", 5).value,
             }
         )
-    train, warm = trials.splits[0].train.ratings, trials.splits[0].cases["warm"].truth
-    means = column_counts(train, train.data) / np.maximum(column_counts(train), 1)
-    order = metrics.rating_ndcg(warm, means[warm.indices])[row_counts(warm) >= 5].mean()
-    show(
-        "Cortes, rank 40",
-        [*rows, {"model": "best mean rating", "test set": "warm", "published NDCG@5": 0.7862, "our NDCG@5": order}],
-    )
+    train = trials.splits[0].train.ratings
+    test = trials.splits[0].cases["warm"].truth
+    item_means = column_counts(train, train.data) / np.maximum(column_counts(train), 1)
+    ndcg = metrics.rating_ndcg(test, item_means[test.indices])[row_counts(test) >= 5].mean()
+    rows.append({"model": "best mean rating", "test set": "warm", "published NDCG@5": 0.7862, "our NDCG@5": ndcg})
+    show("Cortes, rank 40", rows)
 
 
 PARTS = {"paper-hybridsvd": frolov, "paper-cmf": cortes}

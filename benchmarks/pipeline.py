@@ -25,9 +25,9 @@ def command(project: Project, label: str, *arguments: str, fresh: bool = False) 
         shutil.rmtree(project.state, ignore_errors=True)
     seconds, memory, output = measured([RECMILL, *arguments, "--json"], project.folder)
     result = json.loads(output)
-    stages = result.get("stage_seconds") or next(
-        (run["stage_seconds"] for run in result.get("runs", ()) if "backfill" in arguments), {}
-    )
+    stages = result.get("stage_seconds", {})
+    if arguments[0] == "backfill" and result["runs"]:
+        stages = result["runs"][0]["stage_seconds"]
     slow = ", ".join(f"{name} {value:.1f}" for name, value in stages.items() if value >= 0.25)
     return {"what": label, "s": seconds, "GB": memory, "stages s": sum(stages.values()) or None, "by stage": slow}
 
@@ -49,18 +49,20 @@ def fresh_project(database: str) -> Iterator[Project]:
 
 def with_ratios(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """To the script, if it ran: at the large size it would need over 30 GB."""
-    return (
-        [row | {"script / this": rows[0]["s"] / row["s"]} for row in rows]
-        if rows[0]["what"].startswith("script")
-        else rows
-    )
+    first = rows[0]
+    if not first["what"].startswith("script"):
+        return rows
+    return [row | {"script / this": first["s"] / row["s"]} for row in rows]
 
 
 def whole_job(size: str, database: str) -> None:
     with fresh_project(database) as project:
-        warehouse.build(project, size).configure(warehouse.CONFIG + warehouse.section(warehouse.SCRIPTS_MODEL))
-        writes = () if size == "large" else ("to_sql",) if database == "sqlite" else ("to_sql", "copy")
-        rows = [script(project, write) for write in writes]
+        warehouse.build(project, size).configure(warehouse.config(warehouse.SCRIPTS_MODEL))
+        rows = []
+        if size != "large":
+            rows.append(script(project, "to_sql"))
+            if database == "postgresql":
+                rows.append(script(project, "copy"))
         rows.append(command(project, "run, the script's model", "run"))
         if size == "usual":
             show(f"Floors: {database}", floors.floors(project))
@@ -82,14 +84,14 @@ def commands(size: str) -> None:
     """A run of each model, and every other command."""
     with fresh_project("postgresql") as project:
         warehouse.build(project, size)
-        rows, models = [] if size == "large" else [script(project, "to_sql")], warehouse.MODELS[size]
+        models = warehouse.MODELS[size]
+        rows = [] if size == "large" else [script(project, "to_sql")]
         for name, model in models.items():
-            rows.append(
-                command(project.configure(warehouse.CONFIG + warehouse.section(model)), f"run {name}", "run", "--force")
-            )
+            project.configure(warehouse.config(model))
+            rows.append(command(project, f"run {name}", "run", "--force"))
         show(f"Every model: {size}, postgresql", with_ratios(rows))
         user = warehouse.user_ids(np.array([1]))[0].as_py()
-        project.configure(warehouse.CONFIG + warehouse.section(models["hybrid_svd"]))
+        project.configure(warehouse.config(models["hybrid_svd"]))
         others = (
             ["status"],
             ["check"],
@@ -104,7 +106,8 @@ def commands(size: str) -> None:
 
 
 def shapes() -> None:
-    rows, svd = [], warehouse.MODELS["usual"]["hybrid_svd"]
+    svd = warehouse.MODELS["usual"]["hybrid_svd"]
+    rows = []
     for name, label, model in (
         ("book-crossing", "default", ""),
         ("book-crossing", "hybrid_svd", warehouse.section(svd)),

@@ -21,8 +21,9 @@ from recmill.core import Dataset, HybridSVD, Popular
 from recmill.core.data.event_log import Horizon
 from recmill.core.data.parsing.times import microseconds
 from recmill.core.evaluation import metrics
-from recmill.core.linalg.matrices import csr, entries_where, row_counts
-from recmill.core.ranking.top_n import Limits, Scores, top_n
+from recmill.core.linalg.matrices import Sparse, csr, entries_where, pattern, row_counts
+from recmill.core.ranking.scores import Scores
+from recmill.core.ranking.top_n import Limits, top_n
 from recmill.core.recommend.recommender import Recommender
 from recmill.core.resources import thread_count
 from recmill.core.settings import ListOptions
@@ -44,60 +45,66 @@ class Case:
     def __init__(
         self, project: Project, config: str, frames: Frames, hidden: pd.DataFrame, view: str, new_users: bool = False
     ) -> None:
-        self.seconds = command(project.load(**frames).configure(config), "", "run")["s"]
+        project.load(**frames).configure(config)
+        self.seconds = command(project, "", "run")["s"]
         self.chosen = project.sql("SELECT model FROM shop_runs")[0][0]
         settings = Config.load(project.config)
         now = Horizon(microseconds(datetime.now(UTC)))
         self.train: Dataset = ingest(settings.source(), settings.run_store().database, settings.sources, now).data
-        self.of_items, train = view == "audiences", self.train
-        users, items = train.users.find(hidden.user_id.tolist(), ""), train.items.find(hidden.item_id.tolist(), "")
-        known = (users >= 0) & (items >= 0) & ((row_counts(train.seen) > 0)[users] != new_users)
-        truth = csr((np.ones(known.sum()), (users[known], items[known])), train.shape)
-        if "repeat_items" not in config:
-            truth = csr(
-                truth
-                - truth.multiply(
-                    sp.csr_array((np.ones(train.seen.nnz), train.seen.indices, train.seen.indptr), train.shape)
-                )
-            )
-        truth = csr(entries_where(truth, truth.data > 0).T) if self.of_items else entries_where(truth, truth.data > 0)
-        self.rows = np.flatnonzero(row_counts(truth))
-        self.truth, (owners, members) = truth[self.rows], (train.items, train.users)[:: 1 if self.of_items else -1]
-        published, self.ours = project.lists(view), np.full((len(self.rows), 10), -1)
-        entries = [
-            (at, place, entry)
-            for at, owner in enumerate(owners.ids.take(self.rows).to_pylist())
-            for place, entry in enumerate(published.get(owner, ()))
-        ]
-        at, place, entry = map(list, zip(*entries, strict=True))
-        self.ours[at, place] = members.find(entry, "")
+        self.of_items = view == "audiences"
+        truth = self._truth(hidden, new_users, repeats="repeat_items" in config)
+        self.rows = np.flatnonzero(row_counts(truth))  # the users, or items, that can be tested
+        self.truth = truth[self.rows]
+        self.ours = self._positions(project.lists(view))
+
+    def _truth(self, hidden: pd.DataFrame, new_users: bool, repeats: bool) -> Sparse:
+        """The hidden likes of users with a history, or of `new_users`. It has a row for each list."""
+        train = self.train
+        users = train.users.find(hidden.user_id.tolist(), "")
+        items = train.items.find(hidden.item_id.tolist(), "")
+        is_new = row_counts(train.seen)[users] == 0
+        is_tested = (users >= 0) & (items >= 0) & (is_new == new_users)
+        truth = csr((np.ones(is_tested.sum()), (users[is_tested], items[is_tested])), train.shape)
+        if not repeats:
+            truth = csr(truth - truth.multiply(pattern(train.seen)))
+        truth = entries_where(truth, truth.data > 0)
+        return csr(truth.T) if self.of_items else truth
+
+    def _positions(self, published: dict[Any, list[Any]]) -> np.ndarray:
+        """The published lists of the tested rows, filled up with -1."""
+        owners, members = self.train.users, self.train.items
+        if self.of_items:
+            owners, members = members, owners
+        lists = [published.get(owner, []) for owner in owners.ids.take(self.rows).to_pylist()]
+        is_filled = np.arange(10) < np.array([len(entries) for entries in lists])[:, None]
+        positions = np.full(is_filled.shape, -1)
+        positions[is_filled] = members.find(list(itertools.chain.from_iterable(lists)), "")
+        return positions
 
     def values(self, lists: np.ndarray, metric: str) -> np.ndarray:
         return metrics.ranking_metric(metric, metrics.hits(lists, self.truth), row_counts(self.truth), self.of_items)
 
     def ranked(self, users: Any, items: Any) -> np.ndarray:
-        return top_n(
-            Scores.of(users[self.rows], items), 10, Limits(self.train.items.eligible, self.train.seen[self.rows])
-        ).columns
+        """The lists that a peer's factors give."""
+        limits = Limits(self.train.items.eligible, self.train.seen[self.rows])
+        return top_n(Scores.of(users[self.rows], items), 10, limits).columns
 
     def by(self, fitted: Any, **options: Any) -> np.ndarray:
+        """The lists that one of our own models gives."""
         recommender = Recommender.of(self.train, ListOptions(**options), fitted)
-        return (recommender.audiences if self.of_items else recommender.recommendations)(self.rows).columns
+        lists = recommender.audiences(self.rows) if self.of_items else recommender.recommendations(self.rows)
+        return lists.columns
 
     def row(self, name: str, metric: str, peers: dict[str, Callable[["Case"], Iterator[np.ndarray]]]) -> dict[str, Any]:
+        """Ours beside each peer at its best, and the interval of our lead over the best of them."""
+        best = {}
         with threadpool_limits(1, "blas"):
-            best = {
-                peer: max((self.values(lists, metric) for lists in tries(self)), key=np.mean)
-                for peer, tries in peers.items()
-            }
+            for peer, attempts in peers.items():
+                best[peer] = max((self.values(lists, metric) for lists in attempts(self)), key=np.mean)
         ours = self.values(self.ours, metric)
         low, high = metrics.estimate(ours - max(best.values(), key=np.mean), self.rows).interval
-        row = {
-            "data": name,
-            "cases": len(ours),
-            "ours": ours.mean(),
-            **{peer: values.mean() for peer, values in best.items()},
-        }
+        row = {"data": name, "cases": len(ours), "ours": ours.mean()}
+        row |= {peer: values.mean() for peer, values in best.items()}
         return row | {"ours - best, low": low, "high": high, "chosen": self.chosen, "run s": self.seconds}
 
 
@@ -119,7 +126,8 @@ def default_fit(ratings: sp.csr_matrix) -> None:
 def by_cmfrec(case: Case) -> Iterator[np.ndarray]:
     """With each side's 200 commonest feature columns, since it needs them dense."""
     features = case.train.items.features.matrix
-    common = features[:, np.argsort(-np.bincount(features.indices, minlength=features.shape[1]))[:200]].toarray()
+    counts = np.bincount(features.indices, minlength=features.shape[1])
+    common = features[:, np.argsort(-counts)[:200]].toarray()
     sides = {"I": common} if common.size and len(common) < 50_000 else {}
     for penalty, alpha in itertools.product((10.0, 40.0), (1.0, 10.0)):
         model = cmfrec.CMF_implicit(
@@ -141,6 +149,10 @@ def by_popularity(case: Case) -> Iterator[np.ndarray]:
     yield case.by(Popular().fit(case.train))
 
 
+def by_own_most_frequent(case: Case) -> Iterator[np.ndarray]:
+    yield case.by(Popular(repeats=1000.0).fit(case.train), repeat_items=True)
+
+
 PEERS = {"implicit": by_implicit, "cmfrec": by_cmfrec, "HybridSVD": by_paper}
 
 
@@ -160,91 +172,83 @@ def frames_of(name: str) -> tuple[str, Frames]:
 
 
 def retail(repeats: bool = False) -> None:
-    rows, (config, frames) = [], frames_of("online-retail")
+    config, frames = frames_of("online-retail")
     events = frames["interactions"].dropna(subset="user_id")
-
-    def own_most_frequent(case: Case) -> Iterator[np.ndarray]:
-        yield case.by(Popular(repeats=1000.0).fit(case.train), repeat_items=True)
-
-    for cut in ("2011-09-01",) if repeats else ("2011-06-01", "2011-09-01", "2011-11-01"):
-        window = events[(events.timestamp >= cut) & (events.timestamp < str(pd.Timestamp(cut) + pd.Timedelta(days=14)))]
+    cuts = ["2011-06-01", "2011-09-01", "2011-11-01"]
+    peers = PEERS
+    if repeats:
+        config += "[output]\nrepeat_items = true"
+        cuts = ["2011-09-01"]
+        peers = {"own most frequent": by_own_most_frequent}
+    rows = []
+    for cut in cuts:
+        end = str(pd.Timestamp(cut) + pd.Timedelta(days=14))
+        window = events[(events.timestamp >= cut) & (events.timestamp < end)]
         bought = window.groupby(["user_id", "item_id"], as_index=False).quantity.sum().query("quantity > 0")
+        past = frames | {"interactions": events[events.timestamp < cut]}
         with fresh_project("sqlite") as project:
-            past = frames | {"interactions": events[events.timestamp < cut]}
-            case = Case(project, config + "[output]\nrepeat_items = true" * repeats, past, bought, "recommendations")
-            rows.append(case.row(cut, "ndcg", {"own most frequent": own_most_frequent} if repeats else PEERS))
-    mean = {"data": "mean", **{key: np.mean([row[key] for row in rows]) for key in ("ours", *PEERS) if key in rows[0]}}
-    show(
-        f"online-retail, NDCG@10 over 14 days, {'repeats allowed' if repeats else 'items new to the user'}",
-        [*rows, mean],
-    )
+            rows.append(Case(project, config, past, bought, "recommendations").row(cut, "ndcg", peers))
+    means = {name: np.mean([row[name] for row in rows]) for name in ("ours", *peers)}
+    task = "repeats allowed" if repeats else "items new to the user"
+    show(f"online-retail, NDCG@10 over 14 days, {task}", [*rows, {"data": "mean"} | means])
+
+
+def _cost(project: Project, case: Case) -> dict[str, float]:
+    """Of the first run, and of one after a small change, in fits of implicit's default model."""
+    with threadpool_limits(1, "blas"):
+        fit, _ = timed(partial(default_fit, sp.csr_matrix(case.train.ratings)))
+    project.sql("DELETE FROM interactions WHERE rowid % 1000 = 0")
+    later = command(project, "", "run")["s"]
+    return {
+        "implicit's fit s": fit,
+        "first run s": case.seconds,
+        "in fits": case.seconds / fit,
+        "later run s": later,
+        "later, in fits": later / fit,
+    }
 
 
 def holdout(*names: str) -> None:
     rows = []
     for name in names:
         config, frames = frames_of(name)
+        # The hidden item is a random one, so the times would describe another task.
+        config = config.replace('time = "timestamp"\n', "")
         events = frames["interactions"]
         liked = likes(events, name)
-        hidden = (
-            liked[liked.groupby("user_id").item_id.transform("size") >= 5]
-            .groupby("user_id")
-            .sample(1, random_state=RANDOM())
-        )
+        has_five_likes = liked.groupby("user_id").item_id.transform("size") >= 5
+        hidden = liked[has_five_likes].groupby("user_id").sample(1, random_state=RANDOM())
         hidden = hidden.sample(min(len(hidden), 10_000), random_state=RANDOM())
+        visible = frames | {"interactions": events.drop(hidden.index)}
         with fresh_project("sqlite") as project:
-            # The hidden item is a random one, so the times would describe another task.
-            case = Case(
-                project,
-                config.replace('time = "timestamp"\n', ""),
-                frames | {"interactions": events.drop(hidden.index)},
-                hidden,
-                "recommendations",
-            )
+            case = Case(project, config, visible, hidden, "recommendations")
             rows.append(case.row(name, "mrr", PEERS))
             if name == "ml-1m":
-                with threadpool_limits(1, "blas"):
-                    fit = timed(partial(default_fit, sp.csr_matrix(case.train.ratings)))[0]
-                project.sql("DELETE FROM interactions WHERE rowid % 1000 = 0")
-                later = command(project, "", "run")["s"]
-                cost = {
-                    "implicit's fit s": fit,
-                    "first run s": case.seconds,
-                    "in fits": case.seconds / fit,
-                    "later run s": later,
-                    "later, in fits": later / fit,
-                }
-                show("The cost of a default run on ML-1M", [cost])
+                show("The cost of a default run on ML-1M", [_cost(project, case)])
     show("One hidden like for each user, MRR@10", rows)
 
 
-def cold(side: str, *names: str) -> None:
+def cold(column: str, *names: str) -> None:
+    """Hides all the events of a fifth of the ids in that column."""
+    if column == "item_id":
+        view, metric, peer = "audiences", "mrr", by_paper
+        title = "Cold items, MRR@10, against the paper's map"
+    else:
+        view, metric, peer = "recommendations", "ndcg", by_popularity
+        title = "Cold users, NDCG@10, against popularity"
     rows = []
     for name in names:
         config, frames = frames_of(name)
         events = frames["interactions"]
-        ids = events[side].unique()
-        removed = events[side].isin(RANDOM().choice(ids, len(ids) // 5, replace=False))
+        ids = events[column].unique()
+        is_hidden = events[column].isin(RANDOM().choice(ids, len(ids) // 5, replace=False))
+        visible = frames | {"interactions": events[~is_hidden]}
         with fresh_project("sqlite") as project:
-            view = "audiences" if side == "item_id" else "recommendations"
-            case = Case(
-                project,
-                config,
-                frames | {"interactions": events[~removed]},
-                likes(events[removed], name),
-                view,
-                side == "user_id",
-            )
-            row = case.row(
-                name, *(("mrr", {"peer": by_paper}) if side == "item_id" else ("ndcg", {"peer": by_popularity}))
-            )
-            rows.append(row | {"ratio": row["ours"] / row["peer"]})
-    title = (
-        "Cold items, MRR@10, against the paper's map"
-        if side == "item_id"
-        else "Cold users, NDCG@10, against popularity"
-    )
-    show(title, [*rows, {"data": "geometric mean", "ratio": np.exp(np.mean([np.log(row["ratio"]) for row in rows]))}])
+            case = Case(project, config, visible, likes(events[is_hidden], name), view, new_users=column == "user_id")
+            row = case.row(name, metric, {"peer": peer})
+        rows.append(row | {"ratio": row["ours"] / row["peer"]})
+    geometric_mean = np.exp(np.mean([np.log(row["ratio"]) for row in rows]))
+    show(title, [*rows, {"data": "geometric mean", "ratio": geometric_mean}])
 
 
 PARTS = {

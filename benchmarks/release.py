@@ -42,7 +42,7 @@ def _contestant(project: Project, label: str, program: str, name: str) -> Contes
     folder = project.folder / name
     folder.mkdir()
     top = f'name = "{name}"\ndatabase = "{project.url}"\n'
-    config = top + warehouse.CONFIG + warehouse.section(warehouse.SCRIPTS_MODEL)
+    config = top + warehouse.config(warehouse.SCRIPTS_MODEL)
     (folder / "recmill.toml").write_text(config, encoding="utf-8")
     return Contestant(label, program, folder)
 

@@ -1,6 +1,7 @@
 """HybridSVD against the paper's recipe, PureSVD against SciPy, and the ranker against implicit."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -26,12 +27,14 @@ class PaperRecipe:
         self.common = features @ features.T
         self.common /= self.common.max()
         self.common.setdiag(1)
-        self.liked, self.factor = sp.csr_matrix(data.liked, dtype=np.float64), analyze(self.common.tocsc())
+        self.liked = sp.csr_matrix(data.liked, dtype=np.float64)
+        self.factor = analyze(self.common.tocsc())
 
     def fit(self, rank: int, alpha: float, scaling: float) -> tuple[np.ndarray, np.ndarray]:
         """V_l and V_r."""
         self.factor.cholesky_inplace((alpha * self.common).tocsc(), beta=1 - alpha)
-        lower, order = self.factor.L(), self.factor.P()
+        lower = self.factor.L()
+        order = self.factor.P()
         norms = np.sqrt(np.asarray(self.liked.power(2).sum(axis=0)).ravel())
         scaled = (self.liked @ sp.diags(np.where(norms > 0, norms, 1) ** (scaling - 1)))[:, order].tocsr()
         operator = LinearOperator(scaled.shape, lambda x: scaled @ (lower @ x), lambda y: lower.T @ (scaled.T @ y))
@@ -40,30 +43,46 @@ class PaperRecipe:
         return left, self.factor.apply_Pt(lower @ vectors)
 
 
+def _paper_fit(data: Dataset, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    return PaperRecipe(data).fit(rank, alpha=0.7, scaling=0.4)
+
+
+def _share_in_common(data: Dataset, model: Any, left: np.ndarray, right: np.ndarray) -> float:
+    """Of our top 10 and that of the paper's factors, for about 5,000 users."""
+    users = np.arange(0, len(data.users), len(data.users) // 5000)
+    histories = data.liked[users]
+    scores = (histories @ right) @ left.T - 1e9 * histories.toarray()
+    theirs = np.argpartition(-scores, 10)[:, :10]
+    lists = model.recommend(10, users=data.users.ids.take(users).to_pylist())
+    ours = data.items.find(lists.item_id.tolist(), "items").reshape(-1, 10)
+    return (ours[:, :, None] == theirs[:, None, :]).any(axis=2).mean()
+
+
+def _implicit_ranking_seconds(data: Dataset, model: Any, rank: int) -> float:
+    """With our factors, and whichever is quicker of one BLAS thread and all."""
+    peer = AlternatingLeastSquares(factors=rank)
+    peer.user_factors = model.user_factors
+    peer.item_factors = model.item_factors
+    liked = sp.csr_matrix(data.liked)
+    seconds = []
+    for threads in (1, None):
+        with threadpool_limits(threads, "blas"):
+            seconds.append(timed(partial(peer.recommend, np.arange(liked.shape[0]), liked, N=10))[0])
+    return min(seconds)
+
+
 def hybrid() -> None:
     rows, ranking = [], []
     for name, data, rank in (("ML-1M", paper_movielens(), 100), ("5M events", generated(), 200)):
-        settings = HybridSVD(rank=rank, alpha=0.7, scaling=0.4)
-        ours, model = timed(partial(settings.fit, data), 4)
-        theirs, (left, right) = timed(lambda: PaperRecipe(data).fit(rank, 0.7, 0.4), 2)  # noqa: B023
-        users = np.arange(0, len(data.users), len(data.users) // 5000)
-        scores = (data.liked[users] @ right) @ left.T - 1e9 * data.liked[users].toarray()
-        expected = np.argpartition(-scores, 10)[:, :10]
-        found = model.recommend(10, users=data.users.ids.take(users).to_pylist())
-        found = data.items.find(found.item_id.tolist(), "items").reshape(-1, 10)
-        equal = (found[:, :, None] == expected[:, None, :]).any(axis=2).mean()
-        rows.append(
-            {"data": name, "rank": rank, "ours s": ours, "paper s": theirs, "ratio": theirs / ours, "equal": equal}
-        )
+        case = {"data": name, "rank": rank}
+        ours, model = timed(partial(HybridSVD(rank=rank, alpha=0.7, scaling=0.4).fit, data), 4)
+        theirs, (left, right) = timed(partial(_paper_fit, data, rank), 2)
+        equal = _share_in_common(data, model, left, right)
+        rows.append(case | {"ours s": ours, "paper s": theirs, "ratio": theirs / ours, "equal": equal})
 
-        peer, liked = AlternatingLeastSquares(factors=rank), sp.csr_matrix(data.liked)
-        peer.user_factors, peer.item_factors = model.user_factors, model.item_factors
         ours, _ = timed(partial(model.recommend, 10), 5)
-        theirs = np.inf
-        for threads in (1, None):
-            with threadpool_limits(threads, "blas"):
-                theirs = min(theirs, timed(partial(peer.recommend, np.arange(liked.shape[0]), liked, N=10))[0])
-        ranking.append({"data": name, "rank": rank, "ours s": ours, "implicit s": theirs, "ratio": theirs / ours})
+        theirs = _implicit_ranking_seconds(data, model, rank)
+        ranking.append(case | {"ours s": ours, "implicit s": theirs, "ratio": theirs / ours})
     show("HybridSVD fit against the paper's recipe; `equal` is the share of top-10 items in common", rows)
     show("Top 10 for every user from the same factors (ours includes fold-in and the DataFrame)", ranking)
 
@@ -82,13 +101,15 @@ def search() -> None:
         for alpha, scaling in grid:
             recipe.fit(200, alpha, scaling)
 
-    ours, theirs = timed(our_search, 2)[0], timed(their_fits, 1)[0]
+    ours, _ = timed(our_search, 2)
+    theirs, _ = timed(their_fits, 1)
     row = {"ours s": ours, "paper s": theirs, "ratio": theirs / ours}
     show("ML-1M, 15 fits at rank 200 (ours also scores 8 ranks of each)", [row])
 
 
 def pure() -> None:
-    data, rows = generated(), []
+    data = generated()
+    rows = []
     for rank in (50, 200, 1000):
         ours, model = timed(partial(PureSVD(rank=rank).fit, data), 2)
         row = {"rank": rank, "ours s": ours}

@@ -24,22 +24,26 @@ def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
     return best, result
 
 
+def _resident_bytes(process: psutil.Process) -> int:
+    return sum(member.memory_info().rss for member in [process, *process.children(recursive=True)])
+
+
 def measured(command: list[str], folder: Any = None) -> tuple[float, float, str]:
     """Seconds, the peak of the summed resident memory of all its processes in GB, and the output."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        start, peak = time.perf_counter(), 0
+        peak = 0
+        start = time.perf_counter()
         process = psutil.Popen(command, cwd=folder, stdout=out, stderr=err)
         while process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(
-                    peak, sum(member.memory_info().rss for member in [process, *process.children(recursive=True)])
-                )
+            with suppress(psutil.Error):  # a process ended while it was being measured
+                peak = max(peak, _resident_bytes(process))
             with suppress(psutil.TimeoutExpired):
                 process.wait(0.1)
         seconds = time.perf_counter() - start
-        out.seek(0), err.seek(0)
         if process.returncode:
+            err.seek(0)
             raise subprocess.SubprocessError(f"{command} failed:\n{err.read()}")
+        out.seek(0)
         return seconds, peak / 2**30, out.read()
 
 

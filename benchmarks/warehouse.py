@@ -17,7 +17,7 @@ from tests.support.project import Project
 
 from .script import PENALTY, RANK, ROUNDS
 
-SIZES = {
+SIZES = {  # users, items, events
     "small": (2_000, 1_000, 100_000),
     "usual": (200_000, 30_000, 10_000_000),
     "large": (2_000_000, 30_000, 100_000_000),
@@ -47,17 +47,23 @@ _SCALABLE = {
 }
 _ALL = _SCALABLE | {kind: {"kind": kind} for kind in ("ease", "sim", "lce", "fm", "sgd", "random")}
 MODELS = {"small": _ALL, "usual": _SCALABLE, "large": _SCALABLE}
-_START, _YEAR = 1_704_067_200, 365 * 86_400
+_START = 1_704_067_200  # 2024-01-01, in epoch seconds
+_YEAR = 365 * 86_400
 
 
 def section(model: dict[str, Any]) -> str:
     return "[models.m]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in model.items())
 
 
+def config(model: dict[str, Any]) -> str:
+    """The shop's config, with this one model."""
+    return CONFIG + section(model)
+
+
 def user_ids(users: np.ndarray) -> pa.Array:
-    return pc.binary_join_element_wise(
-        "user-", pa.array(users.astype(np.int64) * 2654435761 % 2**32).cast(pa.string()), ""
-    )
+    """Text in no useful order. Multiplying by an odd number permutes the 32-bit integers."""
+    scrambled = users.astype(np.int64) * 2654435761 % 2**32
+    return pc.binary_join_element_wise("user-", pa.array(scrambled).cast(pa.string()), "")
 
 
 def tables(size: str) -> tuple[pd.DataFrame, Iterator[pa.Table]]:
@@ -67,14 +73,17 @@ def tables(size: str) -> tuple[pd.DataFrame, Iterator[pa.Table]]:
     random = np.random.default_rng(2)
 
     def words(prefix: str, count: int, separator: str, vocabulary: int) -> list[str]:
-        own, stray = (
-            groups[:, None] * 7 + random.integers(12, size=(items, count - 1)),
-            random.integers(vocabulary, size=(items, 1)),
-        )
-        return [separator.join(f"{prefix}{word}" for word in row) for row in np.hstack([own, stray])]
+        """For each item, words that are typical of its group, and one from the whole vocabulary."""
+        typical = groups[:, None] * 7 + random.integers(12, size=(items, count - 1))
+        stray = random.integers(vocabulary, size=(items, 1))
+        return [separator.join(f"{prefix}{word}" for word in row) for row in np.hstack([typical, stray])]
 
-    catalogue = {"item_id": np.arange(items), "category": [f"c{group // 4}" for group in groups]}
-    catalogue |= {"tags": words("t", 3, ",", 1500), "title": words("w", 5, " ", 10_000)}
+    catalogue = {
+        "item_id": np.arange(items),
+        "category": [f"c{group // 4}" for group in groups],
+        "tags": words("t", 3, ",", 1500),
+        "title": words("w", 5, " ", 10_000),
+    }
 
     def batches() -> Iterator[pa.Table]:
         order = random.permutation(events)
