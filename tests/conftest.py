@@ -1,4 +1,6 @@
 import os
+from contextlib import ExitStack
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
@@ -11,13 +13,24 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session")
-def prefect(tmp_path_factory):
-    """One real server for every flow that the tests run."""
+SERVER_IS_UP = pytest.StashKey()
+
+
+def pytest_configure(config):
+    """Prefect reads its server's address when it is imported, so ours starts before any test module loads."""
+    if getattr(config.option, "numprocesses", None):  # this process only hands the tests out
+        return
+    exits = ExitStack()
+    config.add_cleanup(exits.close)
     os.environ.pop("PREFECT_API_URL", None)
-    os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
-    with prefect_server() as wait:
-        yield wait()
+    os.environ["PREFECT_HOME"] = exits.enter_context(TemporaryDirectory())
+    config.stash[SERVER_IS_UP] = exits.enter_context(prefect_server())
+
+
+@pytest.fixture(scope="session")
+def prefect(pytestconfig):
+    """One real server for every flow that the tests run."""
+    return pytestconfig.stash[SERVER_IS_UP]()
 
 
 @pytest.fixture(scope="session")
