@@ -47,5 +47,7 @@ READ_ONLY = Cause(
     InputError, "Nothing may be written there. A source query must only read; for a replica, set `output_database`."
 )
 BAD_VALUE = Cause(
-    InputError, "The database refuses a value in one of the rows. Correct it, or leave it out in a query.", True
+    InputError,
+    "The database refuses a value in one of the rows. Correct it, or leave it out in a query.",
+    quotes_rows=True,
 )

@@ -16,7 +16,7 @@ from .generic import Generic
 from .mysql import Mysql
 from .postgres import Postgres
 from .sqlite import Sqlite
-from .urls import masked
+from .urls import masked_line
 from .urls import secrets as secrets
 
 _KINDS = {
@@ -29,6 +29,7 @@ _KINDS = {
 }
 # The words before the value, as in `invalid input syntax for type integer: "x"`.
 _HEADING = re.compile(r"^[A-Za-z ]+ [A-Za-z]+: (?=.)")
+_MAX_MESSAGE_CHARACTERS = 400
 
 
 def open_database(address: str, folder: Path, key: str = "database") -> Database:
@@ -36,6 +37,7 @@ def open_database(address: str, folder: Path, key: str = "database") -> Database
         url = sa.make_url(address)
     except (exc.ArgumentError, ValueError):
         url = None
+    # An @ in the password ends it early, and puts the rest of it where messages would show it.
     if url is None or (url.password and "@" in f"{url.host}{url.database}"):
         raise InputError(
             f"`{key}` is not a database URL. Write sqlite:///shop.db or postgresql://user:password@host/name, "
@@ -57,6 +59,6 @@ def translating(
         if not database.is_failure(error):
             raise
         cause = database.cause(error) or Cause(InputError, remedy, quotes_rows=reads_rows)
-        said = " ".join(masked(database.message(error), database.url).split())[:400].rstrip(".")
-        quoted = [_HEADING.sub("", said)] if said and cause.quotes_rows else []
-        raise cause.error(f"Cannot {doing}: {said}. {cause.remedy}", user_ids=quoted) from None
+        message = masked_line(database.message(error), database.url)[:_MAX_MESSAGE_CHARACTERS].rstrip(".")
+        quoted = [_HEADING.sub("", message)] if message and cause.quotes_rows else []
+        raise cause.error(f"Cannot {doing}: {message}. {cause.remedy}", user_ids=quoted) from None

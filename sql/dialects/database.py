@@ -2,14 +2,14 @@
 
 import time
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, partial
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import event, exc
@@ -17,7 +17,7 @@ from sqlalchemy import event, exc
 from ...core.errors import InputError, RecmillError
 from .causes import DISK_FULL, UNREACHABLE, Cause
 from .causes import TransientError as TransientError
-from .urls import masked
+from .urls import masked_line
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -26,6 +26,26 @@ BATCH_ROWS = 250_000
 LOCK_WAIT_SECONDS = 6 * 3600
 # A run makes dozens of short statements, and a login can take longer than all of them.
 ONE_SPARE_CONNECTION = {"pool_size": 1, "max_overflow": -1, "pool_pre_ping": True, "hide_parameters": True}
+_LONGEST_LOCK_PAUSE_SECONDS = 2
+_SYSTEM_SCHEMAS = {"information_schema", "mysql", "performance_schema", "sys", "system", "guest"}
+
+
+class TableName(NamedTuple):
+    schema: str | None  # None if it goes without saying
+    name: str
+
+    @property
+    def qualified(self) -> str:
+        """As a config spells it."""
+        return f"{self.schema}.{self.name}" if self.schema else self.name
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A table's declared keys. Those of several columns are left out."""
+
+    primary: str | None = None
+    foreign: Mapping[str, str] = field(default_factory=dict)  # the table that each column refers to
 
 
 @dataclass(frozen=True)
@@ -51,11 +71,14 @@ class Database:
     LABEL: ClassVar[str] = "This database"
     TAKES_OUTPUT: ClassVar[bool] = False
     IS_SERVER: ClassVar[bool] = True  # other machines can reach it, and several can write at once
+    ENFORCES_TYPES: ClassVar[bool] = True  # a column holds only values of its declared type
     WRITE_ROWS: ClassVar[int] = 50_000  # in one transaction
     ID_TYPES: ClassVar[Mapping[str, str]] = {}  # for ids whose own type is unknown, or another database's
 
     def __init__(self, url: sa.URL, folder: Path) -> None:
-        self.url, self.folder = url, folder
+        self.url = url
+        self.folder = folder  # where relative paths start
+        self._has_engine = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy shares no connection."""
@@ -76,10 +99,11 @@ class Database:
             raise _bad_option(self.url, error) from None
         event.listen(engine, "do_connect", partial(_connect, self.url))
         weakref.finalize(self, engine.dispose)
+        self._has_engine = True
         return engine
 
     def close(self) -> None:
-        if "engine" in vars(self):
+        if self._has_engine:
             self.engine.dispose()
 
     def own_connection(self) -> sa.Connection:
@@ -88,14 +112,18 @@ class Database:
         connection.detach()
         return connection
 
-    def quote(self, name: str) -> str:
-        return self.engine.dialect.identifier_preparer.quote_identifier(name).replace("%%", "%")
+    @property
+    def file_name(self) -> str | None:
+        """The path in the URL, if the database is a file."""
+        return None
 
-    def table_names(self, schema: str | None = None) -> list[str]:
-        inspector = sa.inspect(self.engine)
-        return [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
+    # Spelling SQL.
+
+    def quote(self, name: str) -> str:
+        return quote_identifier(self.engine.dialect, name)
 
     def relation(self, table: str) -> Relation:
+        """From a config's `table`. A dot ends the schema, unless a table has that very name."""
         schema, _, name = table.partition(".")
         if not name or table in self.table_names():
             return Relation(self.quote(table), table)
@@ -103,6 +131,38 @@ class Database:
 
     def time_literal(self, local: datetime) -> str:
         return f"'{local:%Y-%m-%d %H:%M:%S}'"
+
+    def text_as_number(self, expression: str) -> str:
+        return f"CAST({expression} AS DECIMAL(18, 4))"
+
+    # Listing tables.
+
+    def table_names(self, schema: str | None = None) -> list[str]:
+        inspector = sa.inspect(self.engine)
+        return [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
+
+    def schemas(self) -> list[str | None]:
+        """Those that may hold the user's tables. None is the default one."""
+        inspector = sa.inspect(self.engine)
+        names = [name for name in inspector.get_schema_names() if name.lower() not in _SYSTEM_SCHEMAS]
+        return [None if name == inspector.default_schema_name else name for name in names] or [None]
+
+    def tables(self, schema: str | None) -> list[TableName]:
+        """The tables and views of `schema`, or else of every one. The system's are left out."""
+        schemas = [schema] if schema else self.schemas()
+        return [TableName(each, name) for each in schemas for name in self.table_names(each)]
+
+    def keys(self, table: TableName) -> Keys:
+        inspector = sa.inspect(self.engine)
+        primary = inspector.get_pk_constraint(table.name, table.schema)["constrained_columns"]
+        # SQLAlchemy reports no schema for a table in the default one, which may have been listed with its name.
+        default_schema = table.schema if table.schema == inspector.default_schema_name else None
+        foreign = {}
+        for key in inspector.get_foreign_keys(table.name, table.schema):
+            if len(key["constrained_columns"]) == 1:
+                target = TableName(key["referred_schema"] or default_schema, key["referred_table"])
+                foreign[key["constrained_columns"][0]] = target.qualified
+        return Keys(primary[0] if len(primary) == 1 else None, foreign)
 
     # Errors.
 
@@ -150,9 +210,11 @@ class Database:
         raise NotImplementedError
 
     def select(self, relation: Relation, columns: Sequence[str], limit: int | None) -> str:
-        """For the databases that know LIMIT."""
-        names = ", ".join(f"src.{self.quote(name)}" for name in columns)
-        return f"SELECT {names} FROM {relation.sql} src" + (f" LIMIT {limit}" if limit else "")
+        return select_from(relation, map(self.source_column, columns), limit)
+
+    def source_column(self, name: str) -> str:
+        """In a statement that `select_from` makes."""
+        return f"src.{self.quote(name)}"
 
     # Writing.
 
@@ -189,7 +251,7 @@ class Database:
                 if acquired:
                     yield
                     return
-            pause = min(2 * pause, 2)
+            pause = min(2 * pause, _LONGEST_LOCK_PAUSE_SECONDS)
             time.sleep(pause)
         raise RecmillError(f"Another recmill process has held the lock '{name}' for hours. Stop it, and try again.")
 
@@ -200,13 +262,15 @@ class Database:
             yield connection
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: "pa.Table") -> None:
-        marks = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * rows.num_columns)
+        placeholder = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+        marks = ", ".join([placeholder] * rows.num_columns)
         values = zip(*(_python_values(column) for column in rows.columns), strict=True)
         cursor = connection.connection.cursor()
         cursor.executemany(f"INSERT INTO {self.target(table, rows.column_names)} VALUES ({marks})", list(values))
         cursor.close()
 
     def target(self, table: sa.Table, columns: Sequence[str]) -> str:
+        """As INSERT, COPY and ANALYZE name a table and its columns."""
         name = ".".join(self.quote(part) for part in (table.schema, table.name) if part)
         return f"{name} ({', '.join(map(self.quote, columns))})"
 
@@ -223,8 +287,24 @@ def _connect(url: sa.URL, dialect: sa.Dialect, _record: Any, arguments: Any, opt
 
 
 def _bad_option(url: sa.URL, error: Exception) -> InputError:
-    said = " ".join(masked(str(error), url).split())
-    return InputError(f"The {url.get_backend_name()} URL has an option that its driver refuses ({said}). Correct it.")
+    reason = masked_line(str(error), url)
+    return InputError(f"The {url.get_backend_name()} URL has an option that its driver refuses ({reason}). Correct it.")
+
+
+def quote_identifier(dialect: sa.Dialect, name: str) -> str:
+    """SQLAlchemy doubles a percent sign for drivers that take it for a placeholder. Our statements have none."""
+    return dialect.identifier_preparer.quote_identifier(name).replace("%%", "%")
+
+
+def text_literal(text: str) -> str:
+    """In standard SQL, where a backslash is an ordinary character."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def select_from(relation: Relation, expressions: Iterable[str], limit: int | None = None) -> str:
+    """For the databases that know LIMIT. The relation is called `src`."""
+    select = f"SELECT {', '.join(expressions)} FROM {relation.sql} src"
+    return select if limit is None else f"{select} LIMIT {limit}"
 
 
 def driver_error(error: BaseException) -> BaseException:
@@ -242,8 +322,10 @@ def as_batch(rows: Sequence[Any], columns: Sequence[str]) -> "pa.RecordBatch":
 
     from ...core.data.parsing.columns import from_values
 
-    return pa.record_batch([from_values(list(map(itemgetter(at), rows))) for at in range(len(columns))], list(columns))
+    arrays = [from_values(list(map(itemgetter(index), rows))) for index in range(len(columns))]
+    return pa.record_batch(arrays, list(columns))
 
 
 def _python_values(column: Any) -> list[Any]:
+    """NumPy's conversion is the faster, but it has no null."""
     return column.to_pylist() if column.null_count else column.to_numpy().tolist()

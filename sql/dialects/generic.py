@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from .database import BATCH_ROWS, Database, Relation, as_batch, execute
+from .database import BATCH_ROWS, Database, Relation, as_batch, execute, quote_identifier
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -20,15 +20,16 @@ class Generic(Database):
         return quoted(self.engine.dialect, name)
 
     def relation(self, table: str) -> Relation:
-        found = super().relation(table)
+        as_written = super().relation(table)
         if not self.engine.dialect.requires_name_normalize:
-            return found
+            return as_written
         # Only the names that SQLAlchemy lists know whether they were created in quotes.
-        alike = [name for name in self.table_names(found.schema) if str(name).lower() == str(found.table).lower()]
-        if len(alike) != 1:
-            return found
-        parts = [part for part in (found.schema, alike[0]) if part]
-        return Relation(".".join(map(self.quote, parts)), alike[0], found.schema)
+        schema = as_written.schema
+        matches = [name for name in self.table_names(schema) if str(name).lower() == str(as_written.table).lower()]
+        if len(matches) != 1:
+            return as_written
+        sql = ".".join(self.quote(name) for name in (schema, matches[0]) if name)
+        return Relation(sql, matches[0], schema)
 
     def time_literal(self, local: datetime) -> str:
         return time_literal(self.engine.dialect, local)
@@ -63,7 +64,7 @@ class Generic(Database):
 def quoted(dialect: sa.Dialect, name: str) -> str:
     """Oracle, Snowflake and Firebird store plain names in upper case, which SQLAlchemy reports in lower case."""
     stored = dialect.denormalize_name(name) if dialect.requires_name_normalize else name
-    return dialect.identifier_preparer.quote_identifier(stored).replace("%%", "%")
+    return quote_identifier(dialect, stored)
 
 
 def time_literal(dialect: sa.Dialect, local: datetime) -> str:
@@ -72,7 +73,7 @@ def time_literal(dialect: sa.Dialect, local: datetime) -> str:
 
 
 def selection(dialect: sa.Dialect, relation: Relation, columns: Sequence[str], limit: int | None) -> sa.Select[Any]:
-    values = [sa.literal_column(f"src.{quoted(dialect, name)}").label(f"c{at}") for at, name in enumerate(columns)]
+    values = [sa.literal_column(f"src.{quoted(dialect, name)}").label(f"c{n}") for n, name in enumerate(columns)]
     return sa.select(*values).select_from(_aliased(relation)).limit(limit)
 
 

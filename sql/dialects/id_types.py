@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from ...core.data.parsing.columns import Column
 from .database import Database, IdLimits
-from .sqlite import Sqlite
 
 _WHOLE = r"^(0|-?[1-9]\d{0,19})$"
 _REAL = r"^\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*$"
@@ -23,6 +22,8 @@ _ANY_UUID = re.compile(r"\{?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?", re.
 _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 _MAX_CHARACTERS = 2000  # in a text type that names no length
 _BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "integer": 32, "bigint": 64}
+# What a type's name says of its values. The first match counts, and a type with none holds numbers.
+_KIND_PATTERNS = {"uuid": "^uuid", "text": "char|text|clob", "integer": "int", "binary": "blob|byte|binary"}
 
 
 @dataclass(frozen=True)
@@ -33,16 +34,14 @@ class IdType:
 
     @classmethod
     def of(cls, declared: str | None, ids: Column, source: Database, output: Database) -> "IdType":
+        """The source column's own type if the output is the same kind of database, else the output's nearest."""
         if not declared or type(source) is not type(output):
-            kind = "integer" if pa.types.is_integer(ids.type) else "binary" if ids.type == pa.large_binary() else "text"
-            if cls(declared or "", False).kind in ("text", "uuid") and kind != "binary":
-                kind = cls(declared or "", False).kind
-            declared = output.ID_TYPES[kind]
+            declared = output.ID_TYPES[_portable_kind(declared, ids)]
         return cls.stored(output.id_type(declared), output)
 
     @classmethod
     def stored(cls, sql: str, output: Database) -> "IdType":
-        return cls(sql, isinstance(output, Sqlite), output.id_limits())
+        return cls(sql, loose=not output.ENFORCES_TYPES, limits=output.id_limits())
 
     def typed(self, text: str) -> tuple[list[str], Any]:
         """An id from the command line: each way that ingest may spell it, and as a value for this column or None.
@@ -66,13 +65,15 @@ class IdType:
         if not self.fits(pa.array([value], pa.large_string()))[0]:
             return spellings, None
         # MySQL would compare text with a number as two doubles, which tell only 15 digits apart.
-        if not self.loose and (self.kind == "integer" or self._digits):
-            return spellings, int(value) if self.kind == "integer" else Decimal(value)
+        if not self.loose and self.kind == "integer":
+            return spellings, int(value)
+        if not self.loose and self._digits:
+            return spellings, Decimal(value)
         return spellings, value
 
     def _typed_bytes(self, text: str) -> tuple[list[str], Any]:
-        if shown := _HEX.fullmatch(text):
-            value = bytes.fromhex(shown[1])
+        if hexadecimal := _HEX.fullmatch(text):
+            value = bytes.fromhex(hexadecimal[1])
         elif self.loose:
             return [text], text
         else:
@@ -84,15 +85,16 @@ class IdType:
         whole, _, fraction = f"{number:f}".partition(".")
         fraction = fraction.rstrip("0")
         spellings = [f"{whole}.{fraction}" if fraction else str(int(whole))]
-        if self._digits and self._digits[1] > len(fraction):
-            spellings.append(f"{whole}.{fraction.ljust(self._digits[1], '0')}")
+        _, scale = self._digits or (0, 0)
+        if scale > len(fraction):
+            spellings.append(f"{whole}.{fraction.ljust(scale, '0')}")
         return spellings
 
     @property
     def _digits(self) -> tuple[int, int] | None:
         """The precision and scale of a decimal type."""
-        found = re.match(r"(?:numeric|decimal)\((\d+), ?(\d+)\)", self.sql, re.IGNORECASE)
-        return (int(found[1]), int(found[2])) if found else None
+        match = re.match(r"(?:numeric|decimal)\((\d+), ?(\d+)\)", self.sql, re.IGNORECASE)
+        return (int(match[1]), int(match[2])) if match else None
 
     @property
     def _is_padded(self) -> bool:
@@ -101,13 +103,12 @@ class IdType:
 
     @property
     def _length(self) -> int | None:
-        found = re.search(r"\((\d+)\)", self.sql)
-        return int(found[1]) if found else None
+        match = re.search(r"\((\d+)\)", self.sql)
+        return int(match[1]) if match else None
 
     @property
     def kind(self) -> str:
-        patterns = {"uuid": "^uuid", "text": "char|text|clob", "integer": "int", "binary": "blob|byte|binary"}
-        return next((kind for kind, pattern in patterns.items() if re.search(pattern, self.sql.lower())), "number")
+        return _kind(self.sql)
 
     def fits(self, ids: Column) -> np.ndarray:
         """Which ids the column holds exactly. An id from the events may not fit the catalogue's type."""
@@ -145,15 +146,17 @@ class IdType:
         sizes = pc.binary_length(text).to_numpy().astype(float)
         if self.limits.encoding == "utf-8":
             return sizes
-        for at in np.flatnonzero(_matches(text, r"[^\x00-\x7f]")):
+        is_beyond_ascii = _matches(text, r"[^\x00-\x7f]")
+        for row in np.flatnonzero(is_beyond_ascii):
             try:
-                sizes[at] = len(text[at].as_py().encode(self.limits.encoding))
+                sizes[row] = len(text[row].as_py().encode(self.limits.encoding))
             except UnicodeEncodeError:
-                sizes[at] = np.inf
+                sizes[row] = np.inf
         return sizes
 
     def _fits_integer(self, text: Column) -> np.ndarray:
-        bits = _BITS.get(re.split(r"\W", self.sql.lower())[0], 64)
+        type_name = re.split(r"\W", self.sql.lower())[0]
+        bits = _BITS.get(type_name, 64)
         low = 0 if "unsigned" in self.sql.lower() else -(2 ** (bits - 1))
         exact = pa.decimal128(21, 0)  # a double cannot tell 2**63 from the largest bigint
         values = pc.if_else(_matches(text, _WHOLE), text, None).cast(exact)
@@ -166,6 +169,22 @@ class IdType:
         if self.kind == "text" and ids.type != pa.large_binary():
             return ids.cast(pa.large_string())
         return ids
+
+
+def _kind(sql_type: str) -> str:
+    for kind, pattern in _KIND_PATTERNS.items():
+        if re.search(pattern, sql_type.lower()):
+            return kind
+    return "number"
+
+
+def _portable_kind(declared: str | None, ids: Column) -> str:
+    """A key of `Database.ID_TYPES`. Ids that were declared as text stay text, even if all of them are digits."""
+    if ids.type == pa.large_binary():
+        return "binary"
+    if declared and _kind(declared) in ("text", "uuid"):
+        return _kind(declared)
+    return "integer" if pa.types.is_integer(ids.type) else "text"
 
 
 def _matches(text: Column, pattern: str) -> np.ndarray:

@@ -22,17 +22,17 @@ def cancelled_by_signals(cancel: Callable[[], None]) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():  # the only one that signals interrupt
         yield
         return
-    heard, told = socket.socketpair()
-    told.setblocking(False)
-    earlier = signal.set_wakeup_fd(told.fileno())
+    receiver, sender = socket.socketpair()
+    sender.setblocking(False)
+    previous_fd = signal.set_wakeup_fd(sender.fileno())
     done = threading.Event()
 
     def watch() -> None:
-        while numbers := heard.recv(64):
-            if earlier != -1:  # an event loop was listening
+        while signals := receiver.recv(64):
+            if previous_fd != -1:  # an event loop was listening
                 with suppress(OSError):
-                    os.write(earlier, numbers)
-            if _STOPPING.intersection(numbers):
+                    os.write(previous_fd, signals)
+            if _STOPPING.intersection(signals):
                 _cancel_until(done, cancel)
 
     watcher = threading.Thread(target=watch, name="recmill-signals", daemon=True)
@@ -40,11 +40,11 @@ def cancelled_by_signals(cancel: Callable[[], None]) -> Iterator[None]:
         watcher.start()
         yield
     finally:
-        signal.set_wakeup_fd(earlier)
+        signal.set_wakeup_fd(previous_fd)
         done.set()
-        told.close()
+        sender.close()
         watcher.join()
-        heard.close()
+        receiver.close()
 
 
 def _cancel_until(done: threading.Event, cancel: Callable[[], None]) -> None:

@@ -12,12 +12,15 @@ import sqlalchemy as sa
 from sqlalchemy import exc
 
 from . import causes
-from .database import BATCH_ROWS, ONE_SPARE_CONNECTION, Database, Relation, as_batch, driver_error, execute
+from .database import BATCH_ROWS, ONE_SPARE_CONNECTION, Database, Relation, as_batch, driver_error, execute, select_from
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_DENIED_TABLE, _DENIED_COLUMN, _UNKNOWN_ZONE = 1142, 1143, 1298
+_DENIED_TABLE = 1142
+_DENIED_COLUMN = 1143
+_UNKNOWN_ZONE = 1298
+_RIGHTS_TO_WRITE = {"CREATE", "CREATE VIEW", "INDEX", "INSERT", "UPDATE", "DELETE"}
 # Where the two servers number one error differently, both numbers are here.
 _CODES = {
     causes.UNREACHABLE: (1053, 1152, 1158, 1159, 1160, 1161, 1927, 2002, 2003, 2006, 2013, 2055),
@@ -79,6 +82,10 @@ class Mysql(Database):
     def time_literal(self, local: datetime) -> str:
         return f"'{local.replace(tzinfo=None)}'"
 
+    def schemas(self) -> list[str | None]:
+        """If the URL names a database, the server's others are other applications'."""
+        return [None] if self.url.database else super().schemas()
+
     def cause(self, error: BaseException) -> causes.Cause | None:
         return _CAUSES.get(_code(error)) or super().cause(error)
 
@@ -122,12 +129,13 @@ class Mysql(Database):
 
     def _describe_query(self, connection: sa.Connection, relation: Relation) -> dict[str, str | None]:
         """Of a query's types, only one collation matters: see `id_type`."""
-        with execute(connection, f"SELECT * FROM {relation.sql} src LIMIT 0") as result:
+        no_rows = select_from(relation, ["*"], limit=0)
+        with execute(connection, no_rows) as result:
             names = list(result.keys())
         # The outer join gives one row of NULLs, which still have their collations.
-        asked = ", ".join(f"COLLATION(src.{self.quote(name)})" for name in names)
-        empty = f"(SELECT * FROM {relation.sql} src LIMIT 0)"
-        collations = execute(connection, f"SELECT {asked} FROM (SELECT 1) one LEFT JOIN {empty} src ON 1 = 1").one()
+        asked = ", ".join(f"COLLATION({self.source_column(name)})" for name in names)
+        one_row = f"SELECT {asked} FROM (SELECT 1) one LEFT JOIN ({no_rows}) src ON 1 = 1"
+        collations = execute(connection, one_row).one()
         return {
             name: f"text COLLATE {collation}" if collation == "utf8mb4_bin" else None
             for name, collation in zip(names, collations, strict=True)
@@ -135,7 +143,7 @@ class Mysql(Database):
 
     def withholds_columns(self, snapshot: Any, relation: Relation) -> bool:
         try:
-            execute(snapshot.connection, f"SELECT * FROM {relation.sql} src LIMIT 0").close()
+            execute(snapshot.connection, select_from(relation, ["*"], limit=0)).close()
         except exc.DBAPIError as error:
             if _code(error) in (_DENIED_TABLE, _DENIED_COLUMN):
                 return True
@@ -148,19 +156,16 @@ class Mysql(Database):
         import pyarrow as pa
         from pymysql.constants import FIELD_TYPE
 
-        with execute(snapshot.connection, self.select(relation, columns, None) + " LIMIT 0") as result:
+        with execute(snapshot.connection, self.select(relation, columns, limit=0)) as result:
             cursor: Any = result.cursor
-            kinds = [column[1] for column in cursor.description]
-        values = ", ".join(
-            _readable(f"src.{self.quote(name)}", kind) for name, kind in zip(columns, kinds, strict=True)
-        )
-        select = f"SELECT {values} FROM {relation.sql} src" + (f" LIMIT {limit}" if limit else "")
-        instants = [at for at, kind in enumerate(kinds) if kind == FIELD_TYPE.TIMESTAMP]
-        with execute(snapshot.connection, select, stream_results=True) as result:
+            field_types = [column[1] for column in cursor.description]
+        values = map(_readable, map(self.source_column, columns), field_types)
+        instants = [index for index, field_type in enumerate(field_types) if field_type == FIELD_TYPE.TIMESTAMP]
+        with execute(snapshot.connection, select_from(relation, values, limit), stream_results=True) as result:
             while rows := result.fetchmany(BATCH_ROWS):
                 batch = as_batch(rows, columns)
-                for at in instants:
-                    batch = batch.set_column(at, columns[at], batch[at].cast(pa.timestamp("us", "UTC")))
+                for index in instants:
+                    batch = batch.set_column(index, columns[index], batch[index].cast(pa.timestamp("us", "UTC")))
                 yield batch
 
     def id_type(self, declared: str) -> str:
@@ -185,10 +190,10 @@ class Mysql(Database):
         target = schema or self.url.database or ""
         held = set()
         for grant in grants:
-            found = re.match(r"GRANT (.+) ON `?(.+?)`?\.\* TO", grant)
-            if found and _covers(found[2], target):
-                held.update(found[1].split(", "))
-        return "ALL PRIVILEGES" in held or held >= {"CREATE", "CREATE VIEW", "INDEX", "INSERT", "UPDATE", "DELETE"}
+            match = re.match(r"GRANT (?P<rights>.+) ON `?(?P<databases>.+?)`?\.\* TO", grant)
+            if match and _covers(match["databases"], target):
+                held.update(match["rights"].split(", "))
+        return "ALL PRIVILEGES" in held or held >= _RIGHTS_TO_WRITE
 
     @contextmanager
     def try_lock(self, name: str) -> Iterator[bool]:
@@ -210,16 +215,18 @@ def _is_mariadb(connection: sa.Connection) -> bool:
 def _covers(pattern: str, database: str) -> bool:
     """A grant names its databases as LIKE does, or all of them as `*`."""
     wildcards = {"*": ".*", "%": ".*", "_": "."}
-    pieces = [wildcards.get(piece) or re.escape(piece[-1]) for piece in re.findall(r"\\?.", pattern)]
-    return bool(re.fullmatch("".join(pieces), database))
+    tokens = re.findall(r"\\?.", pattern)  # a character, with the backslash that escapes it
+    regex = "".join(wildcards.get(token) or re.escape(token[-1]) for token in tokens)
+    return bool(re.fullmatch(regex, database))
 
 
-def _readable(column: str, kind: int) -> str:
+def _readable(column: str, field_type: int) -> str:
     """A zero date becomes NULL. The driver would give it as text, and its whole batch would follow."""
     from pymysql.constants import FIELD_TYPE
 
-    if kind == FIELD_TYPE.TIMESTAMP:  # unlike DATETIME, an instant: read in microseconds, whatever the session's zone
+    if field_type == FIELD_TYPE.TIMESTAMP:
+        # Unlike DATETIME it is an instant, read in microseconds whatever the session's zone.
         return f"CAST(NULLIF(UNIX_TIMESTAMP({column}), 0) * 1000000 AS SIGNED)"
-    if kind in (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME):
+    if field_type in (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME):
         return f"CASE WHEN YEAR({column}) > 0 AND MONTH({column}) > 0 AND DAYOFMONTH({column}) > 0 THEN {column} END"
-    return f"CAST({column} AS UNSIGNED)" if kind == FIELD_TYPE.BIT else column
+    return f"CAST({column} AS UNSIGNED)" if field_type == FIELD_TYPE.BIT else column

@@ -1,4 +1,4 @@
-"""What the name of a table or column suggests."""
+"""What the name of a table or column suggests. Each constant is a list of words, as a regular expression."""
 
 import re
 
@@ -21,6 +21,7 @@ KEY = "id|uuid|guid|key|code|sku|isbn|ean|upc|asin"
 
 
 def words_of(name: str) -> list[str]:
+    """In lower case. Words end at punctuation, before a capital and before a number."""
     return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)", " ", name).lower().split()
 
 
@@ -31,4 +32,5 @@ def hints(name: str, words: str) -> bool:
 
 def names_an_id(name: str) -> bool:
     """`customer` and `article_no` do; `item_price` does not."""
-    return any(hints(last, f"{KEY}|no|nr|number|{USER}|{ITEM}") for last in words_of(name)[-1:])
+    words = words_of(name)
+    return bool(words) and hints(words[-1], f"{KEY}|no|nr|number|{USER}|{ITEM}")

@@ -11,7 +11,7 @@ from sqlalchemy import event
 
 from ...core.errors import InputError
 from . import causes
-from .database import ONE_SPARE_CONNECTION, Database, IdLimits, Relation, driver_error, execute
+from .database import ONE_SPARE_CONNECTION, Database, IdLimits, Relation, TableName, driver_error, execute, select_from
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -73,6 +73,22 @@ _COLUMN_RIGHTS = """
 SELECT attname, has_column_privilege(attrelid, attnum, 'SELECT') FROM pg_attribute
 WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
+# A partition's rows are in its parent. 'e' marks a member of an extension.
+_USER_TABLES = """
+SELECT n.nspname::text, c.relname::text, n.nspname = current_schema()
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
+AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
+AND NOT EXISTS (
+    SELECT FROM pg_depend d WHERE d.deptype = 'e'
+    AND (d.classid, d.objid) IN (('pg_class'::regclass, c.oid), ('pg_namespace'::regclass, n.oid))
+)
+ORDER BY 1, 2
+"""
+# NULL for the user's own types, which begin at this number: our tables must not depend on them.
+_BUILT_IN_TYPE = "SELECT CASE WHEN %(oid)s::oid < 16384 THEN format_type(%(oid)s::oid, %(modifier)s::int) END"
+_READ_BATCH_BYTES = 48 * 2**20
+_COPY_BATCH_ROWS = 20_000  # the server parses one batch while we format the next
 # Both ends must notice a dead peer: the server to free our locks, and we to stop waiting.
 _CLIENT_SETTINGS = {
     "connect_timeout": "20",
@@ -102,6 +118,13 @@ class Postgres(Database):
 
     def time_literal(self, local: datetime) -> str:
         return f"TIMESTAMPTZ '{local.isoformat()}'"
+
+    def tables(self, schema: str | None) -> list[TableName]:
+        with self.engine.connect() as connection:
+            rows = execute(connection, _USER_TABLES).all()
+        if schema:
+            return [TableName(schema, name) for its_schema, name, _ in rows if its_schema == schema]
+        return [TableName(None if is_default else its_schema, name) for its_schema, name, is_default in rows]
 
     def is_failure(self, error: BaseException) -> bool:
         from_stream = isinstance(error, OSError) and "libpq" in str(error)
@@ -153,17 +176,13 @@ class Postgres(Database):
     def describe(self, snapshot: Any, relation: Relation) -> dict[str, str | None]:
         granted = [name for name, readable in _column_rights(snapshot.describer, relation) if readable]
         # With none granted, `*` draws the server's own complaint.
-        wanted = ", ".join(map(self.quote, granted)) or "*"
+        wanted = [self.quote(name) for name in granted] or ["*"]
         with snapshot.describer.transaction(), snapshot.describer.cursor() as cursor:
-            result = cursor.execute(f"SELECT {wanted} FROM {relation.sql} src LIMIT 0").pgresult
+            result = cursor.execute(select_from(relation, wanted, limit=0)).pgresult
             names = [column.name for column in cursor.description]
-            types = [(result.ftype(at), result.fmod(at)) for at in range(len(names))]
-            # Our tables must not depend on the user's own types, which begin at this number.
-            spelled = "SELECT CASE WHEN %(0)s::oid < 16384 THEN format_type(%(0)s::oid, %(1)s::int) END"
-            return {
-                name: cursor.execute(spelled, {"0": oid, "1": mod}).fetchone()[0]
-                for name, (oid, mod) in zip(names, types, strict=True)
-            }
+            types = [{"oid": result.ftype(index), "modifier": result.fmod(index)} for index in range(len(names))]
+            declared = [cursor.execute(_BUILT_IN_TYPE, column_type).fetchone()[0] for column_type in types]
+        return dict(zip(names, declared, strict=True))
 
     def withholds_columns(self, snapshot: Any, relation: Relation) -> bool:
         return not all(readable for _, readable in _column_rights(snapshot.describer, relation))
@@ -174,14 +193,13 @@ class Postgres(Database):
         from adbc_driver_manager._reader import AdbcRecordBatchReader
 
         types = self.describe(snapshot, relation)
-        values = ", ".join(
-            f"{_readable(f'src.{self.quote(name)}', types[name] or '')} AS c{at}" for at, name in enumerate(columns)
-        )
+        values = [_readable(self.source_column(name), types[name] or "") for name in columns]
+        aliased = [f"{value} AS c{index}" for index, value in enumerate(values)]
         # Not the cursor's own methods: `execute` swallows Ctrl-C, and `fetch_record_batch` drops an error's SQLSTATE.
         with snapshot.reader.cursor() as cursor:
             statement = cursor.adbc_statement
-            statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(48 * 2**20)})
-            statement.set_sql_query(f"SELECT {values} FROM {relation.sql} src" + (f" LIMIT {limit}" if limit else ""))
+            statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(_READ_BATCH_BYTES)})
+            statement.set_sql_query(select_from(relation, aliased, limit))
             stream, _ = statement.execute_query()
             with closing(AdbcRecordBatchReader._import_from_c(stream.address)) as batches:
                 for batch in batches:
@@ -192,11 +210,10 @@ class Postgres(Database):
             return connection.info["id_limits"]
 
     def can_write(self, schema: str | None) -> bool:
-        allowed = sa.func.has_schema_privilege(schema or sa.func.current_schema(), "CREATE")
+        may_create = sa.func.has_schema_privilege(schema or sa.func.current_schema(), "CREATE")
+        is_writable = sa.func.current_setting("transaction_read_only") == "off"
         with self.engine.connect() as connection:
-            return bool(
-                connection.scalar(sa.select(allowed & (sa.func.current_setting("transaction_read_only") == "off")))
-            )
+            return bool(connection.scalar(sa.select(may_create & is_writable)))
 
     @contextmanager
     def try_lock(self, name: str) -> Iterator[bool]:
@@ -209,18 +226,14 @@ class Postgres(Database):
         import pyarrow as pa
         from pyarrow import csv
 
-        for at, column in enumerate(rows.columns):
+        for index, column in enumerate(rows.columns):
             if pa.types.is_large_binary(column.type):
-                spelled = pa.array([value and f"\\x{value.hex()}" for value in column.to_pylist()], pa.string())
-                rows = rows.set_column(at, rows.column_names[at], spelled)
+                in_hex = pa.array([value and f"\\x{value.hex()}" for value in column.to_pylist()], pa.string())
+                rows = rows.set_column(index, rows.column_names[index], in_hex)
+        statement = f"COPY {self.target(table, rows.column_names)} FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
         cursor: Any = connection.connection.cursor()
-        with (
-            cursor,
-            cursor.copy(
-                f"COPY {self.target(table, rows.column_names)} FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
-            ) as copy,
-        ):
-            for batch in rows.to_batches(20_000):  # the server parses one while we format the next
+        with cursor, cursor.copy(statement) as copy:
+            for batch in rows.to_batches(_COPY_BATCH_ROWS):
                 text = pa.BufferOutputStream()
                 csv.write_csv(batch, text, csv.WriteOptions(include_header=False))
                 copy.write(memoryview(text.getvalue()).cast("B"))
@@ -263,14 +276,13 @@ def _column_rights(connection: Any, relation: Relation) -> list[tuple[str, bool]
 
 
 def _readable(column: str, declared: str) -> str:
+    """The column as a type that ADBC reads exactly."""
     if _NATIVE.fullmatch(declared):
         return column
-    if (
-        declared.startswith(("timestamp", "date"))
-        and declared not in ("daterange", "datemultirange")
-        and not declared.endswith("[]")
-    ):
-        return f"CASE WHEN isfinite({column}) THEN {column} END"
     if declared.endswith("[]"):
         return f"{column}::text[]"
-    return f"trim_scale({column})::text" if declared.startswith("numeric") else f"{column}::text"
+    if declared == "date" or declared.startswith("timestamp"):
+        return f"CASE WHEN isfinite({column}) THEN {column} END"
+    if declared.startswith("numeric"):
+        return f"trim_scale({column})::text"
+    return f"{column}::text"

@@ -14,7 +14,8 @@ from sqlalchemy import event
 
 from ...core.errors import InputError
 from . import causes
-from .database import BATCH_ROWS, Database, Relation, as_batch, driver_error
+from .database import BATCH_ROWS, Database, Relation, as_batch, driver_error, select_from
+from .urls import file_in
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -40,20 +41,26 @@ class Sqlite(Database):
     LABEL = "SQLite"
     TAKES_OUTPUT = True
     IS_SERVER = False
+    ENFORCES_TYPES = False
     ID_TYPES: ClassVar[Mapping[str, str]] = {"integer": "INTEGER", "text": "TEXT", "uuid": "TEXT", "binary": "BLOB"}
 
     @property
+    def file_name(self) -> str | None:
+        return file_in(self.url)
+
+    @property
     def path(self) -> Path:
-        if self.url.database in (None, "", ":memory:"):
+        if not self.file_name:
             raise InputError("An in-memory SQLite database keeps nothing. Name a file, as in sqlite:///shop.db.")
-        return (self.folder / Path(str(self.url.database)).expanduser()).resolve()
+        return (self.folder / Path(self.file_name).expanduser()).resolve()
 
     @property
     def is_absent(self) -> bool:
         return not self.path.exists()
 
     def can_write(self, schema: str | None) -> bool:
-        return all(os.access(path, os.W_OK) for path in (self.path.parent, *([] if self.is_absent else [self.path])))
+        """The folder must be writable too, for the journal."""
+        return os.access(self.path.parent, os.W_OK) and (self.is_absent or os.access(self.path, os.W_OK))
 
     def create(self) -> None:
         """A file of our own may use WAL, so that readers never wait. The user's files keep their journal mode."""
@@ -74,11 +81,13 @@ class Sqlite(Database):
         @event.listens_for(engine, "begin")
         def begin(connection: sa.Connection) -> None:
             # A transaction that starts as a reader fails at once, without waiting, if it later finds a writer.
-            connection.exec_driver_sql(
-                "BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN"
-            )
+            writes = connection.get_execution_options().get("writes")
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
         return engine
+
+    def schemas(self) -> list[str | None]:
+        return [None]
 
     def cause(self, error: BaseException) -> causes.Cause | None:
         return _CAUSES.get(_code(error))
@@ -87,8 +96,11 @@ class Sqlite(Database):
     def snapshot(self, zone: str) -> Iterator[sqlite3.Connection]:
         with closing(self._connect()) as connection:
             connection.execute("PRAGMA query_only = ON")
-            in_the_way = _when_free(connection, "PRAGMA journal_mode") != ("wal",)
-            with self._turn() if in_the_way and os.access(self._turn().lock_file, os.W_OK) else nullcontext():
+            blocks_writers = _when_free(connection, "PRAGMA journal_mode") != ("wal",)
+            turn = self._turn()
+            # The lock's file exists only if recmill writes to this database.
+            takes_turns = blocks_writers and os.access(turn.lock_file, os.W_OK)
+            with turn if takes_turns else nullcontext():
                 connection.execute("BEGIN")
                 _when_free(connection, "SELECT COUNT(*) FROM sqlite_master")  # takes the lock for all later reads
                 yield connection
@@ -101,7 +113,8 @@ class Sqlite(Database):
         return FileLock(f"{self.path}-recmill.lock")
 
     def describe(self, snapshot: Any, relation: Relation) -> dict[str, str | None]:
-        names = [column[0] for column in snapshot.execute(f"SELECT * FROM {relation.sql} src LIMIT 0").description]
+        no_rows = snapshot.execute(select_from(relation, ["*"], limit=0))
+        names = [column[0] for column in no_rows.description]
         declared = dict(snapshot.execute("SELECT name, type FROM pragma_table_info(?)", (relation.table,)))
         return {name: declared.get(name) or None for name in names}
 
@@ -131,7 +144,8 @@ class Sqlite(Database):
             start = time.monotonic()
             yield connection
         # SQLite has no queue: others poll for the lock, and would never find it free between our transactions.
-        time.sleep(min(0.1, (time.monotonic() - start) / 5))
+        held_seconds = time.monotonic() - start
+        time.sleep(min(0.1, held_seconds / 5))
 
 
 def _code(error: BaseException) -> int:

@@ -1,4 +1,4 @@
-"""The secrets in a database URL."""
+"""What a database URL holds: secrets, or the name of a file."""
 
 import re
 from urllib.parse import quote, quote_plus
@@ -13,22 +13,28 @@ _ABOUT_A_SECRET = re.compile(r"(file|path|dir|url|uri|endpoint|type|provider)$|^
 _INNER_PASSWORD = re.compile(r"\b(?:pwd|password)\s*=\s*(?:\{([^}]+)\}|([^;]+))", re.IGNORECASE)
 
 
+def file_in(url: sa.URL) -> str | None:
+    """Of SQLite or DuckDB. None for a database in memory."""
+    return None if url.database in ("", ":memory:") else url.database
+
+
 def secrets(url: sa.URL) -> list[str]:
     """Each spelling of each. Longer ones come first, so that masking one leaves no part of another."""
-    found = [str(url.password or "")]
+    plain = [str(url.password or "")]
     for key, values in url.normalized_query.items():
         name = key.lower().replace("-", "_")
         if _SECRET.search(name) and not _ABOUT_A_SECRET.search(name):
-            found += values
+            plain += values
         for value in values:
-            found += [braced or bare for braced, bare in _INNER_PASSWORD.findall(value)]
+            plain += [braced or bare for braced, bare in _INNER_PASSWORD.findall(value)]
     spellings = set()
-    for secret in filter(None, found):
+    for secret in filter(None, plain):
         spellings |= {secret, quote(secret, safe="", errors="replace"), quote_plus(secret, errors="replace")}
     return sorted(spellings, key=len, reverse=True)
 
 
-def masked(text: str, url: sa.URL) -> str:
+def masked_line(message: str, url: sa.URL) -> str:
+    """A driver's message on one line, and without the URL's secrets."""
     for secret in secrets(url):
-        text = text.replace(secret, "***")
-    return text
+        message = message.replace(secret, "***")
+    return " ".join(message.split())

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from ...core.data.parsing.columns import flags, is_text
-from ..dialects.database import Database
-from ..dialects.duck import Duck
+from ..dialects.database import Database, text_literal
 from ..dialects.names import hints
 from ..source.settings import Source
 from .guessing import as_numbers, is_flag, is_time
-from .sampling import SampledColumn, SampledTable, sampled
+from .sampling import SampledColumn, SampledTable, sample_columns
 
+# Words for an event that did not stand, for a row that is or is not to be published, and for stock.
 _UNDONE = (
     "cancell?ed|cancel|cancellation|refunded|refund|returned|void|voided|failed|declined|rejected|fraud|chargeback|"
     "abandoned|draft|deleted|expired|trash"
@@ -55,11 +55,14 @@ def is_operational(column: SampledColumn, role: str) -> bool:
 
 
 def counted_events(database: Database, log: SampledTable, columns: list[SampledColumn]) -> list[Condition]:
-    conditions = [_without(database, log, column, _UNDONE) for column in columns if not _mostly(column, _UNDONE)]
+    """What an event must meet to count."""
+    columns = [column for column in columns if not _marks_most_rows(column, _UNDONE)]
+    conditions = [_leaving_out(database, log, column, _UNDONE) for column in columns]
     return [condition for condition in conditions if condition]
 
 
 def availability(database: Database, table: SampledTable, columns: list[SampledColumn], role: str) -> list[Condition]:
+    """What a user or item must meet to be published."""
     wanted = f"{_OFFERED}|{_OPTED_IN}" if role == "user" else _OFFERED
     conditions = []
     for column in columns:
@@ -69,23 +72,21 @@ def availability(database: Database, table: SampledTable, columns: list[SampledC
                 conditions.append(Condition(column, sql, f"{column.name} is true", is_plain=True))
         elif role == "item" and _is_stock(column) and not is_negative:
             conditions.append(Condition(column, f"{as_number(database, column)} > 0", f"{column.name} is above 0"))
-        elif condition := _without(database, table, column, _WITHDRAWN):
+        elif condition := _leaving_out(database, table, column, _WITHDRAWN):
             conditions.append(condition)
     return conditions
 
 
 def as_number(database: Database, column: SampledColumn) -> str:
-    name = _name(database, column)
-    if not is_text(column.values):
-        return name
-    return f"TRY_CAST({name} AS DOUBLE)" if isinstance(database, Duck) else f"CAST({name} AS DECIMAL(18, 4))"
+    name = _reference(database, column)
+    return database.text_as_number(name) if is_text(column.values) else name
 
 
-def _name(database: Database, column: SampledColumn) -> str:
+def _reference(database: Database, column: SampledColumn) -> str:
     return f"t.{database.quote(column.name)}"
 
 
-def _mostly(column: SampledColumn, words: str) -> bool:
+def _marks_most_rows(column: SampledColumn, words: str) -> bool:
     """Most of a library's loans are `returned`, which undoes none of them."""
     if is_status(column) and not is_flag(column):
         marked = {value for value in column.distinct if hints(value, words)}
@@ -100,29 +101,40 @@ def _is_stock(column: SampledColumn) -> bool:
     return values is not None and values.max() > 0 and not is_time(column)
 
 
-def _without(database: Database, table: SampledTable, column: SampledColumn, words: str) -> Condition | None:
+def _leaving_out(database: Database, table: SampledTable, column: SampledColumn, words: str) -> Condition | None:
     """Leaves out the rows that a status, a flag or a time marks with one of `words`."""
-    name = _name(database, column)
-    if is_status(column) and is_text(column.values) and not hints(column.name, words):
-        # The sample is of the first rows, which may all be old and complete.
-        every = sampled(database, Source(query=f"SELECT DISTINCT {name} FROM {from_clause(database, table)}"))
-        values = sorted(map(str, every.columns[0].values.drop_null().to_pylist()))
-        marked = [value for value in values if hints(value, words) and not hints(value, "not|no|partial|partially")]
-        if len(marked) < len(values) and (listed := _literals(marked)):
-            meaning = f"{column.name} is none of {', '.join(marked)}"
-            return Condition(column, f"({name} IS NULL OR {name} NOT IN ({listed}))", meaning)
+    name = _reference(database, column)
+    holds_statuses = is_status(column) and is_text(column.values) and not hints(column.name, words)
+    if holds_statuses:
+        return _leaving_out_statuses(database, table, column, words)
     if not hints(column.name, words) or hints(column.name, "not|no|can"):
         return None
     if is_flag(column) and (sql := _is_true(database, column)):
         return Condition(column, f"({name} IS NULL OR NOT ({sql}))", f"{column.name} is not true")
     is_mostly_empty = column.values.null_count > len(column.values) / 2
-    if is_mostly_empty and (is_time(column) or (not column.texts and hints(column.name, "at|on|date"))):
+    is_unfilled_time = not column.texts and hints(column.name, "at|on|date")
+    if is_mostly_empty and (is_time(column) or is_unfilled_time):
         return Condition(column, f"{name} IS NULL", f"{column.name} is empty")
     return None
 
 
+def _leaving_out_statuses(
+    database: Database, table: SampledTable, column: SampledColumn, words: str
+) -> Condition | None:
+    name = _reference(database, column)
+    # The table's sample is of its first rows, which may all be old and complete.
+    (distinct,) = sample_columns(database, Source(query=f"SELECT DISTINCT {name} FROM {from_clause(database, table)}"))
+    statuses = sorted(map(str, distinct.values.drop_null().to_pylist()))
+    marked = [status for status in statuses if hints(status, words) and not hints(status, "not|no|partial|partially")]
+    listed = _literals(marked)
+    if not listed or marked == statuses:
+        return None
+    meaning = f"{column.name} is none of {', '.join(marked)}"
+    return Condition(column, f"({name} IS NULL OR {name} NOT IN ({listed}))", meaning)
+
+
 def _is_true(database: Database, column: SampledColumn) -> str | None:
-    name = _name(database, column)
+    name = _reference(database, column)
     if pa.types.is_boolean(column.values.type):
         return f"{name} = '1'"  # SQL Server has no TRUE, and PostgreSQL compares no boolean with a number
     if not is_text(column.values):
@@ -136,7 +148,13 @@ def _literals(values: list[str]) -> str:
     """Nothing if one holds a backslash or a control character, which databases read in different ways."""
     if any("\\" in value or not value.isprintable() for value in values):
         return ""
-    return ", ".join("'" + value.replace("'", "''") + "'" for value in values)
+    return ", ".join(map(text_literal, values))
+
+
+def untested(columns: list[SampledColumn], conditions: list[Condition]) -> list[SampledColumn]:
+    """The columns that no condition looks at."""
+    tested = {condition.column for condition in conditions}
+    return [column for column in columns if column not in tested]
 
 
 def all_of(conditions: list[Condition]) -> str:

@@ -1,55 +1,67 @@
 """The [interactions] section of a first config."""
 
 from ..dialects.names import BASKET, TIME, hints, words_of
-from .conditions import all_of, as_number, counted_events, from_clause, is_status, meaning_of
+from .conditions import Condition, all_of, as_number, counted_events, from_clause, is_status, meaning_of, untested
 from .config_text import comment, setting
 from .draft import Draft, free_name
-from .event_tables import Reading
+from .event_tables import EventTable
 from .guessing import as_numbers, is_clear_time, is_count, is_time, value_kind
 from .sampling import SampledColumn, SampledTable
 
+_MOST_EVENT_TYPES = 12
 
-def events_section(draft: Draft, reading: Reading) -> list[str]:
-    log, others = reading.log, reading.others
-    conditions = counted_events(draft.database, log, others)
+
+def events_section(draft: Draft, events: EventTable) -> list[str]:
+    log = events.log
+    conditions = counted_events(draft.database, log, events.other_columns)
     if conditions:
         draft.doubts.append(f"That events count only if {meaning_of(conditions)}.")
-    others = [column for column in others if column not in [condition.column for condition in conditions]]
-    for column in others:
-        if is_status(column) and len(column.distinct) > 1:
-            draft.doubts.append(f"Whether every {column.name} should count. If not, filter the events in a `query`.")
-        elif hints(column.name, "type|action|event|kind") and 1 < len(column.distinct) <= 12:
-            draft.doubts.append(
-                f"Whether {column.name} tells strong events from weak. If so, set `type` and `weights`."
-            )
+    columns = untested(events.other_columns, conditions)
+    _doubt_statuses_and_types(draft, columns)
 
-    lines = [setting("user", reading.user.column.name), setting("item", reading.item.column.name)]
-    lines += _time(draft, others)
-    lines += _value(others)
-    if basket := _basket(log, others):
+    lines = [setting("user", events.user.column.name), setting("item", events.item.column.name)]
+    lines += _time(draft, columns)
+    lines += _value(columns)
+    if basket := _basket(log, columns):
         lines.append(setting("basket", basket))
-    selected = ["t.*"]
-    money, quantity = _money(log, others)
+
+    computed = []
+    money, quantity = _money(log, columns)
+    needs_a_query = bool(conditions or log.join)
     if money and not quantity:
         lines.append(setting("amount", money.name))
-    elif money and quantity and (conditions or log.join):
+    elif money and quantity and needs_a_query:
         amount = free_name("amount", log)
         product = f"{as_number(draft.database, money)} * {as_number(draft.database, quantity)}"
-        selected.append(f"{product} AS {draft.database.quote(amount)}")
+        computed.append(f"{product} AS {draft.database.quote(amount)}")
         lines.append(setting("amount", amount))
     elif money and quantity:
         draft.doubts.append(f"`amount`: it seems to be {money.name} * {quantity.name}, which needs a `query`.")
+    return ["", "[interactions]  # who did what", _source(draft, log, computed, conditions), *lines]
 
-    source = setting("query", log.join.query) if log.join else setting("table", log.name)
-    if conditions or len(selected) > 1:
-        where = f" WHERE {all_of(conditions)}" if conditions else ""
-        source = setting("query", f"SELECT {', '.join(selected)} FROM {from_clause(draft.database, log)}{where}")
-    return ["", "[interactions]  # who did what", source, *lines]
+
+def _source(draft: Draft, log: SampledTable, computed: list[str], conditions: list[Condition]) -> str:
+    if not computed and not conditions:
+        return setting("query", log.join.query) if log.join else setting("table", log.name)
+    query = f"SELECT {', '.join(['t.*', *computed])} FROM {from_clause(draft.database, log)}"
+    if conditions:
+        query += f" WHERE {all_of(conditions)}"
+    return setting("query", query)
+
+
+def _doubt_statuses_and_types(draft: Draft, columns: list[SampledColumn]) -> None:
+    for column in columns:
+        name = column.name
+        if is_status(column) and len(column.distinct) > 1:
+            draft.doubts.append(f"Whether every {name} should count. If not, filter the events in a `query`.")
+        elif hints(name, "type|action|event|kind") and 1 < len(column.distinct) <= _MOST_EVENT_TYPES:
+            draft.doubts.append(f"Whether {name} tells strong events from weak. If so, set `type` and `weights`.")
 
 
 def _time(draft: Draft, columns: list[SampledColumn]) -> list[str]:
     def unlikeliness(column: SampledColumn) -> tuple[bool, bool]:
-        return hints(column.name, "updated|modified|shipped|deleted|delivered"), not hints(column.name, TIME)
+        comes_afterwards = hints(column.name, "updated|modified|shipped|deleted|delivered")
+        return comes_afterwards, not hints(column.name, TIME)
 
     times = sorted(filter(is_time, columns), key=unlikeliness)
     if not times:
@@ -57,45 +69,56 @@ def _time(draft: Draft, columns: list[SampledColumn]) -> list[str]:
     time = times[0]
     if len(times) > 1 and unlikeliness(times[1]) == unlikeliness(time):
         draft.doubts.append(f"That {time.name} is the time of an event, and not {times[1].name}.")
-    if is_clear_time(time):
-        return [setting("time", time.name)]
-    hint = comment(f'time_format = "%d/%m/%Y"  # needed: {time.texts[0]} can be read in two ways')
-    return [setting("time", time.name), hint]
+    lines = [setting("time", time.name)]
+    if not is_clear_time(time):
+        lines.append(comment(setting("time_format", "%d/%m/%Y", f"needed: {time.texts[0]} can be read in two ways")))
+    return lines
 
 
 def _value(columns: list[SampledColumn]) -> list[str]:
-    value = max(filter(value_kind, columns), key=lambda column: value_kind(column) == "ratings", default=None)
-    if value is None:
-        if not (count := next(filter(is_count, columns), None)):
-            return []
-        remark = "looks like a count; remove it if it is not"
-        return [setting("value", count.name, remark), setting("feedback", "implicit")]
-    kind = value_kind(value)
-    ratings = as_numbers(value)
-    lines = [setting("value", value.name), setting("feedback", kind, '"implicit" for counts, "ratings" for stars')]
-    if kind == "ratings" and ratings is not None and (ratings == 0).mean() > 0.3 and ratings.max() > 1:
-        lines.append(setting("unrated", 0, "so many zeros probably mean seen, not rated"))
-    return lines
+    """Ratings if there are any, else a count."""
+    remark = '"implicit" for counts, "ratings" for stars'
+    for column in columns:
+        if value_kind(column) == "ratings":
+            return [setting("value", column.name), setting("feedback", "ratings", remark), *_unrated(column)]
+    for column in columns:
+        if value_kind(column) == "implicit":
+            return [setting("value", column.name), setting("feedback", "implicit", remark)]
+    for column in columns:
+        if is_count(column):
+            guess = "looks like a count; remove it if it is not"
+            return [setting("value", column.name, guess), setting("feedback", "implicit")]
+    return []
+
+
+def _unrated(column: SampledColumn) -> list[str]:
+    ratings = as_numbers(column)
+    if ratings is not None and (ratings == 0).mean() > 0.3 and ratings.max() > 1:
+        return [setting("unrated", 0, "so many zeros probably mean seen, not rated")]
+    return []
 
 
 def _basket(log: SampledTable, columns: list[SampledColumn]) -> str | None:
     if log.join:
         return log.join.link
     for column in columns:
-        rest = [word for word in words_of(column.name) if not hints(word, f"{BASKET}|id|no|nr|number|uuid|key|ref")]
-        if hints(column.name, BASKET) and not rest and not is_time(column):
+        # `order_no` names a basket, and `order_total` does not.
+        says_no_more = all(hints(word, f"{BASKET}|id|no|nr|number|uuid|key|ref") for word in words_of(column.name))
+        if hints(column.name, BASKET) and says_no_more and not is_time(column):
             return column.name
     return None
 
 
 def _money(log: SampledTable, columns: list[SampledColumn]) -> tuple[SampledColumn | None, SampledColumn | None]:
     """A line's total; or a price, and the quantity to multiply it by."""
-    own = log.columns[: log.join.line_columns] if log.join else log.columns  # an order's total is not its line's
-    figures = [column for column in columns if column in own and as_numbers(column) is not None]
-    figures = [column for column in figures if not hints(column.name, "tax|vat|discount|shipping|refund|refunded|id")]
-    quantity = next((c for c in figures if hints(c.name, "quantity|qty|units") and value_kind(c)), None)
-    figures = [column for column in figures if not value_kind(column)]
-    totals = [column for column in figures if hints(column.name, "total|subtotal|amount|revenue|spend|spent|paid")]
+    if log.join:  # an order's total is not its line's
+        columns = [column for column in columns if column in log.columns[: log.join.line_columns]]
+    numeric = [column for column in columns if as_numbers(column) is not None]
+    numeric = [column for column in numeric if not hints(column.name, "tax|vat|discount|shipping|refund|refunded|id")]
+    sums = [column for column in numeric if not value_kind(column)]
+    totals = [column for column in sums if hints(column.name, "total|subtotal|amount|revenue|spend|spent|paid")]
     if totals:
-        return min(totals, key=lambda column: hints(column.name, BASKET)), None
-    return next((column for column in figures if hints(column.name, "price")), None), quantity
+        return min(totals, key=lambda column: hints(column.name, BASKET)), None  # `line_total` before `order_total`
+    prices = (column for column in sums if hints(column.name, "price"))
+    quantities = (column for column in numeric if hints(column.name, "quantity|qty|units") and value_kind(column))
+    return next(prices, None), next(quantities, None)

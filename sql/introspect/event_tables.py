@@ -1,8 +1,10 @@
-"""Which table of a survey holds the events, and which of its columns are the users and the items."""
+"""Which table holds the events, and which of its columns are the users and the items.
+
+Each way to read a table as events collects points, and the one with the most is proposed.
+"""
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import permutations
 
@@ -12,10 +14,26 @@ from ..dialects.names import FOLLOWED, FOLLOWER, GOODS, ITEM, PERSONAL, USER, hi
 from .guessing import could_be_id, could_be_name, is_time, value_kind
 from .sampling import SAMPLE_ROWS, SampledColumn, SampledTable, joined
 
-# For each role: words for its ids, and for the columns that describe it.
-WORDS = {"user": (USER, PERSONAL), "item": (ITEM, GOODS)}
-OTHER = {"user": "item", "item": "user"}
-Ids = dict[SampledTable, list[SampledColumn]]  # each table's columns that may hold ids
+ID_WORDS = {"user": USER, "item": ITEM}
+_TRAIT_WORDS = {"user": PERSONAL, "item": GOODS}  # for the columns that describe one
+OTHER_ROLE = {"user": "item", "item": "user"}
+IdColumns = dict[SampledTable, list[SampledColumn]]  # each table's columns that may hold ids
+
+# Points. They are rules of thumb, and were not fitted to anything.
+TELLING_NAME = 4.0  # of a column, such as customer_id
+_NAMES_FOR_IDS = -3.0  # the column holds titles or the like
+_COVERAGE = 2.0  # of the column's ids by a catalogue's key
+_LINK = 3.0  # a foreign key, or the same name in both tables
+_CATALOGUE_HINT = 1.5  # each name in the catalogue that speaks for the role
+_LEAST_FOR_A_CATALOGUE = 1.5  # from those three
+_TIME_OR_VALUE = 2.0  # each, if the events have it
+_FULL_SAMPLE = 3.0  # events are many
+_USER_FIRST = 0.1  # breaks ties
+_FOLLOWS = -6.0  # beside a table of purchases, who follows whom only says who is alike
+
+# Bounds on the work, for wide tables.
+_MOST_KEYS = 4
+_MOST_ID_COLUMNS = 12
 
 
 @dataclass(frozen=True)
@@ -23,13 +41,18 @@ class Role:
     """One way to read a column of ids: as users or items, perhaps described by another table."""
 
     column: SampledColumn
-    evidence: float
+    evidence: float  # in points
     table: SampledTable | None = None
-    key: SampledColumn | None = None
+    key: SampledColumn | None = None  # of `table`
+
+    @property
+    def ids(self) -> SampledColumn:
+        """The fullest list of them."""
+        return self.key or self.column
 
 
 @dataclass(frozen=True)
-class Reading:
+class EventTable:
     """One way to read a table as events."""
 
     log: SampledTable
@@ -38,18 +61,25 @@ class Reading:
     of_people: bool = False  # who follows whom
 
     @property
-    def others(self) -> list[SampledColumn]:
+    def other_columns(self) -> list[SampledColumn]:
         return [column for column in self.log.columns if column not in (self.user.column, self.item.column)]
 
     @property
     def plausibility(self) -> float:
-        """In points. A telling column name is worth 4."""
-        log, user, item = self.log, self.user.column, self.item.column
-        extras = any(map(is_time, self.others)) + any(map(value_kind, self.others))
-        in_order = log.columns.index(user) < log.columns.index(item)
-        points = self.user.evidence + self.item.evidence + 2 * extras + 3 * log.rows / SAMPLE_ROWS + 0.1 * in_order
-        if self.of_people:  # beside a table of purchases, it says who is alike
-            points += hints(user.name, FOLLOWER) + hints(item.name, FOLLOWED) - 6
+        """In points."""
+        user = self.user.column
+        item = self.item.column
+        points = self.user.evidence + self.item.evidence
+        if any(map(is_time, self.other_columns)):
+            points += _TIME_OR_VALUE
+        if any(map(value_kind, self.other_columns)):
+            points += _TIME_OR_VALUE
+        points += _FULL_SAMPLE * self.log.rows / SAMPLE_ROWS
+        if self.log.columns.index(user) < self.log.columns.index(item):
+            points += _USER_FIRST
+        if self.of_people:
+            direction_hints = hints(user.name, FOLLOWER) + hints(item.name, FOLLOWED)
+            points += _FOLLOWS + direction_hints
         return points
 
 
@@ -59,29 +89,39 @@ def id_columns(table: SampledTable) -> list[SampledColumn]:
     return ids + [column for column in table.columns if column not in ids and could_be_name(column)]
 
 
-def readings(database: Database, ids: Ids) -> list[Reading]:
+def event_tables(database: Database, ids: IdColumns) -> list[EventTable]:
     """The most plausible first."""
-    logs = dict(ids)
-    for log in _order_lines(database, ids):
-        logs[log] = [column for column in id_columns(log) if log.join and column.name != log.join.link]
-    found = [reading for log, columns in logs.items() for reading in _readings(log, columns, ids)]
-    return sorted(found, key=lambda reading: -reading.plausibility)
+    candidates = []
+    for log, columns in ids.items():
+        candidates += _ways_to_read(log, columns, ids)
+    for log, link in _order_lines(database, ids):
+        columns = [column for column in id_columns(log) if column.name != link.name]
+        candidates += _ways_to_read(log, columns, ids)
+    return sorted(candidates, key=lambda candidate: -candidate.plausibility)
 
 
-def _order_lines(database: Database, ids: Ids) -> Iterator[SampledTable]:
-    """Tables with items but no users, joined to the orders that name the users."""
+def _order_lines(database: Database, ids: IdColumns) -> Iterator[tuple[SampledTable, SampledColumn]]:
+    """Tables with items but no users, joined to the orders that name the users; and the column that joins each."""
     has_user = {table: any(map(_names_users, columns)) for table, columns in ids.items()}
     for lines, parent in permutations(ids, 2):
         key = next((column for column in ids[parent] if _is_key(column, parent)), None)
         if not key or has_user[lines] or not has_user[parent]:
             continue
-        stem = re.sub(r"(\.(csv|tsv|parquet).*)?$", "", parent.name.lower()).rpartition(".")[2].removesuffix("s")
-        link_names = {f"{stem}_id", key.name.lower()} - {"id"}
+        link_names = {f"{_singular(parent.name)}_id", key.name.lower()} - {"id"}
         for link in ids[lines]:
             if link.refers_to == parent.name or link.name.lower() in link_names:
-                with suppress(InputError):  # their types do not join
-                    if (log := joined(database, lines, link, parent, key)).rows:
-                        yield log
+                try:
+                    log = joined(database, lines, link, parent, key)
+                except InputError:  # their types do not join
+                    continue
+                if log.rows:
+                    yield log, link
+
+
+def _singular(table: str) -> str:
+    """`order`, of `sales.Orders` or `orders.csv`."""
+    without_ending = re.sub(r"\.(csv|tsv|parquet).*$", "", table.lower())
+    return without_ending.rpartition(".")[2].removesuffix("s")
 
 
 def _names_users(column: SampledColumn) -> bool:
@@ -99,39 +139,60 @@ def coverage(column: SampledColumn, key: SampledColumn) -> float:
     return contained * (0.5 + shared / len(key.distinct)) if contained > 0.5 else 0
 
 
-def _role(role: str, column: SampledColumn, log: SampledTable, ids: Ids) -> Role:
-    own, traits = WORDS[role]
-    other, other_traits = WORDS[OTHER[role]]
-    is_name = not could_be_id(column)
-    evidence = 4.0 * (hints(column.name, own) - hints(column.name, other)) - 3 * is_name
-    best = Role(column, evidence)
-    for table in (table for table in ids if table.name not in log.spans):
-        for key in ids[table][:4]:
-            if not (key.is_unique if is_name else _is_key(key, table)):
-                continue
-            names = [c.name for c in table.columns]
-            is_linked = column.refers_to == table.name or (key.name.lower() == column.name.lower() != "id")
-            leaning = sum(hints(n, own) - hints(n, other) for n in (table.name, key.name))
-            leaning += any(hints(n, traits) for n in names) - any(hints(n, other_traits) for n in names)
-            # The sample of a large table may miss every id.
-            fit = max(coverage(column, key), 0.5 * (table.rows == SAMPLE_ROWS and (is_linked or leaning > 0)))
-            score = evidence + 2 * fit + 3 * is_linked + 1.5 * leaning
-            if fit and score > best.evidence + 1.5 * (best.table is None):
-                best = Role(column, score, table, key)
-    return best
+def _leaning(name: str, role: str) -> int:
+    """1 if a name speaks for the role, -1 if for the other one, and 0 if for both or neither."""
+    return hints(name, ID_WORDS[role]) - hints(name, ID_WORDS[OTHER_ROLE[role]])
 
 
-def _readings(log: SampledTable, columns: list[SampledColumn], ids: Ids) -> Iterator[Reading]:
-    repeated = [column for column in columns if not column.is_unique or column.refers_to][:12]
+def _has_traits(table: SampledTable, role: str) -> bool:
+    return any(hints(column.name, _TRAIT_WORDS[role]) for column in table.columns)
+
+
+def _catalogue_points(role: str, column: SampledColumn, table: SampledTable, key: SampledColumn) -> float | None:
+    """For taking `table` to describe the ids in `column`. None if it does not hold them."""
+    is_linked = column.refers_to == table.name or (key.name.lower() == column.name.lower() != "id")
+    leaning = _leaning(table.name, role) + _leaning(key.name, role)
+    leaning += _has_traits(table, role) - _has_traits(table, OTHER_ROLE[role])
+    covered = coverage(column, key)
+    if table.rows == SAMPLE_ROWS and (is_linked or leaning > 0):  # the sample of a large table may miss every id
+        covered = max(covered, 0.5)
+    if not covered:
+        return None
+    return _COVERAGE * covered + _LINK * is_linked + _CATALOGUE_HINT * leaning
+
+
+def _best_role(role: str, column: SampledColumn, log: SampledTable, ids: IdColumns) -> Role:
+    """With the table that best describes the column's ids, if any does."""
+    holds_names = not could_be_id(column)
+    by_itself = TELLING_NAME * _leaning(column.name, role) + _NAMES_FOR_IDS * holds_names
+    described = []
+    for table, keys in ids.items():
+        if table.name in log.spans:
+            continue
+        for key in keys[:_MOST_KEYS]:
+            can_join = key.is_unique if holds_names else _is_key(key, table)
+            points = _catalogue_points(role, column, table, key) if can_join else None
+            if points is not None and points > _LEAST_FOR_A_CATALOGUE:
+                described.append(Role(column, by_itself + points, table, key))
+    return max(described, key=lambda candidate: candidate.evidence, default=Role(column, by_itself))
+
+
+def _names_the_followed(column: SampledColumn) -> bool:
+    return hints(column.name, FOLLOWED) and not hints(column.name, ITEM)
+
+
+def _ways_to_read(log: SampledTable, columns: list[SampledColumn], ids: IdColumns) -> Iterator[EventTable]:
+    repeated = [column for column in columns if not column.is_unique or column.refers_to][:_MOST_ID_COLUMNS]
     if len(repeated) < 2:
         return
-    roles = {(role, column): _role(role, column, log, ids) for role in WORDS for column in repeated}
+    as_users = {column: _best_role("user", column, log, ids) for column in repeated}
+    as_items = {column: _best_role("item", column, log, ids) for column in repeated}
     for first, second in permutations(repeated, 2):
-        user, item = roles["user", first], roles["item", second]
+        user = as_users[first]
+        item = as_items[second]
         share_a_table = user.table is not None and user.table is item.table
-        is_people = user.table is not None and user.evidence > roles["item", first].evidence
-        is_follows = any(hints(c.name, FOLLOWED) and not hints(c.name, ITEM) for c in (first, second))
-        if (share_a_table and is_people) or is_follows:
-            yield Reading(log, user, replace(item, table=user.table, key=user.key), of_people=True)
+        are_both_people = share_a_table and user.evidence > as_items[first].evidence
+        if are_both_people or _names_the_followed(first) or _names_the_followed(second):
+            yield EventTable(log, user, replace(item, table=user.table, key=user.key), of_people=True)
         elif not share_a_table:
-            yield Reading(log, user, item)
+            yield EventTable(log, user, item)

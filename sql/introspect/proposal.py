@@ -1,4 +1,4 @@
-"""From a survey of a database to a commented config."""
+"""From a sample of a database to a commented config."""
 
 from ...core.errors import InputError
 from ..dialects.database import Database
@@ -6,28 +6,26 @@ from .conditions import from_clause
 from .config_text import comment, setting
 from .draft import Draft
 from .event_section import events_section
-from .event_tables import Reading, id_columns, readings
-from .sampling import sample_tables
+from .event_tables import TELLING_NAME, EventTable, event_tables, id_columns
+from .sampling import DatabaseSample, sample_tables
 from .side_section import side_section
 
-_CLOSE_CALL = 4.0  # in the points of `Reading.plausibility`
+_CLOSE_CALL = TELLING_NAME  # in the points of `EventTable.plausibility`
+_MOST_TABLES_NAMED = 40  # in an error
 
 
 def propose(database: Database, name: str, address: str, schema: str | None) -> str:
-    found = sample_tables(database, schema)
-    ids = {table: id_columns(table) for table in found.tables}
-    ranked = readings(database, ids)
+    """The text of a config called `name`, whose `database` is `address`."""
+    sample = sample_tables(database, schema)
+    ids = {table: id_columns(table) for table in sample.tables}
+    ranked = event_tables(database, ids)
     if not ranked:
-        reasons = found.unusable | {table.name: "it lacks two columns of repeated ids" for table in found.tables}
-        listed = "".join(f"\n  {table}: {reason}" for table, reason in list(reasons.items())[:40])
-        raise InputError(
-            "No table looks like events, with a user and an item in each row. Write the config by hand."
-            + (listed or " There are no tables.")
-        )
+        raise _no_events(sample)
     best = ranked[0]
-    described = [role.table.name for role in (best.user, best.item) if role.table]
-    spare = [table for table in found.tables if table.name not in (*best.log.spans, *described)]
-    draft = Draft(database, ids, found.unusable | {table.name: "no ids of the users or items" for table in spare})
+    catalogues = [role.table.name for role in (best.user, best.item) if role.table]
+    spare = [table for table in sample.tables if table.name not in (*best.log.spans, *catalogues)]
+    unused = sample.unusable | {table.name: "no ids of the users or items" for table in spare}
+    draft = Draft(database, ids, unused)
     _note_rivals(draft, ranked)
 
     lines = ["# Written by `recmill init` from a sample of the data. Read it over, then run `recmill check`."]
@@ -47,19 +45,28 @@ def propose(database: Database, name: str, address: str, schema: str | None) -> 
     return "\n".join([*lines, ""])
 
 
-def _note_rivals(draft: Draft, ranked: list[Reading]) -> None:
+def _no_events(sample: DatabaseSample) -> InputError:
+    message = "No table looks like events, with a user and an item in each row. Write the config by hand."
+    reasons = sample.unusable | {table.name: "it lacks two columns of repeated ids" for table in sample.tables}
+    if not reasons:
+        return InputError(f"{message} There are no tables.")
+    lines = [f"  {table}: {reason}" for table, reason in reasons.items()]
+    return InputError("\n".join([message, *lines[:_MOST_TABLES_NAMED]]))
+
+
+def _note_rivals(draft: Draft, ranked: list[EventTable]) -> None:
     best = ranked[0]
-    user, item = best.user.column.name, best.item.column.name
     if not best.of_people and min(best.user.evidence, best.item.evidence) <= 0:
-        draft.doubts.append(f"That {user} holds the users and {item} the items.")
-    rival = next((reading for reading in ranked if reading.log.name != best.log.name), None)
+        draft.doubts.append(f"That {best.user.column.name} holds the users and {best.item.column.name} the items.")
+    rival = next((other for other in ranked if other.log.name != best.log.name), None)
     if rival and rival.plausibility > best.plausibility - _CLOSE_CALL:
         draft.doubts.append(f"That the events are in {best.log.name}, and not in {rival.log.name}.")
 
 
-def _not_themselves(database: Database, reading: Reading) -> list[str]:
-    people = reading.item
-    name = f"t.{database.quote((people.key or people.column).name)}"
+def _not_themselves(database: Database, events: EventTable) -> list[str]:
+    """A rule for a table of who follows whom."""
+    people = events.item
+    name = f"t.{database.quote(people.ids.name)}"
     pairs = f"{name} AS {database.quote('user_id')}, {name} AS {database.quote('item_id')}"
-    query = f"SELECT DISTINCT {pairs} FROM {from_clause(database, people.table or reading.log)}"
+    query = f"SELECT DISTINCT {pairs} FROM {from_clause(database, people.table or events.log)}"
     return ["", "[rules]", setting("exclude", {"query": query}, "no one is offered themselves")]

@@ -3,11 +3,13 @@
 import gzip
 from datetime import UTC, datetime
 
+import duckdb
 import pytest
 
 from recmill.core import InputError
 from recmill.core.settings import Clock
 from recmill.sql.dialects.connect import open_database
+from recmill.sql.dialects.csv_files import tidy_query
 from recmill.sql.source.reading import reading
 from recmill.sql.source.settings import Source
 
@@ -68,6 +70,25 @@ def test_a_query_that_reads_a_bad_file_by_itself_names_no_user(tmp_path):
     with pytest.raises(InputError, match="not UTF-8") as caught:
         read(saved(tmp_path, CLEAN.replace(",d,", ",\xe9,"), "cp1252"), source)
     assert "100" not in str(caught.value)
+
+
+@pytest.mark.parametrize(("last", "expected"), [("7.0", "7"), (" 7", "7"), ("7", "7"), ('""', None)])
+def test_a_cell_far_below_the_top_is_tidied_too(tmp_path, last, expected):
+    rows = read(saved(tmp_path, "user,sku,quantity\n" + "1,a,2\n" * 3000 + f"1,a,{last}\n"))
+    assert rows[-1] == ("1", "a", expected)
+    assert len(rows) == 3001
+
+
+@pytest.mark.parametrize("name", ['"two\r\nlines"', "tabbed\t"])
+def test_an_odd_name_in_the_header_changes_no_row(tmp_path, name):
+    text = f"user,sku,{name}\n1,a,2\n3,b,4\n"
+    assert read(saved(tmp_path, text), columns=["user", "sku"]) == [("1", "a"), ("3", "b")]
+
+
+def test_a_clean_file_is_read_in_parallel(tmp_path):
+    path = saved(tmp_path, CLEAN.replace("1200", "12.5")) / "orders.csv"
+    with duckdb.connect() as connection:
+        assert "parallel = false" not in tidy_query(connection, path)
 
 
 def test_points_stay_where_they_may_mean_something(tmp_path):
