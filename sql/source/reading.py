@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -31,39 +31,55 @@ _AS_OF = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?<![:\w])(:as_of)\b"
 _REMEDY = "Correct the table's name or the query."
 
 
+class SourceColumn(NamedTuple):
+    name: str  # as the database spells it
+    declared_type: str | None
+
+
 class Reader:
+    """Its methods take `where`, the source's name in the config, for their errors."""
+
     def __init__(self, database: Database, snapshot: Any, local_as_of: datetime) -> None:
-        self._database, self._snapshot, self._as_of = database, snapshot, local_as_of
-        self.rows: Counter[str] = Counter()  # read so far, by the source's name in the config
+        self._database = database
+        self._snapshot = snapshot
+        self._as_of = local_as_of
+        self.rows: Counter[str] = Counter()  # read so far, by `where`
 
     def relation(self, source: Source) -> Relation:
         if source.table:
             return self._database.relation(source.table)
-        query = _AS_OF.sub(
-            lambda found: self._database.time_literal(self._as_of) if found[1] else found[0], str(source.query)
-        )
-        return Relation(f"(\n{query.strip().rstrip(';')}\n)")
+
+        def with_time(match: re.Match[str]) -> str:
+            return self._database.time_literal(self._as_of) if match[1] else match[0]
+
+        query = _AS_OF.sub(with_time, str(source.query))
+        return Relation(f"(\n{query.strip().rstrip(';')}\n)")  # the line break ends a comment on the last line
 
     def describe(self, where: str, source: Source) -> dict[str, str | None]:
         try:
             with translating(self._database, f"read {where}", _REMEDY):
                 return self._database.describe(self._snapshot, self.relation(source))
-        except InputError as error:
-            if source.table and "." not in source.table and source.table not in (known := self._database.table_names()):
-                raise InputError(
-                    f"{where}: there is no table '{source.table}'. {suggestion(source.table, known)}"
-                ) from None
-            raise error from None
+        except InputError:
+            if source.table and "." not in source.table:
+                self._require_table(where, source.table)
+            raise
 
-    def columns(self, where: str, source: Source, wanted: Sequence[str]) -> list[tuple[str, str | None]]:
-        """The real name and the declared type of each. Case and outer spaces matter only where they tell two apart."""
-        described, found, problems = self.describe(where, source), [], []
+    def _require_table(self, where: str, table: str) -> None:
+        known = self._database.table_names()
+        if table not in known:
+            raise InputError(f"{where}: there is no table '{table}'. {suggestion(table, known)}") from None
+
+    def columns(self, where: str, source: Source, wanted: Sequence[str]) -> list[SourceColumn]:
+        """Case and outer spaces in a name matter only where they tell two columns apart."""
+        described = self.describe(where, source)
+        columns = []
+        problems = []
         for name in wanted:
             # The described name is the one to keep: SQLAlchemy's may carry how it is to be quoted.
             exact = [real for real in described if real == name]
-            alike = exact or [real for real in described if str(real).strip().lower() == name.strip().lower()]
-            if len(alike) == 1:
-                found.append((alike[0], described[alike[0]]))
+            matches = exact or [real for real in described if str(real).strip().lower() == name.strip().lower()]
+            if len(matches) == 1:
+                columns.append(SourceColumn(matches[0], described[matches[0]]))
             else:
                 problems.append(f"{where}: there is no column '{name}'. {suggestion(name, described)}")
         if problems:
@@ -71,21 +87,21 @@ class Reader:
                 if self._database.withholds_columns(self._snapshot, self.relation(source)):
                     problems.append(f"{where}: the user may read only some columns. Grant SELECT on those it needs.")
             raise InputError("\n".join(problems))
-        return found
+        return columns
 
     def batches(
         self, where: str, source: Source, wanted: Sequence[str], limit: int | None = None
     ) -> Iterator[pa.RecordBatch]:
-        real = [name for name, _ in self.columns(where, source, wanted)]
+        real_names = [column.name for column in self.columns(where, source, wanted)]
         self.rows[where] += 0  # an empty source is counted too
         with translating(self._database, f"read {where}", "Correct the query or the rows.", reads_rows=True):
-            for batch in self._database.batches(self._snapshot, self.relation(source), real, limit):
+            for batch in self._database.batches(self._snapshot, self.relation(source), real_names, limit):
                 self.rows[where] += len(batch)
                 yield batch.rename_columns(list(wanted))
 
     def read(self, where: str, source: Source, wanted: Sequence[str], limit: int | None = None) -> list[Column]:
         batches = list(self.batches(where, source, wanted, limit))
-        return [concatenated([batch[at] for batch in batches]) for at in range(len(wanted))]
+        return [concatenated([batch[index] for batch in batches]) for index in range(len(wanted))]
 
 
 @contextmanager
@@ -102,9 +118,9 @@ def missing_columns(database: Database, sources: Sources, as_of: datetime) -> li
     """Every table, query or column that cannot be read."""
     problems = []
     with reading(database, as_of, sources.event_clock) as reader:
-        for wanted in sources.wanted():
+        for where, source, columns in sources.wanted():
             try:
-                reader.columns(*wanted)
+                reader.columns(where, source, columns)
             except InputError as error:
                 problems.append(str(error))
     return problems
@@ -112,42 +128,38 @@ def missing_columns(database: Database, sources: Sources, as_of: datetime) -> li
 
 def unreadable_values(database: Database, sources: Sources, as_of: datetime) -> list[str]:
     """Tries each column by itself, so that one fault does not hide the next."""
-    problems, events, horizon = [], sources.interactions, Horizon(microseconds(as_of))
-
-    def attempt(work: Callable[..., object], *arguments: Any) -> None:
+    horizon = Horizon(microseconds(as_of))
+    clock = sources.event_clock
+    problems = []
+    without_values = sources.interactions.but(value=None, feedback="implicit")
+    without_times = sources.interactions.but(time=None)
+    # Each try has a snapshot of its own, since a database's error may end the transaction.
+    for events in (without_values, without_times):
         try:
-            with reading(database, as_of, sources.event_clock) as reader:
-                work(reader, *arguments)
+            with reading(database, as_of, clock) as reader:
+                batches = reader.batches("[interactions]", events, events.columns())
+                read_events(batches, events, clock, horizon, Counter(), lambda _: None)
         except InputError as error:
             problems.append(str(error))
-
-    def log(reader: Reader, names: Interactions) -> None:
-        read_events(
-            reader.batches("[interactions]", names, names.columns()),
-            names,
-            sources.event_clock,
-            horizon,
-            Counter(),
-            lambda _: None,
-        )
-
-    def catalogue(reader: Reader, role: str, side: Described) -> None:
-        validate(role, _catalogue(reader, f"{role}s", side), sources.clock, horizon)
-
-    attempt(log, events.but(value=None, feedback="implicit"))
-    attempt(log, events.but(time=None))
     for role, side in (("user", sources.users), ("item", sources.items)):
-        if not side.is_given:
-            continue
-        bare = side.but(available=None, created=None, label=None, features={}, tag_tables=(), similarity=None)
-        parts = [
-            {"available": side.available},
-            {"created": side.created},
-            *({"features": {k: v}} for k, v in side.features.items()),
-        ]
-        for part in parts:
-            attempt(catalogue, role, bare.but(**part))
+        for narrowed in _one_column_at_a_time(side):
+            try:
+                with reading(database, as_of, clock) as reader:
+                    validate(role, _catalogue(reader, f"{role}s", narrowed), sources.clock, horizon)
+            except InputError as error:
+                problems.append(str(error))
     return problems
+
+
+def _one_column_at_a_time(side: Described) -> Iterator[Described]:
+    """The catalogue with its ids and one other column, for each column whose values may be refused."""
+    if not side.is_given:
+        return
+    only_ids = side.but(available=None, created=None, label=None, features={}, tag_tables=(), similarity=None)
+    yield only_ids.but(available=side.available)
+    yield only_ids.but(created=side.created)
+    for name, feature in side.features.items():
+        yield only_ids.but(features={name: feature})
 
 
 @dataclass(frozen=True)
@@ -166,37 +178,34 @@ def ingest(
     like: Dataset | None = None,
     store: EventStore | None = None,
 ) -> Ingested:
+    """Reads every source. With `like`, the data is laid out as that one is, with new ids appended."""
     events = sources.interactions
     with reading(database, moment(horizon.as_of), sources.event_clock) as reader:
         users = _catalogue(reader, "users", sources.users)
         items = _catalogue(reader, "items", sources.items)
-        rules = {name: _rule(reader, name, *rule, horizon) for name, rule in sources.rules.given().items()}
-        declared = {
-            role: reader.columns(f"[{role}s]", side, [str(side.id)])
-            if side.is_given
-            else reader.columns("[interactions]", events, [column])
-            for role, side, column in (("user", sources.users, events.user), ("item", sources.items, events.item))
+        rule_rows = {
+            name: _rule(reader, name, source, columns, horizon)
+            for name, (source, columns) in sources.rules.given().items()
         }
-        data = assemble(
-            reader.batches("[interactions]", events, events.columns()),
-            events,
-            users,
-            items,
-            sources.clock,
-            horizon,
-            like,
-            store,
-        )
-    types, sides = {}, []
-    dropped = dict(data.dropped)
-    for role, side in (("user", data.users), ("item", data.items)):
-        with translating(output, "open the output database"):
-            types[role] = IdType.of(declared[role][0][1], side.ids, database, output)
-        sides.append(_publishable(side, types[role], role, dropped))
-    data = data.with_sides(*sides)
-    vars(data)["dropped"] = dropped
-    cap = sources.rules.variety.at_most if sources.rules.variety else 0
-    return Ingested(data, build_rules(data, rules, cap), types, dict(reader.rows))
+        declared_user = _declared_id_type(reader, "[users]", sources.users, events, events.user)
+        declared_item = _declared_id_type(reader, "[items]", sources.items, events, events.item)
+        batches = reader.batches("[interactions]", events, events.columns())
+        data = assemble(batches, events, users, items, sources.clock, horizon, like, store)
+    with translating(output, "open the output database"):
+        id_types = {
+            "user": IdType.of(declared_user, data.users.ids, database, output),
+            "item": IdType.of(declared_item, data.items.ids, database, output),
+        }
+    data = _publishable(data, id_types)
+    variety_cap = sources.rules.variety.at_most if sources.rules.variety else 0
+    return Ingested(data, build_rules(data, rule_rows, variety_cap), id_types, dict(reader.rows))
+
+
+def _declared_id_type(reader: Reader, where: str, side: Described, events: Interactions, column: str) -> str | None:
+    """The catalogue's if there is one, else that of the events' `column`."""
+    if side.is_given:
+        return reader.columns(where, side, [str(side.id)])[0].declared_type
+    return reader.columns("[interactions]", events, [column])[0].declared_type
 
 
 def _rule(reader: Reader, name: str, source: Source, wanted: list[str], horizon: Horizon) -> list[Column]:
@@ -211,20 +220,34 @@ def _rule(reader: Reader, name: str, source: Source, wanted: list[str], horizon:
     return [column.filter(kept) for column in columns]
 
 
-def _publishable(side: Side, id_type: IdType, role: str, dropped: dict[str, int]) -> Side:
-    fits = id_type.fits(side.ids)
-    if unfit := int((side.listed & ~fits).sum()):
-        dropped[f"{role} whose id does not fit {id_type.sql} (not published)"] = unfit
-    return replace(side, listed=side.listed & fits, eligible=side.eligible & fits)
+def _publishable(data: Dataset, id_types: dict[str, IdType]) -> Dataset:
+    """An id that the output's column cannot hold is learned from, but is in no list."""
+    dropped = dict(data.dropped)
+
+    def fitting(role: str, side: Side) -> Side:
+        fits = id_types[role].fits(side.ids)
+        if unfit := int((side.listed & ~fits).sum()):
+            dropped[f"{role} whose id does not fit {id_types[role].sql} (not published)"] = unfit
+        return replace(side, listed=side.listed & fits, eligible=side.eligible & fits)
+
+    users = fitting("user", data.users)
+    items = fitting("item", data.items)
+    data = data.with_sides(users, items)
+    vars(data)["dropped"] = dropped
+    return data
 
 
 def _catalogue(reader: Reader, section: str, side: Described) -> Catalogue:
-    table = pa.table(reader.read(f"[{section}]", side, side.columns()), side.columns()) if side.is_given else None
-    tags, links = [], None
-    for name, source in side.named_tags().items():
-        feature = Feature(kind="tags", weight=source.weight, components=source.components)
-        columns = reader.read(f"{section}.tag_tables.{name}", source, [source.id, source.tag])
-        tags.append(TagTable(name, feature, *columns))
-    if source := side.similarity:
-        links = LinkTable(*reader.read(f"{section}.similarity", source, source.columns()), normalize=source.normalize)
-    return Catalogue(side, table, tuple(tags), links)
+    table = None
+    if side.is_given:
+        table = pa.table(reader.read(f"[{section}]", side, side.columns()), side.columns())
+    tag_tables = []
+    for name, tags in side.named_tags().items():
+        feature = Feature(kind="tags", weight=tags.weight, components=tags.components)
+        columns = reader.read(f"{section}.tag_tables.{name}", tags, tags.columns())
+        tag_tables.append(TagTable(name, feature, *columns))
+    links = None
+    if side.similarity:
+        columns = reader.read(f"{section}.similarity", side.similarity, side.similarity.columns())
+        links = LinkTable(*columns, normalize=side.similarity.normalize)
+    return Catalogue(side, table, tuple(tag_tables), links)

@@ -25,7 +25,9 @@ class Source(Settings):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if (self.table and self.query) or not (self.is_given or self.may_be_absent):
+        has_both = self.table and self.query
+        is_missing = not self.is_given and not self.may_be_absent
+        if has_both or is_missing:
             raise ValueError("give one of `table` and `query`")
         return self
 
@@ -53,6 +55,9 @@ class Tags(Source):
     components: int | None = Field(default=None, ge=1, le=1000)
     """Reduce the tags to this many columns by SVD."""
 
+    def columns(self) -> list[str]:
+        return [self.id, self.tag]
+
 
 class Links(Source):
     left: str
@@ -65,7 +70,7 @@ class Links(Source):
     """Scale to D^-1/2 W D^-1/2, which makes every alpha safe."""
 
     def columns(self) -> list[str]:
-        return [self.left, self.right, *([self.value] if self.value else [])]
+        return [self.left, self.right, self.value] if self.value else [self.left, self.right]
 
 
 class Described(CatalogueColumns, Source):
@@ -79,10 +84,13 @@ class Described(CatalogueColumns, Source):
         return not self.columns()
 
     def named_tags(self) -> dict[str, Tags]:
+        """By the feature's name. One that is taken gets the table's number."""
         named: dict[str, Tags] = {}
         for tags in self.tag_tables:
             name = tags.name or tags.table or tags.tag
-            named[f"{name} {len(named) + 1}" if name in named or name in self.features else name] = tags
+            if name in named or name in self.features:
+                name = f"{name} {len(named) + 1}"
+            named[name] = tags
         return named
 
     @model_validator(mode="after")
@@ -154,9 +162,12 @@ class RuleSources(Settings):
     def given(self) -> dict[str, tuple[Source, list[str]]]:
         """Each rule's source, and its columns in a fixed order."""
         roles = ("user", "segment", "item", "boost", "group")
-        return {
-            name: (rule, [getattr(rule, role) for role in roles if hasattr(rule, role)]) for name, rule in self if rule
-        }
+        given = {}
+        for name, rule in self:
+            if rule:
+                columns = [getattr(rule, role) for role in roles if hasattr(rule, role)]
+                given[name] = (rule, columns)
+        return given
 
 
 @dataclass(frozen=True)
@@ -177,7 +188,9 @@ class Sources:
         for section, side in (("users", self.users), ("items", self.items)):
             if side.is_given:
                 yield f"[{section}]", side, side.columns()
-            yield from ((f"{section}.tag_tables", tags, [tags.id, tags.tag]) for tags in side.tag_tables)
+            for tags in side.tag_tables:
+                yield f"{section}.tag_tables", tags, tags.columns()
             if side.similarity:
                 yield f"{section}.similarity", side.similarity, side.similarity.columns()
-        yield from ((f"rules.{name}", *rule) for name, rule in self.rules.given().items())
+        for name, (rule, columns) in self.rules.given().items():
+            yield f"rules.{name}", rule, columns

@@ -9,7 +9,7 @@ from ...core.errors import InputError
 from .config import Config
 
 MAX_DATES = 2000
-_EARLY = timedelta(minutes=5)
+_EARLY = timedelta(minutes=5)  # how far ahead of the clock an as-of time may be
 _UNITS = {"h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=1)}
 
 
@@ -52,13 +52,21 @@ def await_slot(slot: datetime) -> datetime:
 
 def backfill_dates(first: str, last: str, every: str, config: Config) -> list[datetime]:
     """Both ends included; steps follow the local calendar."""
-    if not (found := re.fullmatch(r"([1-9]\d{0,5})\s*([hdw])", every.strip().lower())):
-        raise InputError(f"'{every}' is not a step. Write a number with h, d or w, such as 7d.")
+    step = _step(every)
     start = _local(first, config)
     stop = _local(last, config)
-    step = int(found[1]) * _UNITS[found[2]]
-    if not 0 <= (steps := (stop - start) // step) < MAX_DATES:
+    steps = (stop - start) // step
+    if not 0 <= steps < MAX_DATES:
         raise InputError(
             f"A backfill takes 1 to {MAX_DATES:,} dates, from the earlier to the later. Check --from, --to and --every."
         )
-    return list(dict.fromkeys([*((start + step * n).astimezone(UTC) for n in range(steps + 1)), as_of(last, config)]))
+    dates = [(start + step * number).astimezone(UTC) for number in range(steps + 1)]
+    dates.append(as_of(last, config))
+    return list(dict.fromkeys(dates))
+
+
+def _step(text: str) -> timedelta:
+    match = re.fullmatch(r"(?P<count>[1-9]\d{0,5})\s*(?P<unit>[hdw])", text.strip().lower())
+    if not match:
+        raise InputError(f"'{text}' is not a step. Write a number with h, d or w, such as 7d.")
+    return int(match["count"]) * _UNITS[match["unit"]]
