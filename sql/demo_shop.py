@@ -1,9 +1,14 @@
-"""A generated shop: seeded, with seasons, new products, new customers and related products. No row is real."""
+"""A generated shop: seeded, with seasons, new products, new customers and related products. No row is real.
+
+Every number in it is invented. The rows depend on the order of the random draws.
+"""
 
 import sqlite3
 from contextlib import closing
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +27,14 @@ _DEPARTMENTS = {
 }
 _BRANDS = ["Alder", "Birch", "Cedar", "Elm", "Hazel", "Larch", "Maple", "Rowan"]
 _STYLES = ["classic", "compact", "deluxe", "light", "pro", "junior"]
-_PRODUCTS, _NEW_PRODUCTS, _CUSTOMERS, _NEW_CUSTOMERS, _DAYS = 480, 16, 2500, 100, 540
+_DEPARTMENT_NAMES = list(_DEPARTMENTS)
+
+_DAYS = 540
+_PRODUCTS = 480
+_NEW_PRODUCTS = 16  # listed today, so with no orders
+_CUSTOMERS = 2500
+_NEW_CUSTOMERS = 100  # with no orders
+_NOVELTY_DAYS = 21  # for which a newly listed product sells better
 
 _TABLES = """
 CREATE TABLE products (sku TEXT PRIMARY KEY, title TEXT, department TEXT, brand TEXT,
@@ -86,70 +98,126 @@ trend = [0, 0.5]
 """
 
 
+Rows = list[tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class _Catalogue:
+    """Each array has an entry for each product."""
+
+    department: np.ndarray
+    brand: np.ndarray
+    listed_on: np.ndarray  # in days from the shop's start
+    appeal: np.ndarray
+    peak_day: np.ndarray  # NaN if it has no season
+
+
 def generate(path: Path, seed: int = 7) -> None:
     """Orders end at the start of today."""
     if path.exists():
         raise InputError(f"{path} already exists, and was left alone. Name another folder for the demo.")
-    random, names = np.random.default_rng(seed), list(_DEPARTMENTS)
-    start = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=None) - timedelta(days=_DAYS)
+    random = np.random.default_rng(seed)
+    today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=None)
+    start = today - timedelta(days=_DAYS)
+    catalogue = _catalogue(random)
+    products = _products(random, catalogue, start)
+    related = _related(random, catalogue)
+    customers, orders = _customers_and_orders(random, catalogue, start)
+    _write(path, {"products": products, "customers": customers, "orders": orders, "related": related})
 
-    def spelled(day: float) -> str:
-        return f"{start + timedelta(days=float(day)):%Y-%m-%d %H:%M:%S}"
 
-    department, brand = np.arange(_PRODUCTS) % len(names), random.integers(len(_BRANDS), size=_PRODUCTS)
-    listed = np.where(random.random(_PRODUCTS) < 0.7, 0, random.uniform(0, _DAYS - 5, _PRODUCTS))
-    listed[-_NEW_PRODUCTS:], appeal = _DAYS, random.lognormal(0, 0.7, _PRODUCTS)
-    skus, products = [f"P{number:04}" for number in range(_PRODUCTS)], []
-    for at, sku in enumerate(skus):
-        title = f"{_BRANDS[brand[at]]} {random.choice(_STYLES)} {random.choice(_DEPARTMENTS[names[department[at]]][0])}"
+def _sku(product: int) -> str:
+    return f"P{product:04}"
+
+
+def _timestamp(start: datetime, day: float) -> str:
+    return f"{start + timedelta(days=float(day)):%Y-%m-%d %H:%M:%S}"
+
+
+def _catalogue(random: np.random.Generator) -> _Catalogue:
+    department = np.arange(_PRODUCTS) % len(_DEPARTMENTS)
+    brand = random.integers(len(_BRANDS), size=_PRODUCTS)
+    is_from_the_start = random.random(_PRODUCTS) < 0.7
+    listed_on = np.where(is_from_the_start, 0, random.uniform(0, _DAYS - 5, _PRODUCTS))
+    listed_on[-_NEW_PRODUCTS:] = _DAYS
+    appeal = random.lognormal(0, 0.7, _PRODUCTS)
+    peak_days = np.array([peak or np.nan for _, peak in _DEPARTMENTS.values()])
+    return _Catalogue(department, brand, listed_on, appeal, peak_days[department])
+
+
+def _products(random: np.random.Generator, catalogue: _Catalogue, start: datetime) -> Rows:
+    rows = []
+    for product in range(_PRODUCTS):
+        department = _DEPARTMENT_NAMES[catalogue.department[product]]
+        brand = _BRANDS[catalogue.brand[product]]
+        goods, _ = _DEPARTMENTS[department]
+        title = f"{brand} {random.choice(_STYLES)} {random.choice(goods)}"
         price = round(float(random.lognormal(3, 0.6)), 2)
-        products.append(
-            (
-                sku,
-                title,
-                names[department[at]],
-                _BRANDS[brand[at]],
-                price,
-                bool(random.random() > 0.05),
-                spelled(listed[at]),
-            )
-        )
-    alike = np.argwhere(np.triu((department[:, None] == department) & (brand[:, None] == brand), 1))
-    related = [(skus[a], skus[b], round(random.uniform(0.3, 1), 2)) for a, b in alike if random.random() < 0.5]
+        in_stock = bool(random.random() > 0.05)
+        listed_at = _timestamp(start, catalogue.listed_on[product])
+        rows.append((_sku(product), title, department, brand, price, in_stock, listed_at))
+    return rows
 
-    peaks = np.array([peak or np.nan for _, peak in _DEPARTMENTS.values()])[department]
-    customers, orders = [], []
+
+def _related(random: np.random.Generator, catalogue: _Catalogue) -> Rows:
+    """Half of the pairs that share a department and a brand."""
+    same_department = catalogue.department[:, None] == catalogue.department
+    same_brand = catalogue.brand[:, None] == catalogue.brand
+    rows = []
+    for left, right in np.argwhere(np.triu(same_department & same_brand, 1)):
+        if random.random() < 0.5:
+            weight = round(random.uniform(0.3, 1), 2)
+            rows.append((_sku(left), _sku(right), weight))
+    return rows
+
+
+def _customers_and_orders(random: np.random.Generator, catalogue: _Catalogue, start: datetime) -> tuple[Rows, Rows]:
+    """A customer favours two departments and a brand. The table tells the first department, and age hints at it."""
+    customers = []
+    orders = []
     for customer in range(1, _CUSTOMERS + 1):
-        first, second, favourite = *random.choice(len(names), 2, replace=False), random.integers(len(_BRANDS))
-        customers.append((customer, names[first], max(18, int(random.normal(30 + 3 * first, 8)))))
-        taste = appeal * (1 + 30 * (department == first) + 12 * (department == second)) * (1 + 5 * (brand == favourite))
-        for day in (
-            random.uniform(random.uniform(-200, _DAYS - 1), _DAYS, 2 + random.poisson(12))
-            if customer <= _CUSTOMERS - _NEW_CUSTOMERS
-            else ()
-        ):
-            if day >= 0:  # the seasons follow the day's number, so that the same seed gives the same orders on any date
-                weights = np.cumsum(
-                    taste
-                    * (listed <= day)
-                    * (1 + 4 * ((listed > 0) & (day - listed < 21)))
-                    * np.exp(np.nan_to_num(1.5 * np.cos((day - peaks) * 2 * np.pi / 365)))
-                )
-                orders.append(
-                    (
-                        customer,
-                        skus[np.searchsorted(weights, random.uniform(0, weights[-1]))],
-                        1 + int(random.poisson(0.3)),
-                        spelled(day),
-                    )
-                )
+        interest, second_interest = random.choice(len(_DEPARTMENTS), 2, replace=False)
+        favourite_brand = random.integers(len(_BRANDS))
+        age = max(18, int(random.normal(30 + 3 * interest, 8)))
+        customers.append((customer, _DEPARTMENT_NAMES[interest], age))
+        if customer > _CUSTOMERS - _NEW_CUSTOMERS:
+            continue
+        for_department = 1 + 30 * (catalogue.department == interest) + 12 * (catalogue.department == second_interest)
+        for_brand = 1 + 5 * (catalogue.brand == favourite_brand)
+        taste = catalogue.appeal * for_department * for_brand
+        for day in _order_days(random):
+            product = _purchase(random, catalogue, taste, day)
+            quantity = 1 + int(random.poisson(0.3))
+            orders.append((customer, _sku(product), quantity, _timestamp(start, day)))
+    return customers, orders
 
+
+def _order_days(random: np.random.Generator) -> np.ndarray:
+    """Some customers came before the records begin, so that the first days are not empty."""
+    first_day = random.uniform(-200, _DAYS - 1)
+    count = 2 + random.poisson(12)
+    days = random.uniform(first_day, _DAYS, count)
+    return days[days >= 0]
+
+
+def _purchase(random: np.random.Generator, catalogue: _Catalogue, taste: np.ndarray, day: float) -> int:
+    is_listed = catalogue.listed_on <= day
+    is_novel = (catalogue.listed_on > 0) & (day - catalogue.listed_on < _NOVELTY_DAYS)
+    # The seasons follow the day's number, so that the same seed gives the same orders on any date.
+    season = np.exp(np.nan_to_num(1.5 * np.cos((day - catalogue.peak_day) * 2 * np.pi / 365)))
+    cumulative = np.cumsum(taste * is_listed * (1 + 4 * is_novel) * season)
+    return int(np.searchsorted(cumulative, random.uniform(0, cumulative[-1])))
+
+
+def _write(path: Path, tables: dict[str, Rows]) -> None:
+    """The file appears whole or not at all."""
     partial = path.with_suffix(".partial")
     partial.unlink(missing_ok=True)
     with closing(sqlite3.connect(partial)) as connection:
         connection.executescript(_TABLES)
-        for table, rows in {"products": products, "customers": customers, "orders": orders, "related": related}.items():
-            connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+        for table, rows in tables.items():
+            marks = ", ".join(["?"] * len(rows[0]))
+            connection.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
         connection.commit()
         connection.execute("PRAGMA journal_mode = WAL")
     partial.replace(path)
