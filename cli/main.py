@@ -1,15 +1,17 @@
 """The commands. Each imports what it needs when it is called, so that the quick ones stay quick."""
 
 import sys
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from ..core.errors import InputError, RecmillError
 from . import printing
 from .stopping import stoppable
+from .terminal import printable, say
 
 if TYPE_CHECKING:
     from ..tasks.runtime.config import Config
@@ -27,7 +29,7 @@ Force = Annotated[bool, typer.Option("--force", help="Publish even if the gate o
 RunId = Annotated[
     int | None, typer.Argument(metavar="[RUN]", min=1, max=2**31 - 1, help="A run id from `recmill status`.")
 ]
-DEFAULT = Path("recmill.toml")
+DEFAULT_CONFIG = Path("recmill.toml")
 
 
 def _load(path: Path) -> "Config":
@@ -42,6 +44,13 @@ def _launch(kind: str, config: "Config", **parameters: Any) -> Any:
     return launch(kind, config, **parameters)
 
 
+def _show(json: bool, result: Mapping[str, Any], for_people: Callable[[], None]) -> None:
+    if json:
+        printing.as_json(result)
+    else:
+        for_people()
+
+
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("recmill-demo")) -> None:
     """Generate a small shop in SQLite, and run the pipeline on it."""
@@ -49,71 +58,74 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("recmil
     from ..tasks.commands.report import write_report
 
     for note in prepare_demo(folder):
-        printing.say(note)
-    config = _load(folder / DEFAULT)
+        say(note)
+    config = _load(folder / DEFAULT_CONFIG)
     summary = _launch("run", config, as_of=None)
     printing.run(summary, config)
     printing.samples(samples(config, summary["run_id"]))
-    printing.say(f"\nTry:    sqlite3 {folder / 'shop.db'} 'SELECT * FROM shop_recommendations WHERE user_id = 1'")
-    printing.say(f"Report: {write_report(config)}")
+    say(f"\nTry:    sqlite3 {folder / 'shop.db'} 'SELECT * FROM shop_recommendations WHERE user_id = 1'")
+    say(f"Report: {write_report(config)}")
 
 
 @app.command()
 def init(
     url: Annotated[str, typer.Argument(help="A SQLAlchemy URL, such as sqlite:///shop.db.")],
-    config: ConfigPath = DEFAULT,
+    path: ConfigPath = DEFAULT_CONFIG,
     name: Annotated[str | None, typer.Option(help="The prefix of the tables to write.")] = None,
     schema: Annotated[str | None, typer.Option(help="The schema to look in.")] = None,
 ) -> None:
     """Inspect a database and write a commented config."""
     from ..tasks.commands.init import write_config
 
-    for line in write_config(url, config, name, schema):
-        printing.say(line)
+    for line in write_config(url, path, name, schema):
+        say(line)
 
 
 @app.command()
-def check(config: ConfigPath = DEFAULT, json: Json = False) -> None:
+def check(path: ConfigPath = DEFAULT_CONFIG, json: Json = False) -> None:
     """Validate the config and the data, and estimate a run. Writes nothing."""
     from ..tasks.commands.check import check as dry_run
 
-    found = dry_run(_load(config))
-    printing.either(json, found, printing.check)
-    if found["problems"]:
-        raise InputError("\n".join(found["problems"]))
+    findings = dry_run(_load(path))
+    _show(json, findings.as_json(), lambda: printing.check(findings))
+    if findings.problems:
+        raise InputError("\n".join(findings.problems))
 
 
 @app.command()
 def run(
-    config: ConfigPath = DEFAULT,
+    path: ConfigPath = DEFAULT_CONFIG,
     as_of: AsOf = None,
     force: Force = False,
     retune: Annotated[bool, typer.Option("--retune", help="Compare the models again.")] = False,
     json: Json = False,
 ) -> None:
     """Read, train, evaluate, score and publish."""
-    settings = _load(config)
-    printing.either(json, _launch("run", settings, as_of=as_of, force=force, retune=retune), printing.run, settings)
+    config = _load(path)
+    summary = _launch("run", config, as_of=as_of, force=force, retune=retune)
+    _show(json, summary, lambda: printing.run(summary, config))
 
 
 @app.command()
-def refresh(config: ConfigPath = DEFAULT, as_of: AsOf = None, force: Force = False, json: Json = False) -> None:
+def refresh(path: ConfigPath = DEFAULT_CONFIG, as_of: AsOf = None, force: Force = False, json: Json = False) -> None:
     """Fold new events, users and items into the live model, and publish."""
-    settings = _load(config)
-    printing.either(json, _launch("refresh", settings, as_of=as_of, force=force), printing.run, settings)
+    config = _load(path)
+    summary = _launch("refresh", config, as_of=as_of, force=force)
+    _show(json, summary, lambda: printing.run(summary, config))
 
 
 @app.command()
 def evaluate(
-    config: ConfigPath = DEFAULT,
+    path: ConfigPath = DEFAULT_CONFIG,
     protocol: Annotated[str | None, typer.Option(help="temporal, holdout, cold_items, cold_users or ratings.")] = None,
     as_of: AsOf = None,
     json: Json = False,
 ) -> None:
     """Compare the models. Publishes no lists."""
-    settings = _load(config)
-    settings.with_protocol(protocol)
-    printing.either(json, _launch("evaluate", settings, as_of=as_of, protocol=protocol), printing.evaluation, settings)
+    config = _load(path)
+    config.with_protocol(protocol)  # refuses a wrong one before Prefect is started
+    summary = _launch("evaluate", config, as_of=as_of, protocol=protocol)
+    _show(json, summary, lambda: printing.evaluation(summary, config))
 
 
 @app.command()
@@ -123,33 +135,34 @@ def backfill(
     every: Annotated[str, typer.Option(help="The step: a number with h, d or w.")] = "7d",
     redo: Annotated[bool, typer.Option("--redo", help="Recompute finished dates too.")] = False,
     drop: Annotated[bool, typer.Option("--drop", help="Remove the backfills between the dates instead.")] = False,
-    config: ConfigPath = DEFAULT,
+    path: ConfigPath = DEFAULT_CONFIG,
     json: Json = False,
 ) -> None:
     """Make the lists of past dates, each from its own past. Never changes what is live."""
     from ..tasks.commands import backfills
     from ..tasks.runtime import dates
 
-    settings = _load(config)
-    wanted = dates.backfill_dates(start, end, every, settings)
+    config = _load(path)
+    wanted = dates.backfill_dates(start, end, every, config)
     if drop:
-        printing.either(json, {"removed": backfills.drop_backfills(settings, wanted[0], wanted[-1])}, printing.removal)
+        removed = backfills.drop_backfills(config, wanted[0], wanted[-1])
+        _show(json, {"removed": removed}, lambda: say(f"{removed} backfills removed."))
         return
-    pending = backfills.pending_dates(settings, wanted, redo)
-    runs = _launch("backfill", settings, start=start, end=end, every=every, redo=redo) if pending else []
-    printing.either(
-        json, {"runs": runs, "skipped": len(wanted) - len(runs), "notes": [backfills.BACKFILL_NOTE]}, printing.backfill
-    )
+    pending = backfills.pending_dates(config, wanted, redo)
+    runs = _launch("backfill", config, start=start, end=end, every=every, redo=redo) if pending else []
+    skipped = len(wanted) - len(runs)
+    notes = [backfills.BACKFILL_NOTE]
+    _show(json, {"runs": runs, "skipped": skipped, "notes": notes}, lambda: printing.backfill(runs, skipped, notes))
 
 
 @app.command()
-def status(config: ConfigPath = DEFAULT, json: Json = False) -> None:
+def status(path: ConfigPath = DEFAULT_CONFIG, json: Json = False) -> None:
     """Show the live run and the latest ones. Exits 1 if anything is stale, failed or hanging."""
     from ..tasks.commands.status import status as read_status
 
-    found = read_status(_load(config))
-    printing.either(json, found, printing.status)
-    raise typer.Exit(1 if found["problems"] else 0)
+    state = read_status(_load(path))
+    _show(json, state, lambda: printing.status(state))
+    raise typer.Exit(1 if state["problems"] else 0)
 
 
 @app.command()
@@ -157,22 +170,24 @@ def rollback(
     run: RunId = None,
     exact: Annotated[bool, typer.Option("--exact", help="Also bring back what has been withdrawn since.")] = False,
     release: Annotated[bool, typer.Option("--release", help="Unpin, so that the next run goes live.")] = False,
-    config: ConfigPath = DEFAULT,
+    path: ConfigPath = DEFAULT_CONFIG,
     json: Json = False,
 ) -> None:
     """Return to the previous training, or to RUN, and pin it."""
     from ..tasks.commands.rollback import roll_back
 
-    settings = _load(config)
+    config = _load(path)
     if not release:
-        printing.either(json, asdict(roll_back(settings, run, exact)), printing.rollback)
+        result = roll_back(config, run, exact)
+        _show(json, asdict(result), lambda: printing.rollback(result))
         return
     if run or exact:
         raise InputError("--release unpins whatever is live. Give it alone.")
-    store = settings.run_store()
+    store = config.run_store()
     with store.translate_errors():
         live = store.release()
-    printing.either(json, {"live_run": live.run_id, "pinned": False}, printing.rollback)
+    message = f"Unpinned. Run {live.run_id} stays live until the next run."
+    _show(json, {"live_run": live.run_id, "pinned": False}, lambda: say(message))
 
 
 @app.command()
@@ -181,27 +196,28 @@ def report(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Where to write. Unset: the state folder.")
     ] = None,
-    config: ConfigPath = DEFAULT,
+    path: ConfigPath = DEFAULT_CONFIG,
     json: Json = False,
 ) -> None:
     """Write one HTML page about the live run, or about RUN."""
     from ..tasks.commands.report import write_report
 
-    path = write_report(_load(config), run, output)
-    printing.either(json, {"path": str(path)}, lambda found: printing.say(found["path"]))
+    page = str(write_report(_load(path), run, output))
+    _show(json, {"path": page}, lambda: say(page))
 
 
 @app.command()
 def explain(
     user: str,
     item: Annotated[str | None, typer.Option(help="Say why this item is, or is not, in the list.")] = None,
-    config: ConfigPath = DEFAULT,
+    path: ConfigPath = DEFAULT_CONFIG,
     json: Json = False,
 ) -> None:
     """Show what lies behind a user's list."""
     from ..tasks.commands.explain import explain as explain_user
 
-    printing.either(json, explain_user(_load(config), user, item), printing.explanation)
+    explanation = explain_user(_load(path), user, item)
+    _show(json, explanation, lambda: printing.explanation(explanation))
 
 
 @app.command()
@@ -210,33 +226,38 @@ def forget(
     lost_folders: Annotated[
         bool, typer.Option("--lost-folders", help="The other state folders on record no longer exist.")
     ] = False,
-    config: ConfigPath = DEFAULT,
+    path: ConfigPath = DEFAULT_CONFIG,
     json: Json = False,
 ) -> None:
     """Remove a user from all that recmill stores, and leave them out from now on. Exits 1 if anything is left."""
     from ..tasks.commands.forget import forget as forget_user
 
-    erasure = forget_user(_load(config), user, lost_folders)
-    printing.either(json, asdict(erasure), printing.forgetting)
+    erasure = forget_user(_load(path), user, lost_folders)
+    _show(json, asdict(erasure), lambda: printing.forgetting(erasure))
     raise typer.Exit(1 if erasure.left else 0)
 
 
 @app.command()
 def serve(
-    config: ConfigPath = DEFAULT,
+    path: ConfigPath = DEFAULT_CONFIG,
     port: Annotated[int, typer.Option(min=1, max=65535, help="For Prefect's UI, on loopback.")] = 4200,
 ) -> None:
     """Run the config's schedules until stopped."""
     from .launching import serve as serve_schedules
 
-    serve_schedules(_load(config), port)
+    serve_schedules(_load(path), port)
 
 
 def main() -> None:
     try:
         with stoppable():
             app()
-    except (RecmillError, OSError) as error:
-        message = error.for_terminal if isinstance(error, RecmillError) else str(error)
-        print(f"recmill: {printing.printable(message)}", file=sys.stderr)
-        sys.exit(error.exit_code if isinstance(error, RecmillError) else 1)
+    except RecmillError as error:
+        _fail(error.for_terminal, error.exit_code)
+    except OSError as error:
+        _fail(str(error), 1)
+
+
+def _fail(message: str, exit_code: int) -> NoReturn:
+    print(f"recmill: {printable(message)}", file=sys.stderr)
+    sys.exit(exit_code)

@@ -1,77 +1,81 @@
-"""Results as people read them. Text from the data is never markup, and never a terminal code."""
+"""Each command's result, as people read it."""
 
 import json
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from .terminal import Cell, table
+from .terminal import printable as printable
+from .terminal import say as say
+
 if TYPE_CHECKING:
+    from ..tasks.commands.check import Findings
+    from ..tasks.commands.forget import Erasure
+    from ..tasks.commands.rollback import Rollback
+    from ..tasks.runtime.comparisons import ModelRow
     from ..tasks.runtime.config import Config
+    from ..tasks.runtime.summaries import Summary
 
-Found = dict[str, Any]
-
-
-def printable(text: str) -> str:
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
-
-
-def say(text: str = "") -> None:
-    print(printable(text), flush=True)
+_EVALUATION_METRICS = ("mrr", "hit_rate", "ndcg", "recall", "coverage", "rating_ndcg")
+_SAMPLE_HISTORY = 3
+_SAMPLE_LIST = 4
+# How much of an ISO time is shown.
+_TO_THE_MINUTE = len("2024-03-31T02:00")
+_TO_THE_SECOND = len("2024-03-31T02:00:00")
 
 
-def either(as_json: bool, found: Found, show: Callable[..., None], *more: Any) -> None:
-    if as_json:
-        print(json.dumps(found, indent=2, default=str))
-    else:
-        show(found, *more)
+def as_json(result: Mapping[str, Any]) -> None:
+    print(json.dumps(result, indent=2, default=str))
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    cells = [list(header), *([f"{cell:,}" if type(cell) is int else str(cell or "") for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        say("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+def _dropped(counts: Mapping[str, int] | None) -> None:
+    if counts:
+        say("Dropped or partly used: " + "; ".join(f"{reason}: {count:,}" for reason, count in counts.items()))
 
 
-def _remarks(dropped: dict[str, int] | None, notes: Iterable[str]) -> None:
-    if dropped:
-        say("Dropped or partly used: " + "; ".join(f"{reason}: {count:,}" for reason, count in dropped.items()))
+def _notes(notes: Iterable[str]) -> None:
     for note in notes:
         say(f"Note: {note}")
 
 
-def _comparison(summary: Found, config: "Config", others: Sequence[str] = ()) -> None:
+def _remarks(summary: "Summary") -> None:
+    _dropped(summary["dropped"])
+    _notes((summary["details"] or {}).get("notes", []))
+
+
+def _comparison(summary: "Summary", config: "Config", in_detail: bool) -> None:
+    """A table for each cohort. In detail, it has more metrics, and each model's settings below it."""
     from ..tasks.runtime.comparisons import COHORTS, comparison_rows
 
     for cohort, rows in comparison_rows(summary, config.evaluation.metric).items():
-        values = {
-            (m["model"], m["metric"]): m["value"]
-            for m in summary["metrics"]
-            if m["cohort"] == cohort and rows[0]["k"] in (None, m["k"])
-        }
-        extra = [name for name in others if (rows[0]["model"], name) in values and name != rows[0]["metric"]]
-        say(f"\n{COHORTS[cohort]} ({rows[0]['protocol']})")
-        _table(
-            ["model", rows[0]["label"], "95% interval", *extra, "against the chosen", "did features help?"],
-            (
-                [
-                    row["model"],
-                    f"{row['value']:.4f}",
-                    row["interval"],
-                    *(f"{values[row['model'], name]:.4f}" for name in extra),
-                    row["against_best"],
-                    row["features"],
-                ]
-                for row in rows
-            ),
-        )
-        for row in rows if others else ():
-            if row["settings"]:
+        best = rows[0]
+        others = _other_metrics(summary, cohort, best) if in_detail else {}
+        cells = []
+        for row in rows:
+            figures = [f"{by_model[row['model']]:.4f}" for by_model in others.values()]
+            verdicts = [row["against_best"], row["features"]]
+            cells.append([row["model"], f"{row['value']:.4f}", row["interval"], *figures, *verdicts])
+        say(f"\n{COHORTS[cohort]} ({best['protocol']})")
+        header = ["model", best["label"], "95% interval", *others, "against the chosen", "did features help?"]
+        table(header, cells, figures=[best["label"], *others])
+        for row in rows:
+            if in_detail and row["settings"]:
                 say(f"  {row['model']}: {row['settings']}")
 
 
-def run(summary: Found, config: "Config") -> None:
-    _comparison(summary, config)
+def _other_metrics(summary: "Summary", cohort: str, best: "ModelRow") -> dict[str, dict[str, Any]]:
+    """Each one's value by model, at the same list length as the metric that the run chose by."""
+    measured = [row for row in summary["metrics"] if row["cohort"] == cohort and best["k"] in (None, row["k"])]
+    others = {}
+    for metric in _EVALUATION_METRICS:
+        by_model = {row["model"]: row["value"] for row in measured if row["metric"] == metric}
+        if metric != best["metric"] and best["model"] in by_model:
+            others[metric] = by_model
+    return others
+
+
+def run(summary: "Summary", config: "Config") -> None:
+    _comparison(summary, config, in_detail=False)
     say(f"\n{summary['kind'].capitalize()} {summary['run_id']} is {summary['status']}.")
     if summary["status"] == "published":
         say(
@@ -80,135 +84,114 @@ def run(summary: Found, config: "Config") -> None:
         )
     elif summary["status"] == "held":
         say("An earlier run is pinned and stays live. `recmill rollback --release` unpins it.")
-    _remarks(summary["dropped"], summary["details"]["notes"])
+    _remarks(summary)
 
 
-def evaluation(summary: Found, config: "Config") -> None:
-    _comparison(summary, config, ("mrr", "hit_rate", "ndcg", "recall", "coverage", "rating_ndcg"))
+def evaluation(summary: "Summary", config: "Config") -> None:
+    _comparison(summary, config, in_detail=True)
     say(f"\nEvery metric is in {config.name}_metrics, under run_id {summary['run_id']}.")
-    _remarks(summary["dropped"], summary["details"]["notes"])
+    _remarks(summary)
 
 
-def samples(users: Sequence[Found]) -> None:
+def samples(users: Sequence[Mapping[str, Any]]) -> None:
     for user in users:
-        say(
-            f"\nCustomer {user['user']} "
-            + (f"bought {', '.join(user['history'][:3])}" if user["liked"] else "is new")
-            + ", and is offered"
-        )
-        _table(
-            ["", "item", "source"],
-            ([place, entry["item"], entry["source"]] for place, entry in enumerate(user["list"][:4], 1)),
-        )
+        past = f"bought {', '.join(user['history'][:_SAMPLE_HISTORY])}" if user["liked"] else "is new"
+        say(f"\nCustomer {user['user']} {past}, and is offered")
+        entries = enumerate(user["list"][:_SAMPLE_LIST], 1)
+        table(["", "item", "source"], ([position, entry["item"], entry["source"]] for position, entry in entries))
 
 
-def backfill(found: Found) -> None:
-    if found["runs"]:
-        _table(
-            ["run", "as of (UTC)", "model", "rows"],
-            ([r["run_id"], r["as_of"][:16], r["model"], r["recommendations"]] for r in found["runs"]),
-        )
-    say(
-        f"{len(found['runs'])} dates computed, and {found['skipped']} skipped as already done. "
-        "What is live is unchanged."
-    )
-    _remarks(None, found["notes"])
+def backfill(runs: Sequence["Summary"], skipped: int, notes: Sequence[str]) -> None:
+    if runs:
+        rows = []
+        for run in runs:
+            rows.append([str(run["run_id"]), run["as_of"][:_TO_THE_MINUTE], run["model"], run["recommendations"]])
+        table(["run", "as of (UTC)", "model", "rows"], rows, figures=["run", "rows"])
+    say(f"{len(runs)} dates computed, and {skipped} skipped as already done. What is live is unchanged.")
+    _notes(notes)
 
 
-def removal(found: Found) -> None:
-    say(f"{found['removed']} backfills removed.")
-
-
-def status(found: Found) -> None:
-    if live := found["live"]:
-        say(
-            f"Live: {live['kind']} {live['run_id']}, as of {live['as_of'][:19]} UTC, by '{live['model']}'"
-            + (", pinned." if found["pinned"] else ".")
-        )
-    if found["runs"]:
-        _table(
-            ["run", "kind", "as of (UTC)", "status", "model", "events", "users", "lists"],
-            (
-                [
-                    str(r["run_id"]),
-                    r["kind"],
-                    r["as_of"][:19],
-                    r["status"],
-                    r["model"],
-                    r["events"],
-                    r["users"],
-                    "live" if r["is_live"] else "kept" * r["lists_kept"],
-                ]
-                for r in found["runs"]
-            ),
-        )
-    for problem in found["problems"]:
+def status(state: Mapping[str, Any]) -> None:
+    if live := state["live"]:
+        as_of = live["as_of"][:_TO_THE_SECOND]
+        ending = ", pinned." if state["pinned"] else "."
+        say(f"Live: {live['kind']} {live['run_id']}, as of {as_of} UTC, by '{live['model']}'{ending}")
+    if state["runs"]:
+        header = ["run", "kind", "as of (UTC)", "status", "model", "events", "users", "lists"]
+        table(header, map(_status_row, state["runs"]), figures=["run", "events", "users"])
+    for problem in state["problems"]:
         say(problem)
 
 
-def rollback(found: Found) -> None:
-    if found["pinned"]:
-        if found["restored_run"] != found["live_run"]:
-            say(
-                f"Run {found['live_run']} holds the lists of run {found['restored_run']}, less "
-                f"{found['rows_left_out']:,} rows that were withdrawn since. --exact brings those back too."
-            )
-        _remarks(None, found["notes"])
+def _status_row(run: Mapping[str, Any]) -> list[Cell]:
+    lists = None
+    if run["is_live"]:
+        lists = "live"
+    elif run["lists_kept"]:
+        lists = "kept"
+    as_of = run["as_of"][:_TO_THE_SECOND]
+    return [str(run["run_id"]), run["kind"], as_of, run["status"], run["model"], run["events"], run["users"], lists]
+
+
+def rollback(result: "Rollback") -> None:
+    if result.restored_run != result.live_run:
         say(
-            f"Run {found['live_run']} is live and pinned. Refreshes go on; "
-            "new trainings wait until `recmill rollback --release`."
+            f"Run {result.live_run} holds the lists of run {result.restored_run}, less "
+            f"{result.rows_left_out:,} rows that were withdrawn since. --exact brings those back too."
         )
-    else:
-        say(f"Unpinned. Run {found['live_run']} stays live until the next run.")
+    _notes(result.notes)
+    say(
+        f"Run {result.live_run} is live and pinned. Refreshes go on; "
+        "new trainings wait until `recmill rollback --release`."
+    )
 
 
-def check(found: Found) -> None:
-    if "events" in found:
-        say(f"{found['events']:,} events in {found['pairs']:,} pairs, of which {found['liked_pairs']:,} are liked.")
-        counts = ("with_events", "features_only", "with_neither", "unavailable")
-        _table(
-            ["", *(name.replace("_", " ") for name in counts), "events that join", "features (columns)"],
-            (
-                [
-                    role,
-                    *(side[name] for name in counts),
-                    "" if side["join_rate"] is None else f"{side['join_rate']:.1%}",
-                    ", ".join(f"{name} ({width:,})" for name, width in side["features"].items()),
-                ]
-                for role, side in ((role, found[role]) for role in ("users", "items"))
-            ),
-        )
-        _remarks(found["dropped"], found["notes"])
-        rows = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in found["output_rows"].items())
-        say(f"A run would write up to {rows} rows, and need about {found['memory_gb']} GB of memory.")
-    if not found["problems"]:
+def check(findings: "Findings") -> None:
+    if profile := findings.profile:
+        liked = profile["liked_pairs"]
+        say(f"{profile['events']:,} events in {profile['pairs']:,} pairs, of which {liked:,} are liked.")
+        _users_and_items(profile)
+        _dropped(profile["dropped"])
+        _notes(profile["notes"])
+        rows = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in profile["output_rows"].items())
+        say(f"A run would write up to {rows} rows, and need about {findings.memory_gb} GB of memory.")
+    if not findings.problems:
         say("The output can be written. No problems found.")
 
 
-def explanation(found: Found) -> None:
-    say(
-        f"User {found['user']} has liked {found['liked']:,} items"
-        + (f" ({'; '.join(found['user_features'])})." if found["user_features"] else ".")
-    )
-    for entry in found["items"]:
-        say(
-            f"{entry['position']:>3}. {entry['item']}: score {entry['score']:.3g}, from {entry['source']}"
-            if "position" in entry
-            else f"{entry['item']} is not in the list."
-        )
+def _users_and_items(profile: Mapping[str, Any]) -> None:
+    counts = ("with_events", "features_only", "with_neither", "unavailable")
+    rows = []
+    for role in ("users", "items"):
+        side = profile[role]
+        join_rate = None if side["join_rate"] is None else f"{side['join_rate']:.1%}"
+        features = ", ".join(f"{name} ({width:,})" for name, width in side["features"].items())
+        rows.append([role, *(side[name] for name in counts), join_rate, features])
+    figures = [*(name.replace("_", " ") for name in counts), "events that join"]
+    table(["", *figures, "features (columns)"], rows, figures)
+
+
+def explanation(result: Mapping[str, Any]) -> None:
+    features = f" ({'; '.join(result['user_features'])})" if result["user_features"] else ""
+    say(f"User {result['user']} has liked {result['liked']:,} items{features}.")
+    for entry in result["items"]:
+        if "position" in entry:
+            say(f"{entry['position']:>3}. {entry['item']}: score {entry['score']:.3g}, from {entry['source']}")
+        else:
+            say(f"{entry['item']} is not in the list.")
         for cause in entry["because"]:
             say(f"       {cause['share']:.0%} because of {cause['item']}")
         if entry["shared_features"]:
             say(f"       shares with their history: {'; '.join(entry['shared_features'])}")
-    if "absent" in found:
-        say(found["absent"])
+    if "absent" in result:
+        say(result["absent"])
 
 
-def forgetting(found: Found) -> None:
-    say(f"{found['rows_removed']:,} list rows removed, and later runs leave this user out.")
-    for problem in found["left"]:
+def forgetting(erasure: "Erasure") -> None:
+    say(f"{erasure.rows_removed:,} list rows removed, and later runs leave this user out.")
+    for problem in erasure.left:
         say(f"Not finished: {problem}")
-    if not found["left"]:
+    if not erasure.left:
         say("Stored models and reports no longer hold this user.")
-    if not found["rows_removed"]:
+    if not erasure.rows_removed:
         say("No list held this id. Ids match exactly, case included.")

@@ -34,60 +34,64 @@ def stoppable(grace_seconds: float = _GRACE_SECONDS, is_normal_end: bool = False
             yield
         finally:
             # Whatever is raised after a signal is its echo: libraries wrap the exception, or fail in cleaning up.
-            if stop.number:
+            if stop.signal_number:
                 stop.exit()
 
 
 class _Stop:
     def __init__(self, grace_seconds: float, is_normal_end: bool) -> None:
-        self.number = 0
+        self.signal_number = 0  # of the first signal, once one has come
         self._grace_seconds = grace_seconds
         self._is_normal_end = is_normal_end
         self._is_unwinding = False
         self._usual_hook = sys.unraisablehook
 
     def listen(self, undo: ExitStack) -> None:
+        """Closing `undo` puts everything back."""
         # Python runs a handler only between bytecodes, and one LAPACK call can take minutes. But it writes the
         # signal's number to this pipe at once.
         reader, writer = os.pipe()
         os.set_blocking(writer, False)
         undo.callback(os.close, writer)
-        undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer))
+        previous_fd = signal.set_wakeup_fd(writer)
+        undo.callback(signal.set_wakeup_fd, previous_fd)
         threading.Thread(target=self._watch, args=[reader], daemon=True).start()
         undo.callback(setattr, sys, "unraisablehook", self._usual_hook)
         sys.unraisablehook = self._on_unraisable
         for number in _SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:  # as in a script's background job
-                undo.callback(signal.signal, number, signal.signal(number, self._on_signal))
+                previous_handler = signal.signal(number, self._on_signal)
+                undo.callback(signal.signal, number, previous_handler)
 
     def exit(self) -> NoReturn:
         """At once, since Python would wait for threads that are still computing."""
         with suppress(OSError, RuntimeError):  # a closed terminal, or a stream that the signal caught in mid-write
             sys.stdout.flush()
             print(f"recmill: {self._reason()}", file=sys.stderr, flush=True)
-        os._exit(0 if self._is_normal_end else 128 + self.number)
+        os._exit(0 if self._is_normal_end else 128 + self.signal_number)
 
     def _reason(self) -> str:
-        return f"Stopped by {'Ctrl-C' if self.number == signal.SIGINT else 'SIGTERM'}."
+        return f"Stopped by {'Ctrl-C' if self.signal_number == signal.SIGINT else 'SIGTERM'}."
 
     def _on_signal(self, number: int, _frame: Any) -> None:
-        self.number = self.number or number
+        self.signal_number = self.signal_number or number
         if not self._is_unwinding:  # `timeout` sends its signal twice, and the second must not cut the clean-up short
             self._is_unwinding = True
             raise Stopped(self._reason())
 
-    def _on_unraisable(self, lost: Any) -> None:
+    def _on_unraisable(self, unraisable: Any) -> None:
         """An exception in a destructor or in a callback from C goes nowhere, so ours is raised again a little later."""
-        if not isinstance(lost.exc_value, Stopped):
-            self._usual_hook(lost)
+        if not isinstance(unraisable.exc_value, Stopped):
+            self._usual_hook(unraisable)
             return
         self._is_unwinding = False
-        threading.Timer(0.05, os.kill, [os.getpid(), self.number]).start()
+        threading.Timer(0.05, os.kill, [os.getpid(), self.signal_number]).start()
 
     def _watch(self, reader: int) -> None:
+        """Ends the process when the grace is over, whatever the main thread is doing."""
         with open(reader, "rb", buffering=0) as numbers:
             while byte := numbers.read(1):
                 if byte[0] in _SIGNALS:
-                    self.number = self.number or byte[0]
+                    self.signal_number = self.signal_number or byte[0]
                     time.sleep(self._grace_seconds)
                     self.exit()

@@ -1,7 +1,8 @@
 """A dry run: everything that a run would complain of, and what it would make. It writes nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -9,74 +10,127 @@ from typing import Any
 from ...core.data.event_log import Horizon
 from ...core.data.parsing.times import microseconds
 from ...core.errors import InputError
+from ...core.evaluation.candidates import Candidate
 from ...core.evaluation.comparison import usable_settings
 from ...core.models.workspace import Workspace
 from ...core.publishing.forgotten import Forgotten
 from ...core.recommend import profile
 from ...core.recommend.scope import Scope, require_list_memory
 from ...core.selection import footprint
-from ...sql.source.reading import missing_columns, unreadable_values
+from ...sql.dialects.database import Database
+from ...sql.source.reading import Ingested, missing_columns, unreadable_values
 from ..runtime.config import Config
 from ..runtime.intake import Intake
 
 
-def check(config: Config) -> dict[str, Any]:
-    with Intake(config) as intake:
-        return _check(config, intake)
-
-
-def _check(config: Config, intake: Intake) -> dict[str, Any]:
-    problems: list[str] = []
-    found: dict[str, Any] = {"name": config.name}
+@dataclass
+class Findings:
+    name: str
+    can_write: bool | None = None  # None if the output could not be opened
+    profile: Mapping[str, Any] | None = None  # of the data; None if it could not be read
+    memory_gb: float | None = None
+    problems: list[str] = field(default_factory=list)
 
     @contextmanager
-    def noting() -> Iterator[None]:
+    def noting(self) -> Iterator[None]:
+        """A mistake in the block is added to the problems, and the check goes on."""
         try:
             yield
         except InputError as error:
-            problems.append(str(error))
+            self.problems.append(str(error))
 
-    now, source, grids, read, state, forgotten = datetime.now(UTC), config.source(), {}, None, None, Forgotten()
-    for name in config.models:
-        with noting():
-            grids |= config.but(models={name: config.models[name]}).grids()
-    output, reading_bytes = None, 0
-    with noting():
+    def as_json(self) -> dict[str, Any]:
+        """Without what could not be found out."""
+        facts = {
+            "name": self.name,
+            "can_write": self.can_write,
+            **(self.profile or {}),
+            "memory_gb": self.memory_gb,
+            "problems": self.problems,
+        }
+        return {key: value for key, value in facts.items() if value is not None}
+
+
+@dataclass
+class _Output:
+    """What could be learned of it."""
+
+    database: Database | None = None
+    state: Any = None  # the state table's row, if anything has run
+    forgotten: Forgotten = field(default_factory=Forgotten)
+
+
+def check(config: Config) -> Findings:
+    findings = Findings(config.name)
+    now = datetime.now(UTC)
+    source = config.source()
+    grids = _check_models(findings, config)
+    output = _check_output(findings, config)
+    missing = missing_columns(source, config.sources, now)
+    with Intake(config) as intake:
+        ingested = None
+        reading_bytes = 0
+        if output.database and not missing:
+            horizon = Horizon(microseconds(now), forgotten=output.forgotten)
+            with findings.noting():
+                ingested, reading_bytes = footprint.measured(partial(intake.read, output.database, horizon))
+        if ingested:
+            id_types = {role: id_type.sql for role, id_type in ingested.id_types.items()}
+            with findings.noting():
+                config.run_store().schema.require_id_types(output.state, id_types)
+            _check_data(findings, config, ingested, grids, reading_bytes)
+        else:
+            findings.problems += missing
+            findings.problems += unreadable_values(source, config.sources, now)
+    findings.problems = [config.scrub(problem) for problem in dict.fromkeys(findings.problems)]
+    return findings
+
+
+def _check_models(findings: Findings, config: Config) -> dict[str, list[Candidate]]:
+    """The grids of those whose settings are valid."""
+    grids = {}
+    for name, model in config.models.items():
+        with findings.noting():
+            grids |= config.but(models={name: model}).grids()
+    return grids
+
+
+def _check_output(findings: Findings, config: Config) -> _Output:
+    output = _Output()
+    with findings.noting():
         store = config.run_store()
-        output = store.database
+        output.database = store.database
         with store.translate_errors():
             if store.exists():
-                state, forgotten = store.state(), store.forgotten()
-            found["can_write"] = output.can_write(config.output_schema)
-            if not found["can_write"]:
-                problems.append(
-                    "The output database does not let this user create and write tables. "
-                    "Grant that, or set `output_database`."
-                )
-    if not (missing := missing_columns(source, config.sources, now)) and output:
-        with noting():
-            horizon = Horizon(microseconds(now), forgotten=forgotten)
-            read, reading_bytes = footprint.measured(partial(intake.read, output, horizon))
-    if read is None:
-        problems += missing + unreadable_values(source, config.sources, now)
-    else:
-        with noting():
-            config.run_store().schema.require_id_types(
-                state, {side: id_type.sql for side, id_type in read.id_types.items()}
+                output.state = store.state()
+                output.forgotten = store.forgotten()
+            findings.can_write = store.database.can_write(config.output_schema)
+        if not findings.can_write:
+            raise InputError(
+                "The output database does not let this user create and write tables. "
+                "Grant that, or set `output_database`."
             )
-        with noting():
-            require_list_memory(read.data, read.rules, config.list_options)
-        workspace = Workspace()
-        for name, grid in grids.items():
-            with noting():
-                usable_settings(name, grid, read.data, workspace)
-        entries = 0
-        for similarity in workspace.similarities():
-            with noting():
-                entries += similarity.analysis.entries if similarity.analysis else 0
-        models = [candidate.model for grid in grids.values() for candidate in grid]
-        found |= profile.profile(read.data, read.rules, config.list_options)
-        scope = Scope(read.data, read.rules, config.list_options)
-        peak = footprint.peak(scope, models, config.evaluation, reading_bytes, entries)
-        found["memory_gb"] = round(peak / 2**30, 1)
-    return found | {"problems": [config.scrub(problem) for problem in dict.fromkeys(problems)]}
+    return output
+
+
+def _check_data(
+    findings: Findings, config: Config, ingested: Ingested, grids: dict[str, list[Candidate]], reading_bytes: int
+) -> None:
+    """Whether the lists and the models suit the data, and how much memory they need."""
+    with findings.noting():
+        require_list_memory(ingested.data, ingested.rules, config.list_options)
+    workspace = Workspace()
+    for name, grid in grids.items():
+        with findings.noting():
+            usable_settings(name, grid, ingested.data, workspace)
+    cholesky_entries = 0
+    for similarity in workspace.similarities():
+        with findings.noting():
+            if similarity.analysis:
+                cholesky_entries += similarity.analysis.entries
+
+    findings.profile = profile.profile(ingested.data, ingested.rules, config.list_options)
+    models = [candidate.model for grid in grids.values() for candidate in grid]
+    scope = Scope(ingested.data, ingested.rules, config.list_options)
+    peak_bytes = footprint.peak(scope, models, config.evaluation, reading_bytes, cholesky_entries)
+    findings.memory_gb = round(peak_bytes / 2**30, 1)

@@ -1,5 +1,8 @@
 """A run's metrics as tables that compare the models."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
 from .summaries import Summary
 
 COHORTS = {
@@ -10,8 +13,50 @@ COHORTS = {
 }
 _VS_BASELINE = "_vs_baseline"
 
+Metric = Mapping[str, Any]  # a row of a summary's `metrics`
+_Verdict = Literal["better", "worse", "level"]
+_AGAINST_THE_CHOSEN = {"better": "better", "worse": "worse", "level": "no clear difference"}
+_FEATURES_HELPED = {"better": "Yes.", "worse": "No: it is better without them.", "level": "No: it ties without them."}
 
-def _goal(rows: list[Summary], configured: str) -> str:
+
+class ModelRow(TypedDict):
+    """One model in one cohort, by the metric that the run chose by."""
+
+    model: str
+    protocol: str
+    metric: str
+    k: int | None
+    label: str  # such as NDCG@10
+    value: float
+    ci_low: float
+    ci_high: float
+    interval: str
+    lift: float | None
+    chosen: bool
+    against_best: str
+    features: str  # whether they helped; empty if that was not tested
+    settings: str
+
+
+def comparison_rows(summary: Summary, metric: str) -> dict[str, list[ModelRow]]:
+    """For each cohort, the models from best to worst, with the paired comparisons in words."""
+    tested: list[Metric] = [row for row in summary["metrics"] if row["protocol"] != "live"]
+    goal = _goal(tested, metric)
+    # The comparisons were made at one list length, though the goal may be measured at several.
+    k = next((row["k"] for row in tested if row["metric"] in ("lift", f"{goal}_vs_best")), None)
+    results = [row for row in tested if row["metric"] == goal and k in (None, row["k"])]
+    results = [row for row in results if row["ci_low"] is not None]  # one case has no interval, and is no cohort
+    results.sort(key=lambda row: -_direction(goal) * row["value"])
+    settings = (summary["details"] or {}).get("compared", {})
+    cohorts = {}
+    for cohort in COHORTS:
+        rows = [_model_row(result, tested, settings) for result in results if result["cohort"] == cohort]
+        if rows:
+            cohorts[cohort] = rows
+    return cohorts
+
+
+def _goal(rows: Sequence[Metric], configured: str) -> str:
     """The metric that the run chose by; the config may name another by now."""
     for row in rows:
         if row["metric"] == "rmse" or row["metric"].endswith(_VS_BASELINE):
@@ -19,44 +64,45 @@ def _goal(rows: list[Summary], configured: str) -> str:
     return configured
 
 
-def comparison_rows(summary: Summary, metric: str) -> dict[str, list[Summary]]:
-    """For each cohort, the models from best to worst, with the paired comparisons in words. One case is no cohort."""
-    tested = [row for row in summary["metrics"] if row["protocol"] != "live"]
-    goal = _goal(tested, metric)
-    sign, cohorts = -1 if goal == "rmse" else 1, {}
+def _direction(goal: str) -> int:
+    """1 if more is better, else -1."""
+    return -1 if goal == "rmse" else 1
 
-    def find(row: Summary, name: str) -> Summary | None:
-        return next(
-            (o for o in tested if (o["model"], o["cohort"], o["metric"]) == (row["model"], row["cohort"], name)), None
-        )
 
-    def verdict(difference: Summary | None, better: str, worse: str, level: str) -> str:
-        if difference is None:
-            return ""
-        clear = difference["ci_low"] is not None and difference["ci_low"] * difference["ci_high"] > 0
-        return level if not clear else better if sign * difference["value"] > 0 else worse
+def _verdict(difference: Metric, goal: str) -> _Verdict:
+    excludes_zero = difference["ci_low"] is not None and difference["ci_low"] * difference["ci_high"] > 0
+    if not excludes_zero:
+        return "level"
+    return "better" if _direction(goal) * difference["value"] > 0 else "worse"
 
-    k = next((row["k"] for row in tested if row["metric"] in ("lift", f"{goal}_vs_best")), None)
-    for row in sorted(
-        (row for row in tested if row["metric"] == goal and k in (None, row["k"]) and row["ci_low"] is not None),
-        key=lambda row: -sign * row["value"],
-    ):
-        against, features = find(row, f"{goal}_vs_best"), find(row, f"{goal}_vs_no_features")
-        # A run of 0.1.0 has no baseline, and its lift is over all-time best sellers.
-        lift = find(row, "lift") if find(row, goal + _VS_BASELINE) else None
-        words = {
-            "lift": lift and lift["value"],
-            "label": goal.upper() + (f"@{row['k']}" if row["k"] else ""),
-            "interval": f"{row['ci_low']:.4f} to {row['ci_high']:.4f}",
-            "chosen": against is None,
-            "against_best": verdict(against, "better", "worse", "no clear difference") or "chosen",
-            "features": verdict(
-                features if row["value"] else None,
-                "Yes.",
-                "No: it is better without them.",
-                "No: it ties without them.",
-            ),
-            "settings": (summary["details"] or {}).get("compared", {}).get(f"{row['model']} {row['cohort']}", ""),
-        }
-        cohorts.setdefault(row["cohort"], []).append(row | words)
-    return {cohort: cohorts[cohort] for cohort in COHORTS if cohort in cohorts}
+
+def _model_row(result: Metric, tested: Sequence[Metric], settings: Mapping[str, str]) -> ModelRow:
+    model = result["model"]
+    cohort = result["cohort"]
+    goal = result["metric"]
+
+    def measured(metric: str) -> Metric | None:
+        rows = (row for row in tested if (row["model"], row["cohort"], row["metric"]) == (model, cohort, metric))
+        return next(rows, None)
+
+    vs_chosen = measured(f"{goal}_vs_best")
+    # Of a model that scores nothing, it is idle to ask whether features helped.
+    vs_no_features = measured(f"{goal}_vs_no_features") if result["value"] else None
+    # A run of 0.1.0 has no baseline, and its lift is over all-time best sellers.
+    lift = measured("lift") if measured(goal + _VS_BASELINE) else None
+    return ModelRow(
+        model=model,
+        protocol=result["protocol"],
+        metric=goal,
+        k=result["k"],
+        label=f"{goal.upper()}@{result['k']}" if result["k"] else goal.upper(),
+        value=result["value"],
+        ci_low=result["ci_low"],
+        ci_high=result["ci_high"],
+        interval=f"{result['ci_low']:.4f} to {result['ci_high']:.4f}",
+        lift=lift["value"] if lift else None,
+        chosen=vs_chosen is None,
+        against_best=_AGAINST_THE_CHOSEN[_verdict(vs_chosen, goal)] if vs_chosen else "chosen",
+        features=_FEATURES_HELPED[_verdict(vs_no_features, goal)] if vs_no_features else "",
+        settings=settings.get(f"{model} {cohort}", ""),
+    )
