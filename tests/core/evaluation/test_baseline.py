@@ -37,29 +37,31 @@ def seasonal_frames():
     return shop_frames(600, 120) | {"events": pd.DataFrame(events)}
 
 
-def chooser(grids, **more):
+def selector(grids, **more):
     data = Dataset.from_frames(seasonal_frames()["events"], time="at")
     return ModelSelector(data, grids, Evaluation(folds=3), ListOptions(), Workspace(), **more)
 
 
 def ndcg(comparison, model):
-    (found,) = (m for m in comparison.measurements if (m.model, m.cohort, m.metric) == (model, "warm", "ndcg"))
-    return found.value
+    (row,) = (m for m in comparison.measurements if (m.model, m.cohort, m.metric) == (model, "warm", "ndcg"))
+    return row.value
 
 
 @pytest.mark.parametrize("grids", [{}, {"svd": [SVD]}], ids=["automatic", "pinned"])
 def test_the_lift_is_over_recent_best_sellers_in_a_search_and_in_a_recheck(grids):
-    searched = chooser(grids).search()
-    for found in (searched, chooser(grids).recheck(searched)):
-        assert "recent_days" in found.settings["popular warm"]
-        assert found.lift.value == pytest.approx(ndcg(found, found.choice["warm"].name) / ndcg(found, "popular"))
-        assert found.lift_over_all_time.value > 1.5 * found.lift.value
+    searched = selector(grids).search()
+    for comparison in (searched, selector(grids).recheck(searched)):
+        assert "recent_days" in comparison.settings["popular warm"]
+        assert comparison.lift.value == pytest.approx(
+            ndcg(comparison, comparison.choice["warm"].name) / ndcg(comparison, "popular")
+        )
+        assert comparison.lift_over_all_time.value > 1.5 * comparison.lift.value
 
 
 def test_a_model_named_popular_does_not_stand_in_for_the_baseline():
-    found = chooser({"svd": [SVD], "popular": [Candidate(Popular())]}).search()
-    assert found.lift.value == pytest.approx(ndcg(found, "svd") / ndcg(found, "best sellers"))
-    assert found.lift_over_all_time.value == pytest.approx(ndcg(found, "svd") / ndcg(found, "popular"))
+    comparison = selector({"svd": [SVD], "popular": [Candidate(Popular())]}).search()
+    assert comparison.lift.value == pytest.approx(ndcg(comparison, "svd") / ndcg(comparison, "best sellers"))
+    assert comparison.lift_over_all_time.value == pytest.approx(ndcg(comparison, "svd") / ndcg(comparison, "popular"))
 
 
 def as_of_the_first_release(comparison):
@@ -68,11 +70,11 @@ def as_of_the_first_release(comparison):
 
 
 def test_an_old_lift_is_compared_with_its_like_and_never_shown():
-    today = chooser({"svd": [SVD]}).search()
+    today = selector({"svd": [SVD]}).search()
     old = as_of_the_first_release(today)
     assert old.lift is None
     assert old.lift_over_all_time.value == today.lift_over_all_time.value
-    assert chooser({"svd": [SVD]}).recheck(old) is not None
+    assert selector({"svd": [SVD]}).recheck(old) is not None
     rows = comparison_rows({"metrics": [vars(m) for m in old.measurements], "details": {}}, "ndcg")["warm"]
     assert [row["lift"] for row in rows] == [None, None]
 
@@ -99,11 +101,11 @@ def test_only_its_owner_may_read_a_report(project, tmp_path):
 
 
 def test_a_comparison_says_that_it_ignores_rules():
-    ruled = chooser({"svd": [SVD]}, rules=Rules(boost=np.ones(120)))
+    ruled = selector({"svd": [SVD]}, rules=Rules(boost=np.ones(120)))
     searched = ruled.search()
     assert searched.notes == (RULES_NOTE,)
     assert ruled.recheck(searched).notes == (RULES_NOTE,)
-    assert chooser({"svd": [SVD]}).search().notes == ()
+    assert selector({"svd": [SVD]}).search().notes == ()
 
 
 def linked_shop():
@@ -115,8 +117,10 @@ def linked_shop():
 
 def test_the_comparison_with_no_features_drops_supplied_links_too():
     grids = {"ridge": [Candidate(Popular(cold_start="ridge"))]}
-    found = ModelSelector(linked_shop(), grids, Evaluation(protocol="cold_items"), ListOptions(), Workspace()).search()
-    (gain,) = (m for m in found.measurements if m.metric == "ndcg_vs_no_features")
+    comparison = ModelSelector(
+        linked_shop(), grids, Evaluation(protocol="cold_items"), ListOptions(), Workspace()
+    ).search()
+    (gain,) = (m for m in comparison.measurements if m.metric == "ndcg_vs_no_features")
     assert gain.ci_low > 0
 
 
@@ -136,9 +140,9 @@ def live_figures(lists, popular, scored):
     events = pd.DataFrame(rows, columns=["user_id", "item_id", "day"])
     data = Dataset.from_frames(events.assign(at=START + pd.to_timedelta(events.day, "D")), time="at")
     scope = Scope(data, build_rules(data, {"score_users": [pa.array(scored)]}, 0), ListOptions())
-    hindsight = acting_users(scope, (START + pd.Timedelta(days=100)).value // 1000, Evaluation())
-    found = score_lists(hindsight, [(user, 1, item) for user, item in lists.items()], popular, "svd", 1, "hit_rate")
-    return {(m.model, m.metric): m.value for m in found}
+    acting = acting_users(scope, (START + pd.Timedelta(days=100)).value // 1000, Evaluation())
+    measurements = score_lists(acting, [(user, 1, item) for user, item in lists.items()], popular, "svd", 1, "hit_rate")
+    return {(m.model, m.metric): m.value for m in measurements}
 
 
 def test_live_metrics_leave_out_only_users_who_were_not_meant_to_have_a_list():

@@ -141,10 +141,10 @@ def test_no_protocol_trains_on_its_truth(protocol):
 
 def searched(data, grids, ablate=True, **plan):
     trials = Trials(data, Evaluation(**plan), ListOptions(), Workspace())
-    found = compare(
+    comparison = compare(
         trials, {name: [Candidate(model) for model in expand(grid, name)] for name, grid in grids.items()}, ablate
     )
-    return trials, found, {(m.model, m.cohort, m.metric, m.k): m for m in found.measurements}
+    return trials, comparison, {(m.model, m.cohort, m.metric, m.k): m for m in comparison.measurements}
 
 
 def test_a_rank_grid_is_one_fit_and_an_alpha_grid_one_analysis():
@@ -157,23 +157,26 @@ def test_a_rank_grid_is_one_fit_and_an_alpha_grid_one_analysis():
     }
     trials = Trials(shop(), Evaluation(protocol="holdout", folds=2), ListOptions(), Workspace())
     trials.run(candidates := [Candidate(model) for model in expand(grid, "svd")])
-    assert trials.fit_count == 2 * 2 and len(trials.workspace.similarities()) == 1
+    assert trials.fit_count == 2 * 2
+    assert len(trials.workspace.similarities()) == 1
     assert trials.best(candidates, "warm").model.rank == 4
 
 
 def test_the_report_uses_other_users_than_the_choice():
-    trials, found, figures = searched(
+    trials, comparison, figures = searched(
         shop(),
         {"svd": {"kind": "hybrid_svd", "rank": [1, 4]}, "luck": {"kind": "random"}},
         protocol="holdout",
         k=[10, 3],
     )
     choosing, reporting = (
-        trials.sample(found.choice["warm"].candidate, "warm", ("ndcg", 10), report) for report in (False, True)
+        trials.sample(comparison.choice["warm"].candidate, "warm", ("ndcg", 10), report) for report in (False, True)
     )
-    assert found.choice["warm"].name == "svd" and not set(choosing.units) & set(reporting.units)
-    own = figures["svd", "warm", "ndcg", 10]
-    assert own.ci_low < own.value == pytest.approx(reporting.values.mean()) and own.value < own.ci_high
+    assert comparison.choice["warm"].name == "svd"
+    assert not set(choosing.units) & set(reporting.units)
+    ndcg = figures["svd", "warm", "ndcg", 10]
+    assert ndcg.ci_low < ndcg.value == pytest.approx(reporting.values.mean())
+    assert ndcg.value < ndcg.ci_high
     assert figures["luck", "warm", "ndcg_vs_best", 10].ci_high < 0 < figures["svd", "warm", "lift", 10].ci_low - 1
     assert {metric for _, _, metric, k in figures if k == 3} == {*metrics.RANKING_METRICS, "coverage", "novelty"}
 
@@ -188,7 +191,7 @@ def test_real_features_help_and_shuffled_ones_do_not():
 
 def test_the_ratings_protocol():
     data = shop(value="stars", feedback="ratings")
-    trials, found, figures = searched(
+    trials, comparison, figures = searched(
         data, {"m": {"kind": "offsets", "rank": 4, "regularization": 2.0}}, protocol="ratings", folds=1
     )
     assert {cohort for _, cohort, metric, _ in figures if metric == "rmse"} == {
@@ -200,7 +203,7 @@ def test_the_ratings_protocol():
     cases = trials.splits[0].cases["both_cold"]
     rows, items = cases.truth.nonzero()
     errors = (
-        found.choice["warm"].candidate.model.fit(trials.splits[0].train).predict_at(cases.rows[rows], items)
+        comparison.choice["warm"].candidate.model.fit(trials.splits[0].train).predict_at(cases.rows[rows], items)
         - cases.truth.data
     )
     assert figures["m", "both_cold", "rmse", None].value == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-5)
@@ -216,17 +219,18 @@ def test_random_search_is_seeded():
         expand(grid, "m")
 
 
-def chooser(data, **options):
+def selector(data, **options):
     return ModelSelector(data, {}, Evaluation(folds=1), ListOptions(**options), Workspace())
 
 
 def test_the_automatic_choice_is_repeatable_beats_popularity_and_is_dropped_when_it_stops_working():
-    found = chooser(shop()).search()
-    assert found == chooser(shop(lambda events: events[::-1])).search()
-    assert found.lift.ci_low > 1 and found.choice["cold_user"].name != "popular" != found.choice["cold_item"].name
-    assert chooser(shop()).recheck(found).choice == found.choice
+    comparison = selector(shop()).search()
+    assert comparison == selector(shop(lambda events: events[::-1])).search()
+    assert comparison.lift.ci_low > 1
+    assert comparison.choice["cold_user"].name != "popular" != comparison.choice["cold_item"].name
+    assert selector(shop()).recheck(comparison).choice == comparison.choice
     noise = shop(lambda events: events.assign(item_id=np.random.default_rng(0).permutation(events.item_id)))
-    assert chooser(noise).recheck(found) is None
+    assert selector(noise).recheck(comparison) is None
 
 
 def test_with_repeats_the_choice_matches_your_own_most_frequent_items():
@@ -235,12 +239,9 @@ def test_with_repeats_the_choice_matches_your_own_most_frequent_items():
         return pd.concat([events, again.assign(at=np.random.default_rng(0).choice(events["at"], len(again)))])
 
     data = shop(habits)
-    warm = chooser(data, repeat_items=True).search().choice["warm"].candidate
-    trials, own = (
-        Trials(data, Evaluation(protocol="holdout", seed=9), ListOptions(repeat_items=True), Workspace()),
-        Candidate(Popular(repeats=1000.0)),
-    )
-    trials.run([warm, own])
-    assert (
-        trials.validation_score(own, "warm").value > 0.5 and trials.validation_score(warm, "warm", own).interval[1] > 0
-    )
+    warm = selector(data, repeat_items=True).search().choice["warm"].candidate
+    trials = Trials(data, Evaluation(protocol="holdout", seed=9), ListOptions(repeat_items=True), Workspace())
+    most_frequent = Candidate(Popular(repeats=1000.0))
+    trials.run([warm, most_frequent])
+    assert trials.validation_score(most_frequent, "warm").value > 0.5
+    assert trials.validation_score(warm, "warm", most_frequent).interval[1] > 0

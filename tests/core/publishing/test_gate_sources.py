@@ -164,8 +164,11 @@ def test_tiny_tables_may_halve_or_empty(tmp_path):
 
 
 def test_a_replay_with_a_sliding_window_and_a_black_friday():
-    """The peak comes on the 11th day, leaves `score_users` on the 41st, and the window on the 46th."""
+    """The peak comes on the 11th day, leaves `score_users` on the 41st, and the window on the 46th.
+
+    A run every other day is the slowest pace at which the gate still counts lost events strictly.
+    """
     shop = Shop(generated_log(7, trade(90, 100, black_friday=45), items=120), window_days=35)
-    outcome = replay(shop, pd.date_range(START + 35 * DAY, periods=52), repeats=1, seed=7)
+    outcome = replay(shop, pd.date_range(START + 35 * DAY, periods=26, freq="2D"), repeats=1, seed=7)
     assert outcome.false_refusals == []
     assert outcome.trials == {name: [True] for name in TRIALS}

@@ -52,10 +52,10 @@ def test_large_and_small_segments_rank_as_if_the_other_cells_were_excluded(spars
     scores = Scores.of(csr(left) if sparse_left else left, csr(right) if sparse_right else right)
     excluded = random.random((900, 500)) < 0.1
     limits = Limits(random.random(500) < 0.9, csr(excluded), random.integers(-1, 4, 500).astype(np.int32), 2)
-    found = top_n(scores, 8, replace(limits, permitted=permitted))
+    actual = top_n(scores, 8, replace(limits, permitted=permitted))
     expected = top_n(scores, 8, replace(limits, excluded=csr(excluded | ~members[kinds])))
-    np.testing.assert_array_equal(found.columns, expected.columns)
-    np.testing.assert_array_equal(found.scores, expected.scores)
+    np.testing.assert_array_equal(actual.columns, expected.columns)
+    np.testing.assert_array_equal(actual.scores, expected.scores)
 
 
 def test_segments_take_memory_only_for_their_rows():
@@ -76,9 +76,9 @@ def test_segments_take_memory_only_for_their_rows():
 def test_similar_items_are_the_best_of_those_allowed_wherever_the_item_is(stock, model):
     data, items = random_data(), np.arange(12)[::-1]
     tables = {"user_segments": columns([(0, 0)]), "segment_items": columns(stock)}
-    found = listed(recommender_of(data, model, tables).similar_items(items, 3))
+    actual = listed(recommender_of(data, model, tables).similar_items(items, 3))
     unruled = listed(recommender_of(data, model).similar_items(items, 11))
-    for item, similar, ranking in zip(items, found, unruled, strict=True):
+    for item, similar, ranking in zip(items, actual, unruled, strict=True):
         segments = {segment for segment, held in stock if held == item} or {segment for segment, _ in stock}
         assert similar == [other for other in ranking if all((s, other) in stock for s in segments)][:3]
 
