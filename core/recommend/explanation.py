@@ -163,4 +163,4 @@ def _is_group_full(recommender: Recommender, item: int, listed: Array) -> bool:
     if groups is None or groups[item] < 0:
         return False
     listed_groups = groups[listed[listed >= 0]]
-    return np.count_nonzero(listed_groups == groups[item]) >= recommender.rules.cap
+    return int(np.count_nonzero(listed_groups == groups[item])) >= recommender.rules.cap

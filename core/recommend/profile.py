@@ -47,7 +47,7 @@ def profile(data: Dataset, rules: Rules, options: ListOptions) -> Profile:
         pairs=sum(pairs),
         liked_pairs=data.like_count,
         users=_side_profile(data.users, np.concatenate(user_events)),
-        items=_side_profile(data.items, sum(item_events)),
+        items=_side_profile(data.items, np.sum(item_events, axis=0)),
         dropped=dict(data.dropped),
         notes=[
             *data.notes,
