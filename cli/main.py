@@ -160,9 +160,9 @@ def status(path: ConfigPath = DEFAULT_CONFIG, json: Json = False) -> None:
     """Show the live run and the latest ones. Exits 1 if anything is stale, failed or hanging."""
     from ..tasks.commands.status import status as read_status
 
-    state = read_status(_load(path))
-    _show(json, state, lambda: printing.status(state))
-    raise typer.Exit(1 if state["problems"] else 0)
+    health = read_status(_load(path))
+    _show(json, health, lambda: printing.status(health))
+    raise typer.Exit(1 if health["problems"] else 0)
 
 
 @app.command()

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ..tasks.commands.check import Findings
     from ..tasks.commands.forget import Erasure
     from ..tasks.commands.rollback import Rollback
+    from ..tasks.commands.status import Health
     from ..tasks.runtime.comparisons import ModelRow
     from ..tasks.runtime.config import Config
     from ..tasks.runtime.summaries import Summary
@@ -40,7 +41,7 @@ def _notes(notes: Iterable[str]) -> None:
 
 def _remarks(summary: "Summary") -> None:
     _dropped(summary["dropped"])
-    _notes((summary["details"] or {}).get("notes", []))
+    _notes(summary["details"]["notes"])
 
 
 def _comparison(summary: "Summary", config: "Config", in_detail: bool) -> None:
@@ -63,7 +64,7 @@ def _comparison(summary: "Summary", config: "Config", in_detail: bool) -> None:
                 say(f"  {row['model']}: {row['settings']}")
 
 
-def _other_metrics(summary: "Summary", cohort: str, best: "ModelRow") -> dict[str, dict[str, Any]]:
+def _other_metrics(summary: "Summary", cohort: str, best: "ModelRow") -> dict[str, dict[str, float]]:
     """Each one's value by model, at the same list length as the metric that the run chose by."""
     measured = [row for row in summary["metrics"] if row["cohort"] == cohort and best["k"] in (None, row["k"])]
     others = {}
@@ -111,21 +112,21 @@ def backfill(runs: Sequence["Summary"], skipped: int, notes: Sequence[str]) -> N
     _notes(notes)
 
 
-def status(state: Mapping[str, Any]) -> None:
-    if live := state["live"]:
+def status(health: "Health") -> None:
+    if live := health["live"]:
         as_of = live["as_of"][:_TO_THE_SECOND]
-        ending = ", pinned." if state["pinned"] else "."
+        ending = ", pinned." if health["pinned"] else "."
         say(f"Live: {live['kind']} {live['run_id']}, as of {as_of} UTC, by '{live['model']}'{ending}")
-    if state["runs"]:
+    if health["runs"]:
         header = ["run", "kind", "as of (UTC)", "status", "model", "events", "users", "lists"]
-        table(header, map(_status_row, state["runs"]), figures=["run", "events", "users"])
-    for problem in state["problems"]:
+        table(header, map(_status_row, health["runs"]), figures=["run", "events", "users"])
+    for problem in health["problems"]:
         say(problem)
 
 
-def _status_row(run: Mapping[str, Any]) -> list[Cell]:
+def _status_row(run: "Summary") -> list[Cell]:
     lists = None
-    if run["is_live"]:
+    if run.get("is_live"):
         lists = "live"
     elif run["lists_kept"]:
         lists = "kept"

@@ -75,7 +75,7 @@ WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY at
 """
 # A partition's rows are in its parent. 'e' marks a member of an extension.
 _USER_TABLES = """
-SELECT n.nspname::text, c.relname::text, n.nspname = current_schema()
+SELECT n.nspname::text AS schema, c.relname::text AS name, n.nspname = current_schema() AS is_default
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
 AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
@@ -123,8 +123,8 @@ class Postgres(Database):
         with self.engine.connect() as connection:
             rows = execute(connection, _USER_TABLES).all()
         if schema:
-            return [TableName(schema, name) for its_schema, name, _ in rows if its_schema == schema]
-        return [TableName(None if is_default else its_schema, name) for its_schema, name, is_default in rows]
+            return [TableName(schema, row.name) for row in rows if row.schema == schema]
+        return [TableName(None if row.is_default else row.schema, row.name) for row in rows]
 
     def is_failure(self, error: BaseException) -> bool:
         from_stream = isinstance(error, OSError) and "libpq" in str(error)

@@ -9,11 +9,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from ...core.errors import InputError
 from ...core.publishing.forgetting import without
 from ...core.selection.selector import RULES_NOTE
-from ...sql.output.runs import Run, RunStore
+from ...sql.output.records import Run
+from ...sql.output.runs import RunStore
 from ..runtime.comparisons import COHORTS, comparison_rows
 from ..runtime.config import Config
 from ..runtime.state_folder import StateFolder
-from ..runtime.summaries import Summary, run_summary
+from ..runtime.summaries import Summary, run_summary, summary_of
 from . import charts
 
 _OWNER_ONLY = 0o600  # the page shows users and their histories
@@ -29,7 +30,7 @@ def write_report(config: Config, run_id: int | None = None, path: Path | None = 
         summary = run_summary(store, run)
         training = summary
         if run.kind in ("refresh", "rollback") and run.generation:  # these evaluate nothing themselves
-            training = run_summary(store, store.run(run_id=run.generation))
+            training = summary_of(store, run.generation)
         past = _trainings_up_to(store, run)
     overview = folder.load("overviews", run.run_id)
     path = path or folder.reports / f"run-{run.run_id}.html"
@@ -61,7 +62,7 @@ def _page(
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
     return templates.get_template("report.html").render(
         run=run,
-        details=run["details"] or {},
+        details=run["details"],
         overview=overview,
         lift=next((row["lift"] for row in cohorts.get("warm", []) if row["chosen"]), None),
         rules_note=RULES_NOTE if config.rules.given() else None,

@@ -1,9 +1,9 @@
 """A run's metrics as tables that compare the models."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
-from .summaries import Summary
+from .summaries import Metric, Summary
 
 COHORTS = {
     "warm": "Users with history",
@@ -13,7 +13,6 @@ COHORTS = {
 }
 _VS_BASELINE = "_vs_baseline"
 
-Metric = Mapping[str, Any]  # a row of a summary's `metrics`
 _Verdict = Literal["better", "worse", "level"]
 _AGAINST_THE_CHOSEN = {"better": "better", "worse": "worse", "level": "no clear difference"}
 _FEATURES_HELPED = {"better": "Yes.", "worse": "No: it is better without them.", "level": "No: it ties without them."}
@@ -40,14 +39,14 @@ class ModelRow(TypedDict):
 
 def comparison_rows(summary: Summary, metric: str) -> dict[str, list[ModelRow]]:
     """For each cohort, the models from best to worst, with the paired comparisons in words."""
-    tested: list[Metric] = [row for row in summary["metrics"] if row["protocol"] != "live"]
+    tested = [row for row in summary["metrics"] if row["protocol"] != "live"]
     goal = _goal(tested, metric)
     # The comparisons were made at one list length, though the goal may be measured at several.
     k = next((row["k"] for row in tested if row["metric"] in ("lift", f"{goal}_vs_best")), None)
     results = [row for row in tested if row["metric"] == goal and k in (None, row["k"])]
     results = [row for row in results if row["ci_low"] is not None]  # one case has no interval, and is no cohort
     results.sort(key=lambda row: -_direction(goal) * row["value"])
-    settings = (summary["details"] or {}).get("compared", {})
+    settings = summary["details"].get("compared", {})
     cohorts = {}
     for cohort in COHORTS:
         rows = [_model_row(result, tested, settings) for result in results if result["cohort"] == cohort]
@@ -70,7 +69,8 @@ def _direction(goal: str) -> int:
 
 
 def _verdict(difference: Metric, goal: str) -> _Verdict:
-    excludes_zero = difference["ci_low"] is not None and difference["ci_low"] * difference["ci_high"] > 0
+    low, high = difference["ci_low"], difference["ci_high"]
+    excludes_zero = low is not None and high is not None and low * high > 0
     if not excludes_zero:
         return "level"
     return "better" if _direction(goal) * difference["value"] > 0 else "worse"
@@ -80,6 +80,8 @@ def _model_row(result: Metric, tested: Sequence[Metric], settings: Mapping[str, 
     model = result["model"]
     cohort = result["cohort"]
     goal = result["metric"]
+    low, high = result["ci_low"], result["ci_high"]
+    assert low is not None and high is not None
 
     def measured(metric: str) -> Metric | None:
         rows = (row for row in tested if (row["model"], row["cohort"], row["metric"]) == (model, cohort, metric))
@@ -97,9 +99,9 @@ def _model_row(result: Metric, tested: Sequence[Metric], settings: Mapping[str, 
         k=result["k"],
         label=f"{goal.upper()}@{result['k']}" if result["k"] else goal.upper(),
         value=result["value"],
-        ci_low=result["ci_low"],
-        ci_high=result["ci_high"],
-        interval=f"{result['ci_low']:.4f} to {result['ci_high']:.4f}",
+        ci_low=low,
+        ci_high=high,
+        interval=f"{low:.4f} to {high:.4f}",
         lift=lift["value"] if lift else None,
         chosen=vs_chosen is None,
         against_best=_AGAINST_THE_CHOSEN[_verdict(vs_chosen, goal)] if vs_chosen else "chosen",
