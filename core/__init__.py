@@ -6,21 +6,38 @@ from typing import TYPE_CHECKING, Any
 from .errors import InputError
 
 if TYPE_CHECKING:
+    from .api.dataset import Dataset
+    from .api.fitted_model import FittedModel
     from .api.loading import load
-    from .data.dataset import Dataset
-    from .models.baselines.popular import Popular
-    from .models.cmf import CMF
-    from .models.ease import Ease
-    from .models.hybrid_svd import HybridSVD, PureSVD
-    from .models.offsets import Offsets
+    from .api.models import CMF, Ease, HybridSVD, Offsets, Popular, PureSVD
+    from .api.pipeline_model import PipelineModel
     from .models.workspace import Workspace
 
-__all__ = ["CMF", "Dataset", "Ease", "HybridSVD", "InputError", "Offsets", "Popular", "PureSVD", "Workspace", "load"]
-_HOMES = {"Dataset": ".data.dataset", "Workspace": ".models.workspace", "load": ".api.loading"}
+__all__ = [
+    "CMF",
+    "Dataset",
+    "Ease",
+    "FittedModel",
+    "HybridSVD",
+    "InputError",
+    "Offsets",
+    "PipelineModel",
+    "Popular",
+    "PureSVD",
+    "Workspace",
+    "load",
+]
+_MODULES = {
+    "Dataset": ".api.dataset",
+    "FittedModel": ".api.fitted_model",
+    "PipelineModel": ".api.pipeline_model",
+    "Workspace": ".models.workspace",
+    "load": ".api.loading",
+} | dict.fromkeys(("CMF", "Ease", "HybridSVD", "Offsets", "Popular", "PureSVD"), ".api.models")
 
 
 def __getattr__(name: str) -> Any:
     """Imported on first use, so that commands such as `status` load no numerical library."""
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(name)
-    return getattr(import_module(_HOMES.get(name, ".models.registry"), __name__), name)
+    return getattr(import_module(_MODULES[name], __name__), name)

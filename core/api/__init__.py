@@ -1,1 +1,1 @@
-"""The public Python API."""
+"""What `recmill.core` exports: the internal classes, plus the methods that take ids and give pandas tables."""

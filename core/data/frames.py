@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -15,60 +15,62 @@ from .event_log import Horizon
 from .parsing.columns import Column, from_values
 from .parsing.times import NEVER, instants
 
+Table: TypeAlias = pd.DataFrame | pa.Table
+
 
 def from_frames(
-    events: Any,
-    *,
-    user: str = "user_id",
-    item: str = "item_id",
-    as_of: datetime | str | None = None,
-    like: Dataset | None = None,
-    **settings: Any,
+    events: Table, settings: Mapping[str, Any], as_of: datetime | str | None, like: Dataset | None
 ) -> Dataset:
-    """Takes the keys of [interactions], and for each side (`users`, `user_id` and so on likewise):
-
-    items: the catalogue; item_id: its id column, if not named as in the events; item_features, item_available,
-    item_created, item_label: as in [items]; item_tags: a frame of (id, tag), or several by name;
-    item_similarity: a frame of (left, right) or (left, right, weight).
-
-    `like` is the data that a model was fitted on; the result can then be passed to that model's `on`.
-    """
-    users, items = _catalogue("user", user, settings), _catalogue("item", item, settings)
-    names = EventColumns.parse({"user": user, "item": item, **settings}, "from_frames")
+    """`settings` are the keyword arguments that the public `Dataset.from_frames` describes."""
+    remaining = dict(settings)
+    users = _catalogue("user", remaining)
+    items = _catalogue("item", remaining)
+    names = EventColumns.parse(remaining, "from_frames")
     clock = names.clock(Clock())
-    horizon = Horizon(NEVER if as_of is None else int(instants(pa.array([as_of]), clock, "as_of")[0]))
-    batches = _table(events, names.columns()).combine_chunks().to_batches()
-    return assemble(batches, names, users, items, clock, horizon, like)
+    end = NEVER if as_of is None else int(instants(pa.array([as_of]), clock, "as_of")[0])
+    batches = _selected(events, names.columns()).combine_chunks().to_batches()
+    return assemble(batches, names, users, items, clock, Horizon(end), like)
 
 
-def _catalogue(role: str, id_column: str, settings: dict[str, Any]) -> Catalogue:
-    frame, tags, links = (settings.pop(key, None) for key in (f"{role}s", f"{role}_tags", f"{role}_similarity"))
+def _catalogue(role: str, settings: dict[str, Any]) -> Catalogue:
+    """It takes the keys that describe this side out of `settings`."""
+    table = settings.pop(f"{role}s", None)
+    tags = settings.pop(f"{role}_tags", None)
+    links = settings.pop(f"{role}_similarity", None)
     given = {key: settings.pop(f"{role}_{key}", None) for key in CatalogueColumns.model_fields}
     given = {key: value for key, value in given.items() if value is not None}
-    if frame is None and given:
+    if table is None and given:
         raise InputError(f"{role}_{next(iter(given))} names columns of `{role}s`; pass that table too.")
-    names = CatalogueColumns.parse({"id": id_column, **given}, f"{role}s")
-    named = tags if isinstance(tags, Mapping) else {} if tags is None else {"tags": tags}
+    names = CatalogueColumns.parse({"id": settings[role], **given}, f"{role}s")
     return Catalogue(
         names,
-        None if frame is None else _table(frame, names.columns()),
-        tuple(TagTable(name, Feature(kind="tags"), *_columns(table)[:2]) for name, table in named.items()),
+        None if table is None else _selected(table, names.columns()),
+        _tag_tables(tags),
         None if links is None else LinkTable(*_columns(links)[:3]),
     )
 
 
-def _names(frame: Any) -> list[Any]:
-    return list(frame.columns if isinstance(frame, pd.DataFrame) else frame.column_names)
+def _tag_tables(tags: Table | Mapping[str, Table] | None) -> tuple[TagTable, ...]:
+    if tags is None:
+        return ()
+    by_name = tags if isinstance(tags, Mapping) else {"tags": tags}
+    return tuple(TagTable(name, Feature(kind="tags"), *_columns(table)[:2]) for name, table in by_name.items())
 
 
-def _columns(frame: Any) -> list[Column]:
-    return _table(frame, _names(frame)).columns
+def _column_names(table: Table) -> list[Any]:
+    return list(table.columns if isinstance(table, pd.DataFrame) else table.column_names)
 
 
-def _table(frame: Any, columns: Sequence[str]) -> pa.Table:
+def _columns(table: Table) -> list[Column]:
+    return _selected(table, _column_names(table)).columns
+
+
+def _selected(table: Table, columns: Sequence[str]) -> pa.Table:
+    """These columns, as Arrow."""
+    present = _column_names(table)
     for name in columns:
-        if name not in _names(frame):
-            raise InputError(f"There is no column '{name}'. {suggestion(name, map(str, _names(frame)))}")
-    if not isinstance(frame, pd.DataFrame):
-        return frame.select(columns)
-    return pa.table({str(name): from_values(frame[name]) for name in columns})
+        if name not in present:
+            raise InputError(f"There is no column '{name}'. {suggestion(name, map(str, present))}")
+    if isinstance(table, pd.DataFrame):
+        return pa.table({str(name): from_values(table[name]) for name in columns})
+    return table.select(columns)

@@ -19,12 +19,12 @@ class Histogram:
         return cls(*np.unique(values, return_counts=True))
 
     @classmethod
-    def joined(cls, tallies: Iterable["Histogram"]) -> "Histogram":
-        values, counts = (
-            np.concatenate(arrays) for arrays in zip(*((t.values, t.counts) for t in tallies), strict=True)
-        )
-        values, places = np.unique(values, return_inverse=True)
-        return cls(values, np.bincount(places, counts, len(values)).astype(np.int64))
+    def joined(cls, histograms: Iterable["Histogram"]) -> "Histogram":
+        histograms = list(histograms)
+        values = np.concatenate([histogram.values for histogram in histograms])
+        counts = np.concatenate([histogram.counts for histogram in histograms])
+        distinct, places = np.unique(values, return_inverse=True)
+        return cls(distinct, np.bincount(places, counts, len(distinct)).astype(np.int64))
 
     @property
     def size(self) -> int:
@@ -35,7 +35,9 @@ class Histogram:
         return int(share * (self.size - 1))
 
     def at(self, rank: int) -> Any:
+        """The value that would stand at this place if all were sorted."""
         return self.values[np.searchsorted(np.cumsum(self.counts), rank, "right")]
 
     def below(self, value: Any) -> int:
+        """How many are smaller."""
         return int(self.counts[self.values < value].sum())

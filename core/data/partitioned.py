@@ -1,176 +1,199 @@
-"""A dataset whose events lie on a cluster's workers, split by user."""
+"""A dataset whose events lie on a cluster's workers, split by user, and running a model's methods where they are."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
-from functools import cache, partial, reduce
-from typing import Any, Protocol, Self
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
 from ..distributed.executor import Partitions, within
-from ..distributed.row_blocks import stacked
 from ..linalg.matrices import Array
 from ..settings import Feedback
-from .dataset import CAP_SHARE, TIMELINE_SHARES, Dataset, Side, span_and_pace
+from .any_dataset import AnyDataset
+from .dataset import Dataset
 from .events import Events
-from .histogram import Histogram
+from .interactions import Interactions
+from .measuring import Measurements, measure
+from .side import Side
+from .statistics import Statistics
 
-_COARSE = 32  # bits of a time in microseconds: about an hour
-Frames = Callable[[Any], Dataset]  # from a split dataset to its frame for one range of users
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A partition's dataset but for its events, which it meets on the worker."""
+
+    empty: Dataset
+    statistics: Statistics  # of the whole
+
+    def filled(self, stored: Dataset) -> Dataset:
+        empty = self.empty
+        pairs = stored.interactions.pairs
+        interactions = Interactions(pairs, empty.feedback, empty.as_given, empty.graded, self.statistics)
+        return replace(empty, events=stored.events, shared=interactions)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PartitionedDataset(Dataset):
-    """It has the sides, and the figures for each user and item, but no matrices: those are for its `parts`."""
+class PartitionedDataset(AnyDataset):
+    users: Side
+    items: Side
+    events: Events  # no rows: it only shows which columns the partitions have
+    feedback: Feedback
+    as_given: bool
+    graded: bool
+    dropped: Mapping[str, int]
+    notes: tuple[str, ...]
+    stored: Partitions  # datasets with blank sides, and the feedback as read
+    measurements: Mapping[bool, Measurements]  # by `graded`
 
-    stored: Partitions  # datasets with blank sides
-    figures: Mapping[bool, Mapping[str, Any]] = field(default_factory=dict)  # by `graded`
-    user_figures: Mapping[bool, Mapping[str, Any]] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        # These stand in for the cached properties of the same names.
-        vars(self).update(**self.figures.get(self.graded, {}), **self.user_figures.get(self.graded, {}))
-
-    @property
-    def _pairs(self) -> tuple[Array, Array, Array]:  # pyright: ignore[reportIncompatibleVariableOverride]
-        raise TypeError("The events are on the workers. Go through `parts` or `of_users`.")
-
-    def ready(self) -> Dataset:
-        return self
-
-    def with_events_of(self, other: Dataset) -> Dataset:
-        return self
+    @classmethod
+    def of(cls, empty: Dataset, stored: Partitions) -> Self:
+        """The users and items of `empty`, with the `stored` events."""
+        return cls(
+            users=empty.users,
+            items=empty.items,
+            events=empty.events,
+            feedback=empty.feedback,
+            as_given=empty.as_given,
+            graded=empty.graded,
+            dropped=empty.dropped,
+            notes=empty.notes,
+            stored=stored,
+            measurements=measure(stored, empty.feedback, empty.has_times),
+        )
 
     @property
     def partitions(self) -> Partitions:
-        return self.stored.map(_viewed, self.feedback, self.graded, self.figures.get(self.graded, {}))
+        return self.stored.map(_viewed, self.feedback, self.graded, self.statistics)
 
-    def frame(self, users: slice) -> Dataset:
-        """A part as models need it, with its real sides and the figures of the whole, but not yet its events."""
-        out = self._plain(self.users.take(np.arange(users.start, users.stop)), self.events)
-        vars(out).update(self.figures[self.graded])
-        return out
+    @property
+    def statistics(self) -> Statistics:
+        return self.measurements[self.graded].statistics
+
+    @property
+    def event_count(self) -> int:
+        return self.measurements[self.graded].event_count
+
+    @property
+    def user_counts(self) -> Array:
+        return self.measurements[self.graded].user_counts
+
+    @property
+    def has_times(self) -> bool:
+        return self.events.time is not None
+
+    @property
+    def has_values(self) -> bool:
+        return self.events.value is not None
+
+    def with_sides(self, users: Side, items: Side, dropped: Mapping[str, int] | None = None) -> Self:
+        return replace(self, users=users, items=items, dropped=self.dropped if dropped is None else dropped)
+
+    def with_feedback(self, feedback: Feedback, graded: bool) -> Self:
+        return replace(self, feedback=feedback, graded=graded)
 
     def of_users(self, users: Array) -> Dataset:
-        pieces = self.stored.each(lambda part, own: part.of_users(own).events, own=partial(within, users))
-        firsts = np.searchsorted(users, [span.start for span in self.stored.ranges])
-        return self._plain(self.users.take(users), _end_to_end(firsts, *pieces))
+        pieces = self.stored.each(lambda part, wanted: part.of_users(wanted).events, own=partial(within, users))
+        first_users = np.searchsorted(users, self._first_users)
+        return self._local(self.users.take(users), _end_to_end(first_users, *pieces))
+
+    def sample(self, events: int, seed: int) -> Dataset:
+        users = self.sampled_users(events, seed)
+        return self.of_users(np.arange(len(self.users)) if users is None else users)
+
+    def gathered(self, events: int, seed: int) -> Dataset:
+        return self.sample(events, seed)
 
     def without_events(self) -> Dataset:
-        return replace(self._plain(self.users, self.events), dropped={}, notes=())
+        return replace(self._local(self.users, self.events), dropped={}, notes=())
 
-    def on_one_worker(self, work: Callable[..., Any], *arguments: Any) -> Any:
-        """work(all of the data, *arguments), for what cannot be split."""
-        executor, firsts = self.stored.executor, np.array([span.start for span in self.stored.ranges])
-        events = executor.run(_end_to_end, firsts, *self.stored.map(lambda part: part.events).handles)
-        frame = self._plain(self.users, self.events)
-        whole = Partitions(executor, [events], [slice(0, len(self.users))])
-        return whole.total(lambda own, frame, *rest: work(replace(frame, events=own), *rest), frame, *arguments)
+    def frame(self, users: slice) -> Frame:
+        side = self.users.take(np.arange(users.start, users.stop))
+        return Frame(self._local(side, self.events), self.statistics)
 
-    def _plain(self, users: Side, events: Events) -> Dataset:
-        plain = {member.name: getattr(self, member.name) for member in fields(Dataset)}
-        return Dataset(**plain | {"users": users, "events": events, "feedback": self.settled_feedback})
+    def on_one_worker(self, work: Callable[..., T], *arguments: Any) -> T:
+        """work(a `Dataset` of all the events, *arguments), for what cannot be split."""
+        executor = self.stored.executor
+        pieces = self.stored.map(lambda part: part.events)
+        joined = executor.run(_end_to_end, self._first_users, *pieces.handles)
+        whole = Partitions(executor, [joined], [slice(0, len(self.users))])
 
-    def measured(self) -> Self:
-        """With the figures that no part can work out alone, each equal to what one dataset would find."""
-        common: dict[str, Any] = {"rating_range": (0, 0), "value_cap": np.inf, "timeline": self._timeline()}
-        if self.is_ratings:
-            ranges = [found for found in self.stored.each(_rating_range) if found] or [(0, 0)]
-            common["rating_range"] = min(ranges)[0], max(high for _, high in ranges)
-        elif (totals := Histogram.joined(self.stored.each(lambda part: Histogram.of(part.liked_totals)))).size:
-            common["value_cap"] = 10 * totals.at(totals.rank(CAP_SHARE))
-        figures, user_figures = {}, {}
-        for graded in (False, True)[: 1 + self.is_ratings]:
-            counted = replace(self, graded=graded, figures={graded: common}).partitions.each(_counts)
-            item_counts, has_events, repeats, user_counts, events = zip(*counted, strict=True)
-            figures[graded] = common | {
-                "item_counts": sum(item_counts),
-                "item_has_events": reduce(np.logical_or, has_events),
-                "has_repeats": any(repeats),
-            }
-            user_figures[graded] = {"user_counts": stacked(user_counts), "event_count": sum(events)}
-        return replace(self, figures=figures, user_figures=user_figures)
+        def run(events: Events, empty: Dataset, *rest: Any) -> T:
+            return work(replace(empty, events=events), *rest)
 
-    def _timeline(self) -> tuple[int, int] | None:
-        if self.events.time is None:
-            return None
-        hours = Histogram.joined(self.stored.each(lambda part: Histogram.of(part.known_times >> _COARSE)))
+        (result,) = whole.each(run, self._local(self.users, self.events), *arguments)
+        return result
 
-        def quantile(share: float) -> int:
-            hour = hours.at(rank := hours.rank(share))
-            return int(Histogram.joined(self.stored.each(_times_in, hour)).at(rank - hours.below(hour)))
+    @property
+    def _first_users(self) -> Array:
+        return np.array([span.start for span in self.stored.ranges])
 
-        return span_and_pace(*map(quantile, TIMELINE_SHARES)) if hours.size else None
+    def _local(self, users: Side, events: Events) -> Dataset:
+        feedback = self.settled_feedback
+        return Dataset(users, self.items, events, feedback, self.as_given, self.graded, self.dropped, self.notes)
 
 
-def _viewed(part: Dataset, feedback: Feedback, graded: bool, figures: Mapping[str, Any]) -> Dataset:
-    out = replace(part, feedback=feedback, graded=graded)
-    vars(out).update(figures)
-    return out.with_events_of(part)
+def _viewed(stored: Dataset, feedback: Feedback, graded: bool, statistics: Statistics) -> Dataset:
+    return Frame(replace(stored, feedback=feedback, graded=graded), statistics).filled(stored)
 
 
-def _end_to_end(firsts: Array, *pieces: Events) -> Events:
-    return Events.joined(
-        [replace(piece, user=piece.user + np.int32(first)) for piece, first in zip(pieces, firsts, strict=True)]
-    )
+def _end_to_end(first_users: Array, *pieces: Events) -> Events:
+    """Each piece counts its users from 0; in the result they count from its entry of `first_users`."""
+    shifted = [
+        replace(piece, user=piece.user + np.int32(first)) for piece, first in zip(pieces, first_users, strict=True)
+    ]
+    return Events.joined(shifted)
 
 
-def _rating_range(part: Dataset) -> tuple[float, float] | None:
-    return part.rating_range if part.ratings.nnz else None
-
-
-def _counts(part: Dataset) -> tuple[Array, Array, bool, Array, int]:
-    return part.item_counts, part.item_has_events, part.has_repeats, part.user_counts, part.event_count
-
-
-def _times_in(part: Dataset, hour: int) -> Histogram:
-    times = part.known_times
-    return Histogram.of(times[times >> _COARSE == hour])
+FrameOf = Callable[[Any], Frame]  # from a `PartitionedDataset` to its frame for one range of users
+DatasetOf = Callable[[Frame], Dataset]  # from a frame to the partition's dataset
 
 
 class Divisible(Protocol):
-    """A model or recommender, which can be cut down to a range of its users."""
+    """A fitted model or a recommender. What it holds about items travels once to a worker, and the rest in pieces."""
 
     @property
-    def data(self) -> Dataset: ...
+    def data(self) -> AnyDataset: ...
 
-    def piece(self, users: slice, frames: Frames) -> dict[str, Any]:
+    def ready_to_divide(self) -> Self:
+        """With all worked out that takes more than one partition's events."""
+        ...
+
+    def piece(self, users: slice, frame_of: FrameOf) -> Any:
         """All that it holds for each user, cut down to these."""
         ...
 
-    def with_piece(self, piece: dict[str, Any]) -> Self: ...
+    def with_piece(self, piece: Any, dataset_of: DatasetOf) -> Self:
+        """As if the users of `piece` were the only ones."""
+        ...
 
 
-@dataclass(frozen=True)
-class _Errand:
-    piece: dict[str, Any]
-    frames: list[Dataset]  # those in the piece
-    users: Array
+def map_partitions(holder: Divisible, work: Callable[..., T], users: Array, *arguments: Any) -> list[T]:
+    """work(holder, users, *arguments), wherever the events of the rising `users` are: a result for each such partition.
 
-
-def map_partitions(holder: Divisible, work: Callable[..., Any], users: Array, *arguments: Any) -> list[Any]:
-    """work(holder, users, *arguments), wherever the events of the rising `users` are: one result for each such part.
-
-    On a worker, `holder` has only that part's users, and `users` count from the first of them.
+    There, `holder.data` is a `Dataset` of only that partition's users, and `users` count from the first of them.
     """
-    if not isinstance(data := holder.data, PartitionedDataset):
+    data = holder.data
+    if not isinstance(data, PartitionedDataset):
         return [work(holder, users, *arguments)]
 
-    def errand(span: slice) -> _Errand:
-        frames = []
+    def piece(span: slice) -> Any:
+        # Cached here and on the worker, so that models that share a dataset build its matrices once.
+        return holder.piece(span, cache(lambda whole: whole.frame(span)))
 
-        @cache
-        def frame(of: PartitionedDataset) -> Dataset:
-            frames.append(of.frame(span))
-            return frames[-1]
-
-        return _Errand(holder.piece(span, frame), frames, within(users, span))
-
-    bare = holder.with_piece(errand(slice(0, 0)).piece)
-    return list(data.stored.holding(users).each(_run_errand, bare, work, *arguments, own=errand))
+    ready = holder.ready_to_divide()
+    without_users = ready.with_piece(piece(slice(0, 0)), lambda frame: frame.empty)
+    results = data.stored.holding(users).each(
+        _run_on_partition, without_users, work, *arguments, own=lambda span: (piece(span), within(users, span))
+    )
+    return list(results)
 
 
-def _run_errand(part: Dataset, errand: _Errand, holder: Divisible, work: Callable[..., Any], *arguments: Any) -> Any:
-    for frame in errand.frames:
-        frame.with_events_of(part)
-    return work(holder.with_piece(errand.piece), errand.users, *arguments)
+def _run_on_partition(
+    stored: Dataset, piece_and_users: tuple[Any, Array], holder: Divisible, work: Callable[..., T], *arguments: Any
+) -> T:
+    piece, users = piece_and_users
+    local = holder.with_piece(piece, cache(lambda frame: frame.filled(stored)))
+    return work(local, users, *arguments)

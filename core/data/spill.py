@@ -1,11 +1,13 @@
 """Getting events onto a cluster without ever holding them all: they wait on this machine's disk."""
 
+import math
+import os
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -13,75 +15,96 @@ from ..distributed.executor import Executor, Partitions
 from ..distributed.row_blocks import even_ranges
 from ..linalg.matrices import Array
 from .assemble import EventStore
-from .dataset import Dataset, Side
+from .dataset import Dataset
 from .events import Events
 from .partitioned import PartitionedDataset
+from .side import Side
 
-PART_EVENTS = 10_000_000
+PART_EVENTS = 10_000_000  # about the most that one partition holds
 
 
 class _SpillFile:
-    """Events in a file with no name, which no crash can leave behind."""
+    """Chunks of events in a file with no name, which no crash can leave behind."""
 
     def __init__(self, folder: Path, like: Events) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._names = [name for name, column in vars(like).items() if column is not None]
+        self._columns = [column.name for column in fields(like) if getattr(like, column.name) is not None]
 
     def write(self, events: Events) -> int:
-        """Returns where they are."""
-        start = self.file.seek(0, 2)
-        for name in self._names:
+        """Returns the offset to `read` them from."""
+        offset = self.file.seek(0, os.SEEK_END)
+        for name in self._columns:
             np.save(self.file, getattr(events, name))
-        return start
+        return offset
 
-    def read(self, start: int) -> Events:
-        self.file.seek(start)
-        return Events(**{name: np.load(self.file) for name in self._names})
+    def read(self, offset: int) -> Events:
+        self.file.seek(offset)
+        return Events(**{name: np.load(self.file) for name in self._columns})
 
 
 class SpilledStore(EventStore):
-    """The spool lasts until `close`, so that a dead worker's parts can be sent again."""
+    """Events are written as they are read, and again by partition once every user has a position.
+
+    The second file lasts until `close`, so that a dead worker's partitions can be sent again.
+    """
 
     def __init__(self, executor: Executor, folder: Path) -> None:
-        self._executor, self._folder = executor, folder
-        self._spools: list[_SpillFile] = []  # as read, and then by part
-        self._starts: list[int] = []
+        self._executor = executor
+        self._folder = folder
+        self._as_read: _SpillFile | None = None
+        self._offsets: list[int] = []  # in `_as_read`
+        self._by_partition: _SpillFile | None = None
 
     def close(self) -> None:
-        for spool in self._spools:
-            spool.file.close()
+        for spill in (self._as_read, self._by_partition):
+            if spill:
+                spill.file.close()
 
     def append(self, chunk: Events) -> None:
-        self._spools = self._spools or [_SpillFile(self._folder, chunk)]
-        self._starts.append(self._spools[0].write(chunk))
+        if self._as_read is None:
+            self._as_read = _SpillFile(self._folder, chunk)
+        self._offsets.append(self._as_read.write(chunk))
 
     def drain(self) -> Iterator[Events]:
-        with self._spools[0].file:
-            yield from map(self._spools[0].read, self._starts)
+        assert self._as_read is not None
+        with self._as_read.file:
+            yield from map(self._as_read.read, self._offsets)
 
     def dataset(self, frame: Dataset, chunks: Iterable[Events], user_events: Array) -> Dataset:
-        executor, starts = self._executor, defaultdict(list)
-        ranges = even_ranges(user_events, executor.count * -(-int(user_events.sum()) // (executor.count * PART_EVENTS)))
-        part_of = np.repeat(np.arange(len(ranges), dtype=np.uint16), [span.stop - span.start for span in ranges])
-        self._spools.append(spool := _SpillFile(self._folder, frame.events))
-        for chunk in chunks:
-            parts = part_of[chunk.user]
-            ends = np.cumsum(np.bincount(parts, minlength=len(ranges)))
-            for part, rows in enumerate(np.split(np.argsort(parts, kind="stable"), ends[:-1])):
-                starts[part].append(spool.write(chunk.take(rows)))
+        executor = self._executor
+        per_worker = math.ceil(user_events.sum() / (executor.count * PART_EVENTS))
+        ranges = even_ranges(user_events, executor.count * per_worker)
+        self._by_partition = _SpillFile(self._folder, frame.events)
+        offsets = _write_by_partition(self._by_partition, chunks, ranges)
+        handles = []
+        for slot, users in enumerate(ranges):
+            sent = executor.place(partial(_read_partition, self._by_partition, offsets[slot], users, frame), slot)
+            handles.append(executor.run(_in_order, sent, slot=slot, keep=True))
+        data = PartitionedDataset.of(frame, Partitions(executor, handles, ranges))
+        # The stages of a run are annotated with `Dataset`. One that asks this for a matrix gets an AttributeError.
+        return cast(Dataset, data)
 
-        def load(part: int) -> Dataset:
-            events, span = Events.joined([spool.read(start) for start in starts[part]]), ranges[part]
-            users, items = (Side.numbered(count, None, None) for count in (span.stop - span.start, len(frame.items)))
-            return Dataset(users, items, replace(events, user=events.user - np.int32(span.start)), frame.feedback)
 
-        handles = [
-            executor.run(_in_order, executor.place(partial(load, slot), slot), slot=slot, keep=True)
-            for slot in range(len(ranges))
-        ]
-        plain = {member.name: getattr(frame, member.name) for member in fields(Dataset)}
-        return PartitionedDataset(**plain, stored=Partitions(executor, handles, ranges)).measured()
+def _write_by_partition(spill: _SpillFile, chunks: Iterable[Events], ranges: list[slice]) -> list[list[int]]:
+    """Returns the offsets of each partition's chunks."""
+    sizes = [users.stop - users.start for users in ranges]
+    partition_of_user = np.repeat(np.arange(len(ranges), dtype=np.uint16), sizes)
+    offsets: list[list[int]] = [[] for _ in ranges]
+    for chunk in chunks:
+        partitions = partition_of_user[chunk.user]
+        order = np.argsort(partitions, kind="stable")
+        ends = np.cumsum(np.bincount(partitions, minlength=len(ranges)))
+        for partition, rows in enumerate(np.split(order, ends[:-1])):
+            offsets[partition].append(spill.write(chunk.take(rows)))
+    return offsets
+
+
+def _read_partition(spill: _SpillFile, offsets: list[int], users: slice, frame: Dataset) -> Dataset:
+    """With blank sides, and its users counted from 0."""
+    events = Events.joined([spill.read(offset) for offset in offsets])
+    events = replace(events, user=events.user - np.int32(users.start))
+    return Dataset(Side.numbered(users.stop - users.start), Side.numbered(len(frame.items)), events, frame.feedback)
 
 
 def _in_order(part: Dataset) -> Dataset:

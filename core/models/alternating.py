@@ -8,17 +8,16 @@ for an item, then any that only one side has. So a score is one dot product.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
 
+from ..data.any_dataset import AnyDataset
 from ..data.dataset import Dataset
 from ..data.features import Features
-from ..data.partitioned import Frames
 from ..distributed.executor import Partitions
 from ..distributed.row_blocks import transposed
 from ..errors import DivergedError, InputError
@@ -41,6 +40,7 @@ from ..settings import FeedbackKind
 from ..storage import storable
 from .base import Model
 from .fitted import Fitted
+from .interface import PER_USER
 from .sweeps import EXACT, Entries, Half, SplitEntries
 from .workspace import Workspace
 
@@ -216,11 +216,9 @@ class Alternating(Model):
         rounds = self.train(users, items)
         self.solve(users, items.factors)
         maps = {"user": users.maps, "item": {name: values for name, values in items.maps.items() if name == "features"}}
-        fitted = FittedFactors(
-            self, data, self.exported(items, "item", problem, items.entries.active), problem, maps, rounds
-        )
-        fitted.solved.append((data, self.exported(users, "user", problem, users.entries.active)))
-        return fitted
+        item_factors = self.exported(items, "item", problem, items.entries.active)
+        user_factors = self.exported(users, "user", problem, users.entries.active)
+        return FittedFactors(self, data, item_factors, problem, maps, rounds, user_factors)
 
     def exported(self, half: Half, role: Role, problem: Problem, rows: Array) -> Array:
         """The columns that make a score, for `rows`; zero elsewhere."""
@@ -243,7 +241,11 @@ class FittedFactors(Fitted):
     problem: Problem
     maps: dict[str, dict[str, Array]]
     rounds: int
-    solved: list[tuple[Dataset, Array]] = field(default_factory=list, metadata={"stored": False})  # the last sweep
+    # The users' factors from the end of training, which save folding them in while the events are the same.
+    last_sweep: Array | None = field(default=None, repr=False, metadata=PER_USER | {"stored": False})
+
+    def with_data(self, data: AnyDataset) -> Self:
+        return replace(self, data=data, last_sweep=self.last_sweep if data is self.data else None)
 
     @property
     def folds_in_items(self) -> bool:
@@ -262,20 +264,16 @@ class FittedFactors(Fitted):
         return centred
 
     def fold_in(self, users: Array, history: Sparse) -> Array:
-        for data, factors in self.solved:
-            if data is self.data and (self.problem.ratings or not self.settings.fade_days):
-                return factors[users]
+        is_faded = self.settings.fade_days and not self.problem.ratings
+        if self.last_sweep is not None and not is_faded:
+            return self.last_sweep[users]
         if self.problem.ratings:
-            history = resized(rows_of(self.data.ratings, users), len(users), len(self.factors))
+            history = resized(rows_of(self.local_data.ratings, users), len(users), len(self.factors))
         known = self.is_trained[: len(self.factors)]
         half = self._solved(
             "user", entries_where(history, known[history.indices]), self.data.users.features.take(users)
         )
         return self.settings.exported(half, "user", self.problem, half.entries.active)
-
-    def piece(self, users: slice, frames: Frames) -> dict[str, Any]:
-        solved = [(frames(data), factors[users]) for data, factors in self.solved if data is self.data]
-        return super().piece(users, frames) | {"solved": solved}
 
     def paper_users(self, features: Features, users: Array) -> Array:
         return self._from_features("user", features.take(users))
@@ -291,13 +289,6 @@ class FittedFactors(Fitted):
 
     def item_positions(self) -> Array:
         return self.item_factors[:, : self.settings.depth]
-
-    def predict(self, users: Iterable[Any], items: Iterable[Any]) -> Array:
-        """The rating (or implicit score) for each pair of ids."""
-        users, items = self.data.users.require(list(users), "user"), self.data.items.require(list(items), "item")
-        if len(users) != len(items):
-            raise InputError(f"predict takes pairs, but got {len(users):,} users and {len(items):,} items.")
-        return self.predict_at(users, items)
 
     def predict_at(self, users: Array, items: Array) -> Array:
         if not self.problem.ratings:

@@ -1,26 +1,25 @@
 """The settings that every model has, and the steps of a fit."""
 
 from abc import abstractmethod
-from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, Self, cast
 
 from pydantic import Field
 
+from ..data.any_dataset import AnyDataset
 from ..data.dataset import Dataset
 from ..data.partitioned import PartitionedDataset
 from ..errors import InputError
 from ..resources import over_budget, serial_blas
 from ..settings import Settings, Transform
+from .fitted import Fitted
 from .similarity import Similarity
 from .workspace import Workspace
-
-if TYPE_CHECKING:
-    from .fitted import Fitted
 
 MAX_RANK = 4096
 
 
-def factor_memory(data: Dataset, rank: int) -> float:
+def factor_memory(data: AnyDataset, rank: int) -> float:
     """Bytes for four float32 copies of the user and item factors."""
     return 16.0 * sum(data.shape) * min(rank, *data.shape)
 
@@ -71,47 +70,15 @@ class Model(Settings):
     seed: int = Field(default=0, ge=0)
     """Seeds the starting point."""
 
-    @abstractmethod
-    def learn(self, data: Dataset, workspace: Workspace, previous: "Fitted | None") -> "Fitted": ...
+    # Fitting.
 
-    def fit(self, data: Dataset, workspace: Workspace | None = None, previous: "Fitted | None" = None) -> Any:
-        """Train on `data`. Iterative models start from the factors of `previous`."""
-        workspace = workspace or Workspace()
-        if why_unusable := self.why_unusable(data, workspace):
-            raise InputError(why_unusable)
-        view = self.view(data, workspace)
-        if isinstance(view, PartitionedDataset) and not (self.splits_by_rows and len(view.stored.ranges) > 1):
-            fitted = replace(view.on_one_worker(self._learn_apart, workspace, previous), data=view)
-        else:
-            with serial_blas():
-                fitted = self.learn(view, workspace, previous)
-        fitted.require_finite()
-        return fitted
+    @abstractmethod
+    def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> Fitted:
+        """The one method that a model must define. `data` already has its transform and feature weights."""
 
     @property
     def splits_by_rows(self) -> bool:
-        """Whether `learn` reaches the events only through `data.parts`. If not, one worker must hold them all."""
-        return False
-
-    def _learn_apart(self, data: Dataset, workspace: Workspace, previous: "Fitted | None") -> "Fitted":
-        """The model without its data, which must not travel back."""
-        fitted = self.learn(data, workspace, previous)
-        return replace(fitted, **{f.name: [] for f in fields(fitted) if not f.metadata.get("stored", True)}, data=None)
-
-    def view(self, data: Dataset, workspace: Workspace) -> Dataset:
-        """The data with this model's transform and feature weights."""
-        return data.viewed(self.transform, self.feature_weights, self.supplied_similarity, workspace.once)
-
-    def similarities(self, data: Dataset, workspace: Workspace) -> list[tuple[Similarity, float]]:
-        """Each side similarity that a fit on `data` will use, with its weight (alpha or beta)."""
-        return []
-
-    def prepare(self, data: Dataset, workspace: Workspace) -> None:
-        self.similarities(data, workspace)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether everyone gets one list of best sellers, newcomers included."""
+        """Whether `learn` takes `AnyDataset`. If not, on a cluster it runs on one worker, with all of the events."""
         return False
 
     @property
@@ -119,36 +86,69 @@ class Model(Settings):
         """Whether a run should pass the live model to `fit` as `previous`."""
         return False
 
+    def fit(self, data: AnyDataset, workspace: Workspace | None = None, previous: Fitted | None = None) -> Fitted:
+        """Train on `data`. Iterative models start from the factors of `previous`."""
+        workspace = workspace or Workspace()
+        if why_unusable := self.why_unusable(data, workspace):
+            raise InputError(why_unusable)
+        view = self.view(data, workspace)
+        if isinstance(view, PartitionedDataset) and not (self.splits_by_rows and len(view.stored.ranges) > 1):
+            fitted = replace(view.on_one_worker(self._learn_and_leave_the_data, workspace, previous), data=view)
+        else:
+            with serial_blas():
+                fitted = self.learn(cast(Dataset, view), workspace, previous)  # see `splits_by_rows`
+        fitted.require_finite()
+        return fitted
+
+    def _learn_and_leave_the_data(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> Fitted:
+        """On a worker, from which the events must not travel back."""
+        return self.learn(data, workspace, previous).with_data(cast(Dataset, None))
+
+    def view(self, data: AnyDataset, workspace: Workspace) -> AnyDataset:
+        """The data with this model's transform and feature weights."""
+        return data.viewed(self.transform, self.feature_weights, self.supplied_similarity, workspace.once)
+
+    def similarities(self, data: AnyDataset, workspace: Workspace) -> list[tuple[Similarity, float]]:
+        """Each side similarity that a fit on `data` will use, with its weight (alpha or beta)."""
+        return []
+
+    def prepare(self, data: AnyDataset, workspace: Workspace) -> None:
+        self.similarities(data, workspace)
+
+    def why_unusable(self, data: AnyDataset, workspace: Workspace) -> str | None:
+        """Why these settings cannot be fitted to this data, with the remedy."""
+        self.view(data, workspace)  # raises if `feature_weights` names an unknown feature
+        if (self.trend or self.fade_days) and not data.has_times:
+            return "`trend` and `fade_days` need event times. Name a `time` column, or remove them."
+        what = f"{self.kind} for {len(data.users):,} users and {len(data.items):,} items"
+        return over_budget(self.memory(data), what, "Use a factor model with a lower `rank`")
+
+    # Cost. The search spends its budget by these estimates, so that the same data gives the same choice anywhere.
+
     @property
     def depth(self) -> int:
         """How many factors make a score."""
         return 1
 
-    def memory(self, data: Dataset) -> float:
+    def memory(self, data: AnyDataset) -> float:
         """A bound on the bytes that a fit takes. Settings over the memory budget are refused by it."""
         return factor_memory(data, self.depth)
 
-    def typical_memory(self, data: Dataset) -> float:
+    def typical_memory(self, data: AnyDataset) -> float:
         """The bytes that a fit is expected to take. For factor models, `memory` is up to three times this."""
         return self.memory(data)
 
-    def fit_work(self, data: Dataset) -> float:
+    def fit_work(self, data: AnyDataset) -> float:
         """The estimated cost of a fit, in units of about one second on two cores."""
         return data.like_count * 1e-8
 
-    def list_work(self, data: Dataset, users: int) -> float:
+    def list_work(self, data: AnyDataset, users: int) -> float:
         """The estimated cost of lists for so many users, in the units of `fit_work`."""
         ranking = (users * 5e-12 + 1e-8) * len(data.items) * (self.depth + 16)
         folding_in = users * data.mean_history * self.depth * 5e-10
         return ranking + folding_in
 
-    def why_unusable(self, data: Dataset, workspace: Workspace) -> str | None:
-        """Why these settings cannot be fitted to this data, with the remedy."""
-        self.view(data, workspace)
-        if (self.trend or self.fade_days) and data.events.time is None:
-            return "`trend` and `fade_days` need event times. Name a `time` column, or remove them."
-        what = f"{self.kind} for {len(data.users):,} users and {len(data.items):,} items"
-        return over_budget(self.memory(data), what, "Use a factor model with a lower `rank`")
+    # Comparing settings.
 
     def fit_key(self) -> str:
         """Equal for settings that one fit can serve."""
@@ -159,16 +159,27 @@ class Model(Settings):
         return self
 
     @property
+    def is_plain(self) -> bool:
+        """Whether everyone gets one list of best sellers, newcomers included."""
+        return False
+
+    @property
     def uses_features(self) -> bool:
         return True
 
-    def without_features(self, data: Dataset) -> Self:
+    def without_features(self, data: AnyDataset) -> Self:
+        """The same settings with no side information, to measure what that adds."""
         names = (*data.users.features.names, *data.items.features.names)
         return self.but(feature_weights=dict.fromkeys(names, 0.0), supplied_similarity=False)
 
     def describe(self) -> str:
+        """The kind, and the settings that are not at their defaults."""
         changed = self.model_dump(exclude_defaults=True, exclude={"kind"})
-        spelled = (
+        spelled = [
             f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in changed.items()
-        )
+        ]
         return f"{self.kind}({', '.join(spelled)})"
+
+    def __eq__(self, other: object) -> bool:
+        """By value alone, `kind` included, so that a public model equals the internal one that it is loaded as."""
+        return isinstance(other, Model) and dict(self) == dict(other)

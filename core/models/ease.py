@@ -17,7 +17,7 @@ from ..data.features import idf
 from ..errors import DivergedError
 from ..kernels.products import add_gram, mirror
 from ..linalg.matrices import Array, Sparse, aligned, csr, csr_arrays, row_counts, scale_columns, scale_rows, unit_rows
-from ..ranking.top_n import Scores
+from ..ranking.scores import Scores
 from ..resources import all_blas_threads, balanced, parallel
 from ..storage import storable
 from .base import Model
@@ -37,7 +37,7 @@ class FittedEase(Fitted):
     def fold_in(self, users: Array, history: Sparse) -> Sparse:
         return history
 
-    def event_factors(self) -> Array:
+    def item_weights(self) -> Array:
         return self.item_factors.T
 
     def paper_audiences(self, items: Array) -> Scores:

@@ -21,7 +21,7 @@ from ..data.features import Features
 from ..distributed.row_blocks import Operator, stacked
 from ..linalg.lanczos import largest_eigenpairs
 from ..linalg.matrices import Array, Sparse, column_counts, csr, product, resized, row_lengths, scale_columns
-from ..ranking.top_n import Scores
+from ..ranking.scores import Scores
 from ..storage import storable
 from .base import MAX_RANK, Model
 from .fitted import Fitted

@@ -9,32 +9,39 @@ from ..resources import balanced, parallel
 
 
 def liked_history(model: Fitted, liked: Sparse, users: Array) -> Sparse:
-    """A model may learn from low ratings too, but those are never given as a reason."""
+    """The model's histories of the users. It may learn from low ratings too, but those are never given as a reason."""
     history = model.history(users)
-    return (
-        csr(history.multiply(resized(pattern(rows_of(liked, users)), *history.shape))) if model.data.graded else history
-    )
+    if not model.data.graded:
+        return history
+    is_liked = resized(pattern(rows_of(liked, users)), *history.shape)
+    return csr(history.multiply(is_liked))
 
 
 def effects(model: Fitted, history: Sparse, item: int) -> Array | None:
-    """What each entry of one user's history adds to the item's score."""
-    if (sources := model.event_factors()) is None:
-        return None
-    sources = sources[history.indices]
-    return history.data * (sources @ model.item_factors[item] if model.IS_LATENT else sources[:, item])
+    """What each entry of one user's history adds to the item's score, if the model can say."""
+    if (factors := model.event_factors()) is not None:
+        return history.data * (factors[history.indices] @ model.item_factors[item])
+    if (weights := model.item_weights()) is not None:
+        return history.data * weights[history.indices, item]
+    return None
 
 
 def strongest_reasons(model: Fitted, history: Sparse, lists: Array) -> Array:
     """For each listed item, the entry of its row's history with the largest positive effect, or -1."""
-    out, sources = np.full(lists.shape, -1, np.int32), model.event_factors()
-    if sources is None:
-        return out
-    targets = padded(model.item_factors) if model.IS_LATENT else np.empty((0, 0), np.float32)
-    sources = padded(sources) if model.IS_LATENT else np.ascontiguousarray(sources)
-    indptr, indices, data = csr_arrays(history)
+    reasons = np.full(lists.shape, -1, np.int32)
+    if (factors := model.event_factors()) is not None:
+        sources = padded(factors)
+        targets = padded(model.item_factors)
+    elif (weights := model.item_weights()) is not None:
+        sources = np.ascontiguousarray(weights)
+        targets = np.empty((0, 0), np.float32)  # which tells the kernel to look effects up
+    else:
+        return reasons
+    indptr, indices, values = csr_arrays(history)
 
     def find(rows: slice) -> None:
-        strongest_entries(indptr[rows.start : rows.stop + 1], indices, data, sources, targets, lists[rows], out[rows])
+        pointers = indptr[rows.start : rows.stop + 1]
+        strongest_entries(pointers, indices, values, sources, targets, lists[rows], reasons[rows])
 
     parallel(find, balanced(indptr, 64 * lists.shape[1]))
-    return out
+    return reasons

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..data.dataset import Dataset
-from ..data.partitioned import Frames, map_partitions
+from ..data.partitioned import DatasetOf, Frame, FrameOf, map_partitions
 from ..linalg.matrices import Array, Sparse, csr, entries_where, rows_of, scale_rows, union
 from ..models.cold_start import MAX_CELLS
-from ..models.fitted import Fitted
+from ..models.fitted import Fitted, ModelPiece
 from ..ranking.permitted import Permitted
 from ..ranking.top_n import Limits, Scores, first_of, top_n
 from ..resources import blocks
@@ -30,6 +30,15 @@ _ROLES = ("warm", "partner", "cold_users", "cold_items")
 _USERS_AT_ONCE = 250_000
 _PLACES_AT_ONCE = 5_000_000  # ranking a block takes several copies of its lists
 storable(ListOptions)
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    """What a recommender holds about one range of users."""
+
+    frame: Frame
+    rules: Rules
+    models: list[ModelPiece]
 
 
 @storable
@@ -85,17 +94,21 @@ class Recommender:
         popularity = np.pad(self.popularity, (0, max(len(data.items) - len(self.popularity), 0)))
         return replace(self.with_models(lambda model: model.on(data)), data=data, popularity=popularity, rules=rules)
 
-    def piece(self, users: slice, frames: Frames) -> dict[str, Any]:
-        for model in self.models:  # a part could not work these out
-            model.settle()
-            _ = model.item_factors
-        models = [model.piece(users, frames) for model in self.models]
-        return {"data": frames(self.data), "rules": self.rules.of_users(users), "models": models}
+    # For `map_partitions`.
 
-    def with_piece(self, piece: dict[str, Any]) -> Self:
-        pieces = dict(zip(self.models, piece["models"], strict=True))
-        cut = self.with_models(lambda model: model.with_piece(pieces[model]))
-        return replace(cut, data=piece["data"], rules=piece["rules"])
+    def ready_to_divide(self) -> Self:
+        return self.with_models(Fitted.ready_to_score)
+
+    def piece(self, users: slice, frame_of: FrameOf) -> _Piece:
+        models = [model.piece(users, frame_of) for model in self.models]
+        return _Piece(frame_of(self.data), self.rules.of_users(users), models)
+
+    def with_piece(self, piece: _Piece, dataset_of: DatasetOf) -> Self:
+        pieces = dict(zip(self.models, piece.models, strict=True))
+        cut = self.with_models(lambda model: model.with_piece(pieces[model], dataset_of))
+        return replace(cut, data=dataset_of(piece.frame), rules=piece.rules)
+
+    # Who gets lists.
 
     @property
     def scope(self) -> Scope:
@@ -229,6 +242,6 @@ class Recommender:
         best = top_n(replace(scores, boost=None), 1, everything).scores[:, 0]
         scale = np.divide(1, best, where=best > 0, out=np.ones_like(best))
         scaled = replace(scores, terms=tuple((scale_rows(left, scale), right) for left, right in scores.terms))
-        own = self.warm.faded(self.warm.data.frequencies, users)
+        own = self.warm.faded(self.warm.local_data.frequencies, users)
         identity = csr(sp.eye_array(scores.shape[1]))
         return scaled.plus(Scores.of(own, identity), self.warm.settings.repeats)

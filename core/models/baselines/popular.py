@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ...data.dataset import Dataset
 from ...linalg.matrices import Array, Sparse, row_counts
-from ...ranking.top_n import Scores
+from ...ranking.scores import Scores
 from ...storage import storable
 from ..base import Model
 from ..fitted import Fitted

@@ -1,18 +1,18 @@
 """The HybridSVD paper's simplest yardsticks."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from ...data.dataset import Dataset
 from ...data.features import Features
-from ...data.partitioned import Frames
 from ...linalg.matrices import Array, Sparse, csr, resized, row_counts, row_lengths
-from ...ranking.top_n import Scores
+from ...ranking.scores import Scores
 from ...storage import storable
 from ..base import Model
 from ..fitted import Fitted
+from ..interface import PER_USER
 from ..workspace import Workspace
 
 
@@ -49,7 +49,7 @@ class Sim(Model):
 class FittedTable(Fitted):
     """For models with no fold-in: users keep the factors that training gave them."""
 
-    users: Array
+    users: Array = field(metadata=PER_USER)
     item_map: Array | None = None  # features x k
 
     @property
@@ -58,13 +58,6 @@ class FittedTable(Fitted):
 
     def fold_in(self, users: Array, history: Sparse) -> Array:
         return resized(self.users, len(self.data.users))[users] * (row_counts(history) > 0)[:, None]
-
-    def without_users(self, users: Array) -> Self:
-        stays = ~np.isin(np.arange(len(self.users)), users)
-        return replace(self, users=self.users * stays[:, None])
-
-    def piece(self, users: slice, frames: Frames) -> dict[str, Any]:
-        return super().piece(users, frames) | {"users": self.users[users]}
 
     def paper_items(self, features: Features, items: Array) -> Array | None:
         return None if self.item_map is None else features.matrix[items] @ self.item_map

@@ -19,7 +19,8 @@ from recmill.core.evaluation.live_metrics import acting_users, score_lists
 from recmill.core.models.baselines.popular import Popular
 from recmill.core.models.registry import expand
 from recmill.core.models.workspace import Workspace
-from recmill.core.publishing.edition import first_edition, next_edition
+from recmill.core.publishing.edition import first_edition
+from recmill.core.publishing.refresh import next_edition
 from recmill.core.recommend.explanation import explain
 from recmill.core.recommend.profile import profile
 from recmill.core.recommend.recommender import Recommender
@@ -153,7 +154,7 @@ def test_the_figures_are_exact_and_no_part_holds_much(store, feedback):
     for name in ("timeline", "item_counts", "user_counts", "item_has_events", "event_count", "has_repeats", "dropped"):
         np.testing.assert_equal(getattr(split, name), getattr(whole, name))
     assert split.liked_from == whole.liked_from == 4 if whole.is_ratings else split.value_cap == whole.value_cap < 5000
-    sent = split.stored.workers.events_sent
+    sent = split.stored.executor.events_sent
     assert sum(sent) == whole.event_count and max(sent) < 0.4 * whole.event_count and not len(split.events.user)
     assert profile(split, Rules(), ListOptions()) == profile(whole, Rules(), ListOptions())
     some = np.arange(1, 200, 7)
@@ -163,7 +164,7 @@ def test_the_figures_are_exact_and_no_part_holds_much(store, feedback):
 def test_a_search_and_an_explanation_are_the_same(store):
     grids = {"m": [Candidate(model) for model in expand(SVD | {"rank": [2, 6], "alpha": [0.1, 0.6]}, "m", None, 0)]}
     found = []
-    for data, workspace in ((read(events(), store()), Workspace(workers=Apart())), (read(events()), Workspace())):
+    for data, workspace in ((read(events(), store()), Workspace(executor=Apart())), (read(events()), Workspace())):
         comparison = ModelSelector(data, grids, Evaluation(folds=2), ListOptions(), workspace).search()
         told = explain(train(data, comparison.choice, ListOptions(), workspace), "u200", "58")
         found.append((comparison, told["absent" if "absent" in told else "liked"], told["user"]))

@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 
 from recmill.core import Dataset, InputError, PureSVD, load, storage
+from recmill.core.api.fitted_model import with_public_methods
 from recmill.core.models.registry import KINDS, parse_model
 from tests.support.project import shop_frames
 
@@ -58,6 +59,10 @@ def model(request):
     return parse_model({"kind": request.param.split()[0], **MODELS[request.param]}, "test")
 
 
+def fit(model, data):
+    return with_public_methods(model.fit(data))
+
+
 def lists(frame):
     return frame.groupby("user_id").item_id.apply(list).to_dict()
 
@@ -69,7 +74,7 @@ def test_every_kind_is_here():
 def test_lists_are_full_unseen_available_and_in_order(model):
     frames = shop_frames()
     frames["items"].loc[:2, "available"] = 0
-    fitted = model.fit(dataset(frames))
+    fitted = fit(model, dataset(frames))
     found = fitted.recommend(7)
     assert found.position.tolist() == list(range(1, 8)) * 120
     assert found.merge(frames["events"]).empty and not found.duplicated(["user_id", "item_id"]).any()
@@ -84,7 +89,7 @@ def test_lists_are_full_unseen_available_and_in_order(model):
 def test_tastes_are_learned(model):
     if model.kind in ("popular", "random"):
         pytest.skip("not personal")
-    fitted = model.fit(dataset())
+    fitted = fit(model, dataset())
     top = fitted.recommend(2)
     right = top.user_id % 4 == top.item_id.str[1:].astype(int) % 4
     assert right.mean() > 0.8
@@ -101,22 +106,22 @@ def test_short_lists_are_never_padded(model):
         {"user_id": [1, 1, 2, 2, 2], "item_id": list("ababc"), "stars": [5, 4, 5, 1, 5], "at": "2024-01-01"}
     )
     data = Dataset.from_frames(events, value="stars", feedback="ratings", time="at")
-    assert lists(model.fit(data).recommend(5)) == {1: ["c"]}
-    assert model.fit(Dataset.from_frames(events[:2], value="stars", feedback="ratings", time="at")).recommend().empty
+    assert lists(fit(model, data).recommend(5)) == {1: ["c"]}
+    assert fit(model, Dataset.from_frames(events[:2], value="stars", feedback="ratings", time="at")).recommend().empty
 
 
 def test_row_order_threads_and_subsets_change_nothing(model, monkeypatch):
-    fitted = model.fit(dataset())
+    fitted = fit(model, dataset())
     whole = fitted.recommend()
     two = fitted.recommend(users=[1007, 1119])
     pd.testing.assert_frame_equal(two, whole[whole.user_id.isin([1007, 1119])].reset_index(drop=True), rtol=2e-3)
     monkeypatch.setenv("RECMILL_THREADS", "1")
     shuffled = {name: frame.sample(frac=1, random_state=1) for name, frame in shop_frames().items()}
-    pd.testing.assert_frame_equal(model.fit(dataset(shuffled)).recommend(), whole)
+    pd.testing.assert_frame_equal(fit(model, dataset(shuffled)).recommend(), whole)
 
 
 def test_saving_and_loading(model, tmp_path):
-    fitted = model.fit(dataset())
+    fitted = fit(model, dataset())
     fitted.save(tmp_path / "model.npz")
     loaded = load(tmp_path / "model.npz")
     assert loaded.settings == model
@@ -128,7 +133,7 @@ def test_a_new_user_with_a_known_history_gets_the_same_scores(model):
     if model.kind in NO_FOLD_IN:
         pytest.skip("no fold-in")
     frames = shop_frames()
-    fitted = model.fit(dataset(frames))
+    fitted = fit(model, dataset(frames))
     twins = {
         name: pd.concat([frames[name], frames[name].query("user_id == 1005").assign(user_id=1)])
         for name in ("events", "users")

@@ -1,0 +1,104 @@
+"""The users, or the items. One of them is a position in the ids of its side."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from ..errors import InputError
+from ..linalg.matrices import Array, Sparse, csr, entries_where, entry_rows, with_values
+from ..storage import storable
+from .features import Features
+from .parsing.columns import Column, from_values, positions
+from .parsing.ids import clean_ids, same_type
+from .parsing.times import UNKNOWN
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Side:
+    ids: Column
+    features: Features
+    listed: Array  # in the catalogue, if there is one
+    eligible: Array  # listed and available
+    since: Array  # when it came to exist; NEVER if only its events say so
+    links: Sparse | None = None  # a supplied similarity: symmetric, with no diagonal
+    labels: Column | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @classmethod
+    def numbered(cls, count: int, features: Any = None, links: Any = None) -> "Side":
+        """A side whose ids are its positions. `features` and `links` are matrices, dense or sparse."""
+        if links is not None and links.shape != (count, count):
+            raise InputError(f"A similarity must be {count:,} x {count:,}, not {links.shape}.")
+        everyone = np.ones(count, bool)
+        return cls(
+            ids=pa.array(np.arange(count)),
+            features=Features.from_matrix(features, count),
+            listed=everyone,
+            eligible=everyone,
+            since=np.full(count, UNKNOWN),
+            links=None if links is None else symmetric_links(csr(links), normalize=False),
+        )
+
+    @property
+    def has_features(self) -> bool:
+        return bool(self.features.matrix.nnz)
+
+    @property
+    def is_described(self) -> bool:
+        return self.has_features or self.links is not None
+
+    def take(self, rows: Array) -> "Side":
+        return Side(
+            ids=self.ids.take(rows),
+            features=self.features.take(rows),
+            listed=self.listed[rows],
+            eligible=self.eligible[rows],
+            since=self.since[rows],
+            links=None if self.links is None else self.links[rows][:, rows],
+            labels=None if self.labels is None else self.labels.take(rows),
+        )
+
+    def find(self, ids: Any, what: str) -> Array:
+        """The position of each id in a list or an Arrow array, or -1. Errors call the ids `what`."""
+        column = from_values(ids) if isinstance(ids, list) else ids
+        known, wanted = same_type([self.ids, clean_ids(column, what)], what)
+        return positions(wanted, known)
+
+    def require(self, ids: Any, what: str) -> Array:
+        """The position of each id. An unknown one is an error."""
+        indices = self.find(ids, what)
+        if (indices < 0).any():
+            unknown = list(ids)[int(np.argmin(indices))]
+            raise InputError(f"There is no {what} {unknown!r}. Ids match exactly, case included.")
+        return indices
+
+    def name(self, index: int) -> str:
+        """The id, with its label if it has one."""
+        key = self.ids[int(index)].as_py()
+        label = None if self.labels is None else self.labels[int(index)].as_py()
+        return f"{key} ({label})" if label else f"{key}"
+
+
+def symmetric_links(links: Sparse, normalize: bool) -> Sparse:
+    """Mirrored by the larger weight, without the diagonal, and if asked scaled to D^-1/2 W D^-1/2."""
+    links = csr(links.maximum(links.T))
+    links = entries_where(links, (entry_rows(links) != links.indices) & (links.data != 0))
+    if not normalize:
+        return links
+    degrees = abs(links).sum(axis=1)
+    return with_values(links, links.data / np.sqrt(degrees[entry_rows(links)] * degrees[links.indices]))
+
+
+def as_sparse(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Sparse:
+    """A matrix in which a cell given twice takes the larger value."""
+    order = np.lexsort((-values, columns, rows))
+    rows, columns, values = rows[order], columns[order], values[order]
+    is_first = np.ones(len(rows), bool)
+    is_first[1:] = (rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1])
+    return csr(sp.coo_array((values[is_first], (rows[is_first], columns[is_first])), shape=shape))
