@@ -1,4 +1,4 @@
-"""What CMF and the offsets model share: the interaction term, the rounds, fold-in and rating prediction.
+"""What CMF and the offsets model share: the interaction term, its settings, and the rounds of training.
 
 Ratings:   |observed(X - mean - m - n - A B')|^2
 Implicit:  the sum over all cells of (1 + confidence x strength) (liked - A B')^2      (Hu, Koren and Volinsky)
@@ -8,58 +8,32 @@ for an item, then any that only one side has. So a score is one dot product.
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from ..data.any_dataset import AnyDataset
-from ..data.dataset import Dataset
 from ..data.features import Features
 from ..distributed.executor import Partitions
 from ..distributed.row_blocks import transposed
 from ..errors import DivergedError, InputError
-from ..linalg.matrices import (
-    Array,
-    Sparse,
-    aligned,
-    column_counts,
-    csr,
-    dense,
-    entries_where,
-    lane_width,
-    padded,
-    pair_products,
-    resized,
-    row_lengths,
-    rows_of,
-)
+from ..linalg.matrices import Array, Sparse, aligned, column_counts, lane_width, rows_of
 from ..settings import FeedbackKind
-from ..storage import storable
+from .als_fitted import FittedFactors
+from .als_problem import Problem, Role
 from .base import Model
 from .fitted import Fitted
-from .interface import PER_USER
 from .sweeps import EXACT, Entries, Half, SplitEntries
 from .workspace import Workspace
 
-Role = Literal["user", "item"]
 MAX_FACTORS = 512
 _FACTOR_BYTES = 8  # a float32 as solved, and one as exported
 _PAIR_BYTES = 12  # fitted to the peak of a fit on 200,000 users x 10,000 items, 20 million events
-
-
-@storable
-@dataclass(frozen=True)
-class Problem:
-    """What is fixed by the training data."""
-
-    ratings: bool
-    mean: float
-    scale: tuple[float, float]  # the lowest and highest rating
-    cells: dict[str, float]  # how many entries each matrix has
-    binary: dict[str, Array]  # for each side with features, which columns hold only 0 and 1
+_OVERSHOOT = 0.5  # see `Half.sweep`
+_FACTOR_SPREAD = 0.1  # the standard deviation of the items' starting factors
+_MAP_SPREAD = 0.01  # and of the maps'
 
 
 class Alternating(Model):
@@ -103,213 +77,146 @@ class Alternating(Model):
 
     @property
     def private_depth(self) -> int:
+        """How many more factors each side has for itself."""
         return 0
+
+    @abstractmethod
+    def with_features(self, half: Half, role: Role, features: Features, problem: Problem) -> Half:
+        """`half` with this model's feature terms. Its maps hold 1 where they may be non-zero, and 0 elsewhere."""
 
     @property
     def starts_warm(self) -> bool:
         return self.warm_start
 
-    def typical_memory(self, data: Dataset) -> float:
+    def typical_memory(self, data: AnyDataset) -> float:
         return _FACTOR_BYTES * self.depth * sum(data.shape) + _PAIR_BYTES * data.like_count
 
-    def fit_work(self, data: Dataset) -> float:
+    def fit_work(self, data: AnyDataset) -> float:
         rows = sum(data.shape) + data.items.features.matrix.nnz / 4
         return (self.iterations + 2) * self.depth * (data.like_count + rows * self.depth / 2) * 1.6e-10
 
-    @abstractmethod
-    def with_features(self, half: Half, role: Role, features: Features, problem: Problem) -> Half: ...
+    def learn(self, data: AnyDataset, workspace: Workspace, previous: Fitted | None) -> FittedFactors:
+        problem = self.problem(data)
+        users, items = self.start(data, problem, previous)
+        rounds = self.train(users, items)
+        self.solve(users, items.factors)
+        # A new item has only features, so no other map of the items' is needed again.
+        item_maps = {name: values for name, values in items.maps.items() if name == "features"}
+        maps = {"user": users.maps, "item": item_maps}
+        item_factors = self.exported(items, "item", problem, items.entries.active)
+        user_factors = self.exported(users, "user", problem, users.entries.active)
+        return FittedFactors(self, data, item_factors, problem, maps, rounds, user_factors)
 
-    def unit(self, problem: Problem) -> float:
-        """The objective is multiplied by this, so that the interaction term has weight 1."""
-        return 1.0
-
-    def map_penalty(self, role: Role) -> float:
-        own = self.user_map_regularization if role == "user" else self.item_map_regularization
-        return own or self.map_regularization or self.regularization
-
-    def problem(self, data: Dataset) -> Problem:
+    def problem(self, data: AnyDataset) -> Problem:
         ratings = (self.feedback or data.feedback.feedback) == "ratings"
         if ratings and not (data.is_ratings or data.as_given):
             raise InputError(f"{self.kind} with feedback = 'ratings' needs feedback = 'ratings' in [interactions] too.")
-        count, total = data.partitions.total(_rating_sums) if ratings else (0, 0)
-        cells = {"main": count if ratings else np.count_nonzero(data.user_counts) * np.count_nonzero(data.item_counts)}
-        cells |= {"user": data.users.features.observed, "item": data.items.features.observed}
-        cells["all"] = len(data.users) * len(data.items)
-        low, high = data.rating_range if ratings else (0, 0)
-        sides = {"user": data.users.features.matrix, "item": data.items.features.matrix}
-        binary = {role: column_counts(matrix, matrix.data != 1) == 0 for role, matrix in sides.items() if matrix.nnz}
-        cells = {name: float(max(count, 1)) for name, count in cells.items()}
-        return Problem(ratings, float(total / max(count, 1)), (float(low), float(high)), cells, binary)
+        return Problem.of(data, ratings)
 
-    def entries(self, matrix: Sparse, problem: Problem, others: Array) -> Entries:
-        """`matrix` holds one side's ratings or strengths."""
-        if problem.ratings:
-            weights, targets = np.ones(matrix.nnz, np.float32), matrix.data - np.float32(problem.mean)
-        else:
-            weights = np.float32(self.confidence) * np.abs(matrix.data)
-            targets = (1 + weights) * (matrix.data > 0)
-        return Entries(matrix, weights, targets, not problem.ratings, others)
+    def start(self, data: AnyDataset, problem: Problem, previous: Fitted | None = None) -> tuple[Half, Half]:
+        """The users and the items, ready for the first round."""
 
-    def half(self, role: Role, entries: Entries, features: Features, problem: Problem) -> Half:
-        """One side, with its factors at zero."""
-        rows, width = len(entries.counts), lane_width(self.depth + 2 * problem.ratings + 2 * self.private_depth)
-        factors, free = aligned(rows, width), np.arange(width) < self.depth
-        own = (self.user_regularization if role == "user" else self.item_regularization) or self.regularization
-        penalty = np.full(width, own * self.unit(problem))
-        if problem.ratings:
-            bias, one = (self.depth, self.depth + 1) if role == "user" else (self.depth + 1, self.depth)
-            free[bias], factors[:, one] = self.biases, 1
-            penalty[bias] = (self.bias_regularization or own) * self.unit(problem)
-        scales = np.maximum(entries.counts, 1) if self.scale_regularization else np.ones(rows)
-        return self.with_features(
-            Half(entries, factors, free, penalty, scales.astype(np.float32)), role, features, problem
-        )
-
-    def start(self, data: Dataset, problem: Problem, previous: Fitted | None = None) -> tuple[Half, Half]:
         def entries(blocks: Partitions, others: Array) -> Entries:
-            return SplitEntries.of(
-                blocks.map(self.entries, problem, others[:0], keep=True), not problem.ratings, others
-            )
+            block_entries = blocks.map(self.entries, problem, others[:0], keep=True)
+            return SplitEntries.of(block_entries, not problem.ratings, others)
 
         by_user = data.partitions.map(attrgetter("ratings" if problem.ratings else "liked"))
-        counts = by_user.total(column_counts)
-        users = self.half("user", entries(by_user, np.flatnonzero(counts)), data.users.features, problem)
-        by_item = entries(transposed(by_user, counts), users.entries.active)
-        items = self.half("item", by_item, data.items.features, problem)
-        random, active = np.random.default_rng(self.seed), items.entries.active
-        items.factors[active, : self.depth] = 0.1 * random.standard_normal((len(active), self.depth), np.float32)
-        for half in (users, items):
-            for values in half.maps.values():  # a map of zeros would leave its own factors at zero for ever
-                values *= 0.01 * random.standard_normal(values.shape, np.float32)
-        if isinstance(previous, FittedFactors) and previous.factors.shape[1] == self.depth + 2 * problem.ratings:
-            before = previous.data.items.find(data.items.ids, "item ids")
-            known = np.flatnonzero((before >= 0) & previous.is_trained[before])
-            items.factors[known, : previous.factors.shape[1]] = previous.centred_factors[before[known]]
-            for half, maps in ((users, previous.maps["user"]), (items, previous.maps["item"])):
-                for name, values in half.maps.items():
-                    if name in maps and maps[name].shape == values.shape:
-                        values[:] = maps[name] * (values != 0)
-            self.solve(users, items.factors)
+        item_counts = by_user.total(column_counts)
+        user_entries = entries(by_user, np.flatnonzero(item_counts))
+        item_entries = entries(transposed(by_user, item_counts), user_entries.active)
+        users = self.half("user", user_entries, data.users.features, problem)
+        items = self.half("item", item_entries, data.items.features, problem)
+        self._randomize(users, items)
+        if isinstance(previous, FittedFactors) and previous.factors.shape[1] == self.depth + problem.bias_columns:
+            self._resume(users, items, previous, previous.data.items.find(data.items.ids, "item ids"))
         return users, items
 
+    def _randomize(self, users: Half, items: Half) -> None:
+        """The users stay at zero, since they are solved for first."""
+        random = np.random.default_rng(self.seed)
+        active = items.entries.active
+        noise = random.standard_normal((len(active), self.depth), np.float32)
+        items.factors[active, : self.depth] = _FACTOR_SPREAD * noise
+        for half in (users, items):
+            for values in half.maps.values():  # a map of zeros would leave its own factors at zero for ever
+                values *= _MAP_SPREAD * random.standard_normal(values.shape, np.float32)
+
+    def _resume(self, users: Half, items: Half, previous: FittedFactors, old_positions: Array) -> None:
+        """Take over what `previous` learned. `old_positions` has each item's position there, or -1."""
+        known = np.flatnonzero((old_positions >= 0) & previous.is_trained[old_positions])
+        items.factors[known, : previous.factors.shape[1]] = previous.centred_factors[old_positions[known]]
+        for half, old_maps in ((users, previous.maps["user"]), (items, previous.maps["item"])):
+            for name, values in half.maps.items():
+                if name in old_maps and old_maps[name].shape == values.shape:
+                    values[:] = old_maps[name] * (values != 0)
+        self.solve(users, items.factors)
+
     def train(self, users: Half, items: Half) -> int:
-        """Returns the number of rounds."""
-        enough, done = self.tolerance * users.entries.cost_at_zero if self.tolerance else -np.inf, 0
-        fallen, last = np.inf, False
-        while not last:
-            done += 1
-            fallen, last = 0.0, done == self.iterations or fallen <= enough
+        """Returns the number of rounds. The last one does not overshoot."""
+        converged_below = self.tolerance * users.entries.cost_at_zero if self.tolerance else -np.inf
+        decrease = np.inf
+        for rounds in range(1, self.iterations + 1):
+            is_last = rounds == self.iterations or decrease <= converged_below
+            overshoot = _OVERSHOOT if self.steps and not is_last else 0.0
+            decrease = 0.0
             for half, other in ((users, items), (items, users)):
-                fallen += half.sweep(other.factors, self.steps or EXACT, 0.5 if self.steps and not last else 0.0)
-                fallen += half.update_maps(other.factors)
-            if not np.isfinite(fallen):
+                decrease += half.sweep(other.factors, self.steps or EXACT, overshoot)
+                decrease += half.update_maps(other.factors)
+            if not np.isfinite(decrease):
                 raise DivergedError(f"The fit of {self.describe()} diverged. Scale the values down.")
-        return done
+            if is_last:
+                return rounds
+        return 0
 
     def solve(self, half: Half, other: Array) -> None:
         """The best factors for one side, all else fixed."""
         half.sweep(other, EXACT)
 
-    def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> "FittedFactors":
-        problem = self.problem(data)
-        users, items = self.start(data, problem, previous)
-        rounds = self.train(users, items)
-        self.solve(users, items.factors)
-        maps = {"user": users.maps, "item": {name: values for name, values in items.maps.items() if name == "features"}}
-        item_factors = self.exported(items, "item", problem, items.entries.active)
-        user_factors = self.exported(users, "user", problem, users.entries.active)
-        return FittedFactors(self, data, item_factors, problem, maps, rounds, user_factors)
+    # The parts of the objective, which folding in uses too.
+
+    def unit(self, problem: Problem) -> float:
+        """The objective is multiplied by this, so that the interaction term has weight 1."""
+        return 1.0
+
+    def factor_penalty(self, role: Role) -> float:
+        override = self.user_regularization if role == "user" else self.item_regularization
+        return override or self.regularization
+
+    def map_penalty(self, role: Role) -> float:
+        override = self.user_map_regularization if role == "user" else self.item_map_regularization
+        return override or self.map_regularization or self.regularization
+
+    def entries(self, matrix: Sparse, problem: Problem, others: Array) -> Entries:
+        """`matrix` holds one side's ratings or strengths."""
+        if problem.ratings:
+            weights = np.ones(matrix.nnz, np.float32)
+            targets = matrix.data - np.float32(problem.mean)
+        else:
+            weights = np.float32(self.confidence) * np.abs(matrix.data)  # above the 1 that every cell has
+            targets = (1 + weights) * (matrix.data > 0)
+        return Entries(matrix, weights, targets, not problem.ratings, others)
+
+    def half(self, role: Role, entries: Entries, features: Features, problem: Problem) -> Half:
+        """One side, with its factors at zero."""
+        rows = len(entries.counts)
+        width = lane_width(self.depth + problem.bias_columns + 2 * self.private_depth)
+        factors = aligned(rows, width)
+        free = np.arange(width) < self.depth
+        penalty = np.full(width, self.factor_penalty(role) * self.unit(problem))
+        if problem.ratings:
+            bias, ones = (self.depth, self.depth + 1) if role == "user" else (self.depth + 1, self.depth)
+            factors[:, ones] = 1
+            free[bias] = self.biases
+            penalty[bias] = (self.bias_regularization or self.factor_penalty(role)) * self.unit(problem)
+        scales = np.maximum(entries.counts, 1) if self.scale_regularization else np.ones(rows)
+        half = Half(entries, factors, free, penalty, scales.astype(np.float32))
+        return self.with_features(half, role, features, problem)
 
     def exported(self, half: Half, role: Role, problem: Problem, rows: Array) -> Array:
         """The columns that make a score, for `rows`; zero elsewhere."""
-        out = np.zeros((len(half.factors), self.depth + 2 * problem.ratings), np.float32)
-        out[rows] = rows_of(half.factors, rows)[:, : out.shape[1]]
+        width = self.depth + problem.bias_columns
+        factors = np.zeros((len(half.factors), width), np.float32)
+        factors[rows] = rows_of(half.factors, rows)[:, :width]
         if problem.ratings and role == "item":
-            out[rows, -1] += problem.mean
-        return out
-
-
-def _rating_sums(part: Dataset) -> Array:
-    return np.array([part.ratings.nnz, part.ratings.data.sum(dtype=np.float64)])
-
-
-@storable
-@dataclass(frozen=True, eq=False)
-class FittedFactors(Fitted):
-    """With ratings, the last two columns of the factors are (bias, 1) for a user and (1, mean + bias) for an item."""
-
-    problem: Problem
-    maps: dict[str, dict[str, Array]]
-    rounds: int
-    # The users' factors from the end of training, which save folding them in while the events are the same.
-    last_sweep: Array | None = field(default=None, repr=False, metadata=PER_USER | {"stored": False})
-
-    def with_data(self, data: AnyDataset) -> Self:
-        return replace(self, data=data, last_sweep=self.last_sweep if data is self.data else None)
-
-    @property
-    def folds_in_items(self) -> bool:
-        return not self.problem.ratings
-
-    @property
-    def predicts_ratings(self) -> bool:
-        return self.problem.ratings
-
-    @property
-    def centred_factors(self) -> Array:
-        if not self.problem.ratings:
-            return self.factors
-        centred = self.factors.copy()
-        centred[:, -1] -= self.problem.mean * centred[:, -2]
-        return centred
-
-    def fold_in(self, users: Array, history: Sparse) -> Array:
-        is_faded = self.settings.fade_days and not self.problem.ratings
-        if self.last_sweep is not None and not is_faded:
-            return self.last_sweep[users]
-        if self.problem.ratings:
-            history = resized(rows_of(self.local_data.ratings, users), len(users), len(self.factors))
-        known = self.is_trained[: len(self.factors)]
-        half = self._solved(
-            "user", entries_where(history, known[history.indices]), self.data.users.features.take(users)
-        )
-        return self.settings.exported(half, "user", self.problem, half.entries.active)
-
-    def paper_users(self, features: Features, users: Array) -> Array:
-        return self._from_features("user", features.take(users))
-
-    def paper_items(self, features: Features, items: Array) -> Array:
-        return self._from_features("item", features.take(items))
-
-    def event_factors(self) -> Array:
-        """As for a user whose own entries add little to their system; exact as `confidence` goes to 0."""
-        positions = self.factors[:, : self.settings.depth].astype(np.float64)
-        gram = positions.T @ positions + self.settings.regularization * np.eye(positions.shape[1])
-        return resized(np.linalg.solve(gram, positions.T).T.astype(np.float32), *self.factors.shape)
-
-    def item_positions(self) -> Array:
-        return self.item_factors[:, : self.settings.depth]
-
-    def predict_at(self, users: Array, items: Array) -> Array:
-        if not self.problem.ratings:
-            return super().predict_at(users, items)
-        left, right = self.user_factors.copy(), resized(self.factors, len(self.data.items)).copy()
-        cold = np.flatnonzero(~self.is_trained)
-        mapped = self.cold_items(cold)
-        right[cold] = 0 if mapped is None else dense(mapped)
-        right[row_lengths(right) == 0, -1] = self.problem.mean
-        left[:, -1] = right[:, -2] = 1
-        return pair_products(left, right, users, items).clip(*self.problem.scale)
-
-    def _from_features(self, role: Role, features: Features) -> Array:
-        rows = features.matrix.shape[0]
-        half = self._solved(role, csr((rows, len(self.factors) if role == "user" else 0)), features)
-        return self.settings.exported(half, role, self.problem, np.flatnonzero(features.described))
-
-    def _solved(self, role: Role, matrix: Sparse, features: Features) -> Half:
-        others = np.flatnonzero(self.is_trained if role == "user" else [])
-        half = self.settings.half(role, self.settings.entries(matrix, self.problem, others), features, self.problem)
-        half.maps.update({name: padded(values) for name, values in self.maps[role].items()})
-        other = self.centred_factors if role == "user" else self.factors[:0]
-        self.settings.solve(half, padded(other, half.factors.shape[1]))
-        return half
+            factors[rows, -1] += problem.mean
+        return factors

@@ -6,69 +6,21 @@ G is users x features and F items x features, each counted only where it is not 
 factors and the side-only ones. With s the identity, every step of ALS is a ridge regression.
 """
 
-from dataclasses import dataclass, field
-
 import numpy as np
-import scipy.linalg
 from pydantic import Field
 
-from ..data.dataset import Dataset
+from ..data.any_dataset import AnyDataset
 from ..data.features import Features
-from ..linalg.matrices import Array, aligned, column_counts, csr, inner, pattern, product, row_counts, sparse_hstack
+from ..linalg.matrices import Array, Sparse, aligned, csr, pattern, row_counts
 from ..storage import storable
 from . import cmf_sigmoid
-from .alternating import MAX_FACTORS, Alternating, Problem, Role
+from .als_problem import Problem, Role
+from .alternating import MAX_FACTORS, Alternating
 from .base import factor_memory
-from .sweeps import Half, Pull
+from .cmf_terms import CollectiveHalf, SideMatrix
+from .sweeps import Half
 
-
-class SideMatrix:
-    """One matrix that a side's factors must also explain: weight |observed(matrix - factors[:, lanes] map')|^2."""
-
-    def __init__(self, features: Features, weight: float, penalty: float, lanes: Array, binary: Array) -> None:
-        self.features, self.weight, self.penalty, self.lanes = features, weight, penalty, lanes
-        self.binary = binary
-        self.patchy = np.flatnonzero(column_counts(features.missing)).tolist()
-
-    def columns_of(self, feature: int) -> Array:
-        return np.flatnonzero(self.features.owner == feature)
-
-    def best_map(self, factors: Array) -> Array:
-        out, block = aligned(self.features.matrix.shape[1], factors.shape[1]), np.ix_(self.lanes, self.lanes)
-        moments, gram = product(self.features.across, factors)[:, self.lanes], inner(factors, factors)[block]
-        ridge = self.penalty / self.weight * np.eye(len(self.lanes))
-
-        def fit(columns: Array, gram: Array) -> None:
-            inverse = scipy.linalg.inv(gram + ridge, check_finite=False).astype(np.float32)
-            out[np.ix_(columns, self.lanes)] = product(moments[columns], inverse)
-
-        fit(np.flatnonzero(~np.isin(self.features.owner, self.patchy)), gram)
-        gaps = csr(self.features.missing.T)
-        for feature in self.patchy:
-            absent = factors[gaps.indices[gaps.indptr[feature] : gaps.indptr[feature + 1]]]
-            fit(self.columns_of(feature), gram - inner(absent, absent)[block])
-        return out
-
-
-@dataclass(eq=False)
-class CollectiveHalf(Half):
-    sides: dict[str, SideMatrix] = field(default_factory=dict)
-
-    def pull(self) -> Pull:
-        if not self.sides:
-            return Pull()
-        right_sides, grams, missing_grams = [], [], []
-        for name, side in self.sides.items():
-            mapping, weight = self.maps[name], np.float32(side.weight)
-            right_sides.append(product(side.features.matrix, weight * mapping))
-            grams.append(weight * inner(mapping, mapping))
-            missing_grams += [weight * inner(part, part) for part in (mapping[side.columns_of(f)] for f in side.patchy)]
-        missing = sparse_hstack([side.features.missing[:, side.patchy] for side in self.sides.values()])
-        return Pull(sum(right_sides[1:], right_sides[0]), sum(grams[1:], grams[0]), missing, missing_grams)
-
-    def update_maps(self, other: Array) -> float:
-        self.maps.update({name: side.best_map(self.factors) for name, side in self.sides.items()})
-        return 0.0
+_LBFGS_STEPS = 10  # for each of `iterations`
 
 
 @storable
@@ -103,7 +55,7 @@ class CMF(Alternating):
     def private_depth(self) -> int:
         return self.side_rank
 
-    def memory(self, data: Dataset) -> float:
+    def memory(self, data: AnyDataset) -> float:
         return factor_memory(data, self.rank)
 
     @property
@@ -111,40 +63,50 @@ class CMF(Alternating):
         return not (self.sigmoid or self.rated_weight)
 
     def unit(self, problem: Problem) -> float:
-        return (problem.cells["main"] if self.normalize else 1) / self.main_weight
+        return self._cells(problem, "main") / self.main_weight
 
     def with_features(self, half: Half, role: Role, features: Features, problem: Problem) -> CollectiveHalf:
-        out, unit = CollectiveHalf(**vars(half)), self.unit(problem)
-        weight, penalty = self.user_weight if role == "user" else self.item_weight, self.map_penalty(role) * unit
-        if weight and role in problem.binary:
-            first = self.depth + 2 * problem.ratings + (self.side_rank if role == "item" else 0)
-            lanes = np.r_[: self.rank, first : first + self.side_rank]
-            out.free[lanes] = True
-            weight *= unit / self._cells(problem, role)
-            out.sides["features"] = SideMatrix(features, weight, penalty, lanes, problem.binary[role])
-        if self.rated_weight and (matrix := half.entries.matrix).nnz:
-            silent = csr((row_counts(matrix) == 0)[:, None])
-            rated = Features(pattern(matrix), ("rated",), np.zeros(matrix.shape[1], np.int32), silent)
+        unit = self.unit(problem)
+        penalty = self.map_penalty(role) * unit
+        feature_weight = self.user_weight if role == "user" else self.item_weight
+        sides = {}
+        if feature_weight and role in problem.binary:
+            # The users' side-only columns follow the biases, and the items' follow those.
+            first_private = self.depth + problem.bias_columns + (self.side_rank if role == "item" else 0)
+            lanes = np.r_[: self.rank, first_private : first_private + self.side_rank]
+            half.free[lanes] = True
+            weight = feature_weight * (unit / self._cells(problem, role))
+            sides["features"] = SideMatrix(features, weight, penalty, lanes, problem.binary[role])
+        interactions = half.entries.matrix
+        if self.rated_weight and interactions.nnz:
             weight = self.rated_weight * unit / self._cells(problem, "all")
-            out.sides["rated"] = SideMatrix(
-                rated, weight, penalty, np.arange(self.depth), np.ones(matrix.shape[1], bool)
-            )
-        for name, side in out.sides.items():
-            out.maps[name] = aligned(side.features.matrix.shape[1], len(out.free))
-            out.maps[name][:, side.lanes] = 1
-        return out
+            all_binary = np.ones(interactions.shape[1], bool)
+            sides["rated"] = SideMatrix(_who_rated(interactions), weight, penalty, np.arange(self.depth), all_binary)
+        for name, side in sides.items():
+            half.maps[name] = aligned(side.features.matrix.shape[1], len(half.free))
+            half.maps[name][:, side.lanes] = 1
+        return CollectiveHalf(half.entries, half.factors, half.free, half.penalty, half.scales, half.maps, sides)
 
-    def _cells(self, problem: Problem, matrix: str) -> float:
-        return problem.cells[matrix] if self.normalize else 1.0
+    def _cells(self, problem: Problem, term: str) -> float:
+        """What a term is divided by."""
+        return problem.cells[term] if self.normalize else 1.0
 
     def train(self, users: Half, items: Half) -> int:
         if not self.sigmoid:
             return super().train(users, items)
+        assert isinstance(users, CollectiveHalf) and isinstance(items, CollectiveHalf)
         users.sweep(items.factors, 3)  # away from zero, where the gradient vanishes
-        return cmf_sigmoid.train(users, items, 10 * self.iterations, self.tolerance)
+        return cmf_sigmoid.train(users, items, _LBFGS_STEPS * self.iterations, self.tolerance)
 
     def solve(self, half: Half, other: Array) -> None:
         if self.sigmoid:
+            assert isinstance(half, CollectiveHalf)
             cmf_sigmoid.solve(half, other)
         else:
             super().solve(half, other)
+
+
+def _who_rated(interactions: Sparse) -> Features:
+    """The pattern as one feature of many columns, which is missing for a row with no entries."""
+    missing = csr((row_counts(interactions) == 0)[:, None])
+    return Features(pattern(interactions), ("rated",), np.zeros(interactions.shape[1], np.int32), missing)

@@ -7,12 +7,13 @@ B is items x items, so this is for catalogues whose dense matrix fits the memory
 
 from dataclasses import dataclass
 from operator import attrgetter
+from typing import Self
 
 import numpy as np
 from pydantic import Field
 from scipy.linalg import lapack
 
-from ..data.dataset import Dataset
+from ..data.any_dataset import AnyDataset
 from ..data.features import idf
 from ..errors import DivergedError
 from ..kernels.products import add_gram, mirror
@@ -60,19 +61,19 @@ class Ease(Model):
     scaling: float = Field(default=0.0, ge=-1, le=1)
     """Scores are divided by the item's number of users^this."""
 
-    def memory(self, data: Dataset) -> float:
-        return 12.0 * len(data.items) ** 2
+    def memory(self, data: AnyDataset) -> float:
+        return 12.0 * len(data.items) ** 2  # three float32 copies of B
 
-    def typical_memory(self, data: Dataset) -> float:
+    def typical_memory(self, data: AnyDataset) -> float:
         return _CELL_BYTES * len(data.items) ** 2
 
-    def fit_work(self, data: Dataset) -> float:
+    def fit_work(self, data: AnyDataset) -> float:
         items = len(data.items)
         inverse = items**3 * 5e-12 + items**2 * 1.5e-8
         gram = float((data.user_counts.astype(float) ** 2).sum()) * 3e-10
         return inverse + gram
 
-    def list_work(self, data: Dataset, users: int) -> float:
+    def list_work(self, data: AnyDataset, users: int) -> float:
         items = len(data.items)
         return users * items * (data.mean_history * 4e-11 + 8e-10) + items**2 * 3e-9
 
@@ -80,34 +81,51 @@ class Ease(Model):
     def splits_by_rows(self) -> bool:
         return True
 
-    def without_features(self, data: Dataset) -> "Ease":
+    def without_features(self, data: AnyDataset) -> Self:
         return super().without_features(data).but(feature_weight=0.0)
 
-    def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedEase:
-        size, counts = len(data.items), data.user_counts
-        weights = (np.maximum(counts, 1) / counts[counts > 0].mean()) ** (-self.user_scaling / 2)
-        matrix = aligned(size, size)
-        for users, liked in data.partitions.map(attrgetter("liked")).one_by_one():
-            _add_gram(matrix, scale_rows(liked, weights[users]))
-        penalty = self.regularization + self.dropout * matrix.diagonal()
-        if self.feature_weight and (features := data.items.features.matrix).nnz:
-            rows = scale_rows(unit_rows(scale_columns(features, idf(features))), data.item_counts > 0)
-            _add_gram(matrix, csr(rows.T) * np.float32(np.sqrt(self.feature_weight)))
-        matrix[np.diag_indices(size)] += penalty
-        with all_blas_threads():  # in place; the transpose is in LAPACK's order
-            _, failed = lapack.spotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
-            if failed or lapack.spotri(matrix.T, lower=True, overwrite_c=True)[1]:
-                raise DivergedError("ease could not invert its matrix. Raise `regularization`.")
-        mirror(matrix)
+    def learn(self, data: AnyDataset, workspace: Workspace, previous: Fitted | None) -> FittedEase:
+        matrix = self._penalized_gram(data)  # this one buffer becomes P, and then B
+        _invert(matrix)
         popularity = np.maximum(data.item_counts, 1).astype(np.float32) ** self.scaling
         matrix *= -1 / (matrix.diagonal() * popularity)
         np.fill_diagonal(matrix, 0)
         return FittedEase(self, data, matrix.T)
 
+    def _penalized_gram(self, data: AnyDataset) -> Array:
+        """The upper triangle of P^-1."""
+        size = len(data.items)
+        counts = data.user_counts
+        relative_counts = np.maximum(counts, 1) / counts[counts > 0].mean()
+        user_weights = relative_counts ** (-self.user_scaling / 2)  # the Gram squares them
+        gram = aligned(size, size)
+        for users, liked in data.partitions.map(attrgetter("liked")).one_by_one():
+            _add_gram(gram, scale_rows(liked, user_weights[users]))
+        penalty = self.regularization + self.dropout * gram.diagonal()
+        features = data.items.features.matrix
+        if self.feature_weight and features.nnz:
+            profiles = scale_rows(unit_rows(scale_columns(features, idf(features))), data.item_counts > 0)
+            _add_gram(gram, csr(profiles.T) * np.float32(np.sqrt(self.feature_weight)))
+        gram[np.diag_indices(size)] += penalty
+        return gram
 
-def _add_gram(out: Array, matrix: Sparse) -> None:
+
+def _invert(matrix: Array) -> None:
+    """In place, by Cholesky: from the upper triangle of a matrix to the whole of its inverse."""
+    with all_blas_threads():  # the transpose is in LAPACK's order, so nothing is copied
+        _, failed = lapack.spotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
+        if not failed:
+            _, failed = lapack.spotri(matrix.T, lower=True, overwrite_c=True)
+    if failed:
+        raise DivergedError("ease could not invert its matrix. Raise `regularization`.")
+    mirror(matrix)
+
+
+def _add_gram(gram: Array, matrix: Sparse) -> None:
     """Adds matrix' matrix to the upper triangle."""
-    across = csr(matrix.T)
-    by_column, by_row = csr_arrays(across), csr_arrays(matrix)
-    work = np.append(0, np.cumsum(row_counts(matrix)[across.indices]))[across.indptr]
-    parallel(lambda rows: add_gram(by_column, by_row, rows.start, rows.stop, out), balanced(work, 16))
+    transposed = csr(matrix.T)
+    by_column = csr_arrays(transposed)
+    by_row = csr_arrays(matrix)
+    # A column costs the entries of all the rows that it appears in.
+    work_before = np.append(0, np.cumsum(row_counts(matrix)[transposed.indices]))[transposed.indptr]
+    parallel(lambda rows: add_gram(by_column, by_row, rows.start, rows.stop, gram), balanced(work_before, 16))

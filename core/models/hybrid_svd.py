@@ -16,18 +16,21 @@ import scipy.sparse as sp
 from pydantic import Field, model_validator
 from scipy.sparse.csgraph import connected_components
 
-from ..data.dataset import Dataset, Side
+from ..data.any_dataset import AnyDataset
+from ..data.dataset import Dataset
 from ..data.features import Features
+from ..data.side import Side
 from ..distributed.row_blocks import Operator, stacked
-from ..linalg.lanczos import largest_eigenpairs
 from ..linalg.matrices import Array, Sparse, column_counts, csr, product, resized, row_lengths, scale_columns
 from ..ranking.scores import Scores
 from ..storage import storable
 from .base import MAX_RANK, Model
 from .fitted import Fitted
 from .similarity import Factorization, Measure, Recipe, Similarity
+from .weighted_svd import Root, decompose
 from .workspace import Workspace
 
+_FAINT = 1e-4  # the share of an item's column below which the factors have captured none of it
 _FACTOR_BYTES = 5  # fitted to the peak of a fit at rank 64 on 1 million users x 2,000 items, 3 million events
 _BASIS_CELL_BYTES = 6  # a float32, and half as much again at a restart
 
@@ -39,7 +42,7 @@ class FittedSVD(Fitted):
 
     right: Array  # V_r
     singular_values: Array
-    column_scales: Array
+    column_scales: Array  # what `scaling` multiplied each item's column by
     item_loadings: Array  # W' = F' V_r, features x rank
     user_loadings: Array  # G' U_r
 
@@ -57,12 +60,13 @@ class FittedSVD(Fitted):
 
     def paper_audiences(self, items: Array) -> Scores:
         """U Sigma v = R V_r v, with R as trained."""
-        history = resized(self.data.liked, len(self.data.users), len(self.right))
+        history = resized(self.local_data.liked, len(self.data.users), len(self.right))
         return Scores.of(self.item_factors[items], product(scale_columns(history, self.column_scales), self.right))
 
     def variant(self, settings: "PureSVD") -> Self:
-        cut = ("factors", "right", "singular_values", "item_loadings", "user_loadings")
-        truncated = {name: np.ascontiguousarray(getattr(self, name)[..., : settings.rank]) for name in cut}
+        """A lower rank is a truncation."""
+        by_factor = ("factors", "right", "singular_values", "item_loadings", "user_loadings")
+        truncated = {name: np.ascontiguousarray(getattr(self, name)[..., : settings.rank]) for name in by_factor}
         return replace(self, settings=settings, **truncated)
 
 
@@ -87,13 +91,13 @@ class PureSVD(Model):
     def depth(self) -> int:
         return self.rank
 
-    def typical_memory(self, data: Dataset) -> float:
+    def typical_memory(self, data: AnyDataset) -> float:
         rank = min(self.rank, *data.shape)
         narrower_side = min(data.shape)
         basis = min(max(3 * rank, rank + 384), narrower_side)  # Lanczos vectors
         return _FACTOR_BYTES * rank * sum(data.shape) + _BASIS_CELL_BYTES * basis * narrower_side
 
-    def fit_work(self, data: Dataset) -> float:
+    def fit_work(self, data: AnyDataset) -> float:
         users, items = data.shape
         basis = min(3 * self.rank + 300, users, items)  # Lanczos vectors, each of which costs the three terms below
         products = (data.like_count + 4 * data.items.features.matrix.nnz + 8 * (users + items)) * 9e-11
@@ -108,93 +112,55 @@ class PureSVD(Model):
     def splits_by_rows(self) -> bool:
         return True
 
-    def roots(self, data: Dataset, workspace: Workspace) -> tuple[Sparse | None, Sparse | None]:
+    def roots(self, data: AnyDataset, workspace: Workspace) -> tuple[Sparse | None, Sparse | None]:
+        """N_K and N_S. None stands for the identity."""
         return None, None
 
-    def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedSVD:
+    def learn(self, data: AnyDataset, workspace: Workspace, previous: Fitted | None) -> FittedSVD:
         lengths = np.sqrt(data.partitions.total(_column_squares))
         scales = (np.where(lengths > 0, lengths, 1) ** (self.scaling - 1)).astype(np.float32)
-        matrix = Operator.of(data.partitions.map(lambda part, by: scale_columns(part.liked, by), scales))
-        user_root, item_root = (_Root(root) for root in self.roots(data, workspace))
-        if item_root.width(len(data.items)) <= user_root.width(len(data.users)):
-            sigma, right, _, user_right, left = _decompose(
-                matrix, data.shape[1], user_root, item_root, self.rank, self.seed
-            )
-        else:
-            sigma, user_right, left, right, _ = _decompose(
-                matrix.turned(), data.shape[0], item_root, user_root, self.rank, self.seed
-            )
-        noise = _cut_off(data, (row_lengths(left * sigma) <= 1e-4 * lengths * scales) & (lengths > 0))
-        left[noise], right[noise & (row_lengths(right) < 1e-4)] = 0, 0
-        item_loadings = product(csr(data.items.features.matrix.T), right)
-        user_loadings = product(csr(data.users.features.matrix.T), user_right)
-        return FittedSVD(self, data, left, right, sigma, scales, item_loadings, user_loadings)
+        matrix = Operator.of(data.partitions.map(_scaled_likes, scales))
+        user_root, item_root = self.roots(data, workspace)
+        sigma, users, items = decompose(
+            matrix, Root(user_root, len(data.users)), Root(item_root, len(data.items)), self.rank, self.seed
+        )
+        is_faint = (row_lengths(items.left * sigma) <= _FAINT * lengths * scales) & (lengths > 0)
+        is_noise = _cut_off(data, is_faint)
+        items.left[is_noise] = 0
+        items.right[is_noise & (row_lengths(items.right) < _FAINT)] = 0
+        item_loadings = product(csr(data.items.features.matrix.T), items.right)
+        user_loadings = product(csr(data.users.features.matrix.T), users.right)
+        return FittedSVD(self, data, items.left, items.right, sigma, scales, item_loadings, user_loadings)
 
 
 def _column_squares(part: Dataset) -> Array:
     return column_counts(part.liked, np.square(part.liked.data, dtype=np.float64))
 
 
-def _cut_off(data: Dataset, faint: Array) -> Array:
+def _scaled_likes(part: Dataset, scales: Array) -> Sparse:
+    return scale_columns(part.liked, scales)
+
+
+def _cut_off(data: AnyDataset, is_faint: Array) -> Array:
     """The items of disconnected groups that the factors miss altogether. Their rows hold only the solver's error."""
-    if not faint.any():
-        return faint
-    # Each part's groups of items then count as users, who join them across the parts.
-    items = np.arange(len(faint))
-    found = data.partitions.each(lambda part: _item_groups(part.liked))
-    group = _item_groups(stacked(csr((np.ones(len(items)), (labels, items))) for labels in found))
-    return ~np.isin(group, group[~faint])
+    if not is_faint.any():
+        return is_faint
+    # Each partition's groups of items then count as users, who join them across the partitions.
+    items = np.arange(len(is_faint))
+    labels_by_partition = data.partitions.each(lambda part: _item_groups(part.liked))
+    memberships = stacked(csr((np.ones(len(items)), (labels, items))) for labels in labels_by_partition)
+    groups = _item_groups(memberships)
+    return ~np.isin(groups, groups[~is_faint])
 
 
 def _item_groups(interactions: Sparse) -> Array:
     """A label for each item, equal for those that a chain of users connects."""
     users, items = interactions.shape
-    pointers = np.append(np.zeros(items, interactions.indptr.dtype), interactions.indptr)
-    graph = sp.csr_array((interactions.data, interactions.indices, pointers), shape=(users + items,) * 2)
-    return connected_components(graph, directed=False)[1][:items]
-
-
-class _Root:
-    """Products with N, N' and N N', where no matrix means the identity."""
-
-    def __init__(self, matrix: Sparse | None) -> None:
-        self._matrix, self._transposed = matrix, None if matrix is None else csr(matrix.T)
-
-    @property
-    def is_identity(self) -> bool:
-        return self._matrix is None
-
-    def width(self, rows: int) -> int:
-        return rows if self._matrix is None else self._matrix.shape[1]
-
-    def times(self, block: Array) -> Array:
-        return block if self._matrix is None else product(self._matrix, block)
-
-    def transposed_times(self, block: Array) -> Array:
-        return block if self._transposed is None else product(self._transposed, block)
-
-    def similarity_times(self, block: Array) -> Array:
-        return self.times(self.transposed_times(block))
-
-
-def _decompose(matrix: Operator, width: int, rows: _Root, columns: _Root, rank: int, seed: int) -> list[Array]:
-    """Sigma, V_r, U_l, U_r and V_l of rows' @ matrix @ columns, from the Gram operator on the column side."""
-
-    def gram(block: Array) -> Array:
-        block = columns.times(block)
-        if rows.is_identity:
-            return columns.transposed_times(matrix.gram_times(block))
-        return columns.transposed_times(matrix.turned().times(rows.similarity_times(matrix.times(block))))
-
-    squares, vectors = largest_eigenpairs(gram, columns.width(width), rank, seed)
-    if not len(squares):
-        squares, vectors = np.ones(1), np.zeros((len(vectors), 1))
-    sigma = np.sqrt(squares).astype(vectors.dtype)
-    column_right = columns.times(vectors)
-    row_left = matrix.times(column_right / sigma)
-    row_right = rows.similarity_times(row_left)
-    column_left = matrix.turned().times(row_right) / sigma
-    return [np.ascontiguousarray(part, np.float32) for part in (sigma, column_right, row_left, row_right, column_left)]
+    # The graph's nodes are the items and then the users, and only the users' rows have edges.
+    indptr = np.append(np.zeros(items, interactions.indptr.dtype), interactions.indptr)
+    graph = sp.csr_array((interactions.data, interactions.indices, indptr), shape=(users + items, users + items))
+    _, labels = connected_components(graph, directed=False)
+    return labels[:items]
 
 
 @storable
@@ -225,28 +191,28 @@ class HybridSVD(PureSVD):
     def recipe(self) -> Recipe:
         return Recipe(self.similarity, self.neighbours, self.threshold, self.factorization)
 
-    def _similarities(self, data: Dataset, workspace: Workspace) -> list[tuple[str, float, Similarity | None]]:
-        sides: list[tuple[str, float, Side]] = [("beta", self.beta, data.users), ("alpha", self.alpha, data.items)]
-        return [
-            (name, weight, workspace.similarity(side, self.recipe) if weight else None) for name, weight, side in sides
-        ]
+    def _by_weight_name(self, data: AnyDataset, workspace: Workspace) -> dict[str, tuple[Similarity, float]]:
+        view = self.view(data, workspace)
+        sides = (("beta", view.users, self.beta), ("alpha", view.items, self.alpha))
+        return {name: (workspace.similarity(side, self.recipe), weight) for name, side, weight in sides if weight}
 
-    def similarities(self, data: Dataset, workspace: Workspace) -> list[tuple[Similarity, float]]:
-        sides = self._similarities(self.view(data, workspace), workspace)
-        return [(similarity, weight) for _, weight, similarity in sides if similarity]
+    def similarities(self, data: AnyDataset, workspace: Workspace) -> list[tuple[Similarity, float]]:
+        return list(self._by_weight_name(data, workspace).values())
 
-    def why_unusable(self, data: Dataset, workspace: Workspace) -> str | None:
-        for name, weight, similarity in self._similarities(self.view(data, workspace), workspace):
-            if similarity and not similarity.allows(weight):
+    def why_unusable(self, data: AnyDataset, workspace: Workspace) -> str | None:
+        for name, (similarity, weight) in self._by_weight_name(data, workspace).items():
+            if not similarity.allows(weight):
                 return (
                     f"{name} = {weight:g} makes this similarity indefinite; the largest safe {name} is just under "
                     f"{similarity.safe_alpha:.3f}. Lower it, prune less, or leave `normalize` on for a supplied table."
                 )
         return super().why_unusable(data, workspace)
 
-    def roots(self, data: Dataset, workspace: Workspace) -> tuple[Sparse | None, Sparse | None]:
-        users, items = (found and found.root(weight) for _, weight, found in self._similarities(data, workspace))
-        return users, items
+    def roots(self, data: AnyDataset, workspace: Workspace) -> tuple[Sparse | None, Sparse | None]:
+        def root(side: Side, weight: float) -> Sparse | None:
+            return workspace.similarity(side, self.recipe).root(weight) if weight else None
 
-    def without_features(self, data: Dataset) -> Self:
+        return root(data.users, self.beta), root(data.items, self.alpha)
+
+    def without_features(self, data: AnyDataset) -> Self:
         return super().without_features(data).but(alpha=0.0, beta=0.0)

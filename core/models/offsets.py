@@ -12,12 +12,13 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ..data.dataset import Dataset
+from ..data.any_dataset import AnyDataset
 from ..data.features import Features
 from ..linalg.matrices import Array, Sparse, aligned, csr, padded, product, rows_of, scale_rows
 from ..linalg.ridge import Ridge, conjugate_gradients
 from ..storage import storable
-from .alternating import MAX_FACTORS, Alternating, Problem, Role
+from .als_problem import Problem, Role
+from .alternating import MAX_FACTORS, Alternating
 from .base import factor_memory
 from .sweeps import EXACT, Half, Pull
 
@@ -28,48 +29,55 @@ class OffsetHalf(Half):
     map_penalty: float
     mixed: slice  # the columns with both a map and an offset
     tied: slice  # the attribute-only columns
-    steps: int
+    steps: int  # of conjugate gradients
 
     def pull(self) -> Pull:
-        return Pull(scale_rows(self._prior() * self.penalty.astype(np.float32), self.scales))
+        return Pull(scale_rows(self._apply_map() * self.penalty.astype(np.float32), self.scales))
 
     def update_maps(self, other: Array) -> float:
-        mapping, active = self.maps["features"], self.entries.active
         if self.mixed.stop:
-            offsets = scale_rows(rows_of(self.factors, active)[:, self.mixed], np.sqrt(self.scales[active]))
-            mapping[:, self.mixed] = self._ridge.coefficients(offsets)
-        return self._tied_step(other) if self.tied.stop > self.tied.start else 0.0
+            active = self.entries.active
+            targets = scale_rows(rows_of(self.factors, active)[:, self.mixed], np.sqrt(self.scales[active]))
+            self.maps["features"][:, self.mixed] = self._ridge.coefficients(targets)
+        has_tied_columns = self.tied.stop > self.tied.start
+        return self._fit_tied_columns(other) if has_tied_columns else 0.0
 
-    def _prior(self) -> Array:
-        """G C, which it also copies into the attribute-only columns."""
-        prior = product(self.features, self.maps["features"])
-        self.factors[:, self.tied] = prior[:, self.tied]
-        return prior
+    def _apply_map(self) -> Array:
+        """G C, which it also copies into the attribute-only columns of the factors."""
+        mapped = product(self.features, self.maps["features"])
+        self.factors[:, self.tied] = mapped[:, self.tied]
+        return mapped
 
     @cached_property
     def _ridge(self) -> Ridge:
         active = self.entries.active
         design = scale_rows(self.features[active], np.sqrt(self.scales[active]))
-        return Ridge(design, self.map_penalty / self.penalty[0], 1e-5 if self.steps == EXACT else 1e-2)
+        tolerance = 1e-5 if self.steps == EXACT else 1e-2
+        return Ridge(design, self.map_penalty / self.penalty[0], tolerance)
 
-    def _tied_step(self, other: Array) -> float:
-        across, current = csr(self.features.T), self.maps["features"][:, self.tied]
+    def _fit_tied_columns(self, other: Array) -> float:
+        """A Newton step in those columns of C, in which the objective is quadratic. Returns how far that fell."""
+        transposed = csr(self.features.T)
+        tied_map = self.maps["features"][:, self.tied]
 
-        def curvature(flat: Array) -> Array:
-            change, moved = flat.reshape(current.shape), aligned(*self.factors.shape)
-            moved[:, self.tied] = product(self.features, change)
-            bent = -product(across, self.slopes(other, moved, targets=False))[:, self.tied]
-            return (bent + np.float32(self.map_penalty) * change).reshape(-1, 1)
+        def hessian_times(flat: Array) -> Array:
+            direction = flat.reshape(tied_map.shape)
+            moved = aligned(*self.factors.shape)
+            moved[:, self.tied] = product(self.features, direction)
+            curvature = -product(transposed, self.slopes(other, moved, targets=False))[:, self.tied]
+            return (curvature + np.float32(self.map_penalty) * direction).reshape(-1, 1)
 
-        slope = product(across, self.slopes(other, padded(self.factors)))[:, self.tied] - self.map_penalty * current
-        energy = np.square(other[:, self.tied])
-        by_row = self.entries.matrix.astype(bool) @ energy + self.entries.implicit * energy.sum(axis=0)
-        diagonal = ((across * across) @ by_row + self.map_penalty).astype(np.float32).reshape(-1, 1)
+        interaction_slope = product(transposed, self.slopes(other, padded(self.factors)))[:, self.tied]
+        slope = interaction_slope - self.map_penalty * tied_map
+        # The preconditioner is the Hessian's diagonal, as if every entry had weight 1.
+        squares = np.square(other[:, self.tied])
+        by_row = self.entries.matrix.astype(bool) @ squares + self.entries.implicit * squares.sum(axis=0)
+        diagonal = ((transposed * transposed) @ by_row + self.map_penalty).astype(np.float32).reshape(-1, 1)
         steps = min(4 * self.steps, 200)
-        change = conjugate_gradients(curvature, slope.reshape(-1, 1), diagonal, steps, 1e-5).reshape(current.shape)
-        current += change
-        self._prior()
-        return float(np.vdot(change, slope))
+        step = conjugate_gradients(hessian_times, slope.reshape(-1, 1), diagonal, steps, 1e-5).reshape(tied_map.shape)
+        tied_map += step
+        self._apply_map()
+        return float(np.vdot(step, slope))
 
 
 @storable
@@ -94,7 +102,7 @@ class Offsets(Alternating):
     def depth(self) -> int:
         return self.rank + self.attribute_rank + self.free_rank
 
-    def memory(self, data: Dataset) -> float:
+    def memory(self, data: AnyDataset) -> float:
         return factor_memory(data, self.rank)
 
     @property
@@ -102,13 +110,22 @@ class Offsets(Alternating):
         return not self.attribute_rank
 
     def with_features(self, half: Half, role: Role, features: Features, problem: Problem) -> Half:
-        if role not in problem.binary:
+        if role not in problem.binary:  # this side has no features
             return half
-        mixed, tied = slice(0, self.rank), slice(self.rank, self.rank + self.attribute_rank)
+        tied = slice(self.rank, self.rank + self.attribute_rank)
         half.free[tied] = False
-        half.maps["features"] = aligned(features.matrix.shape[1], len(half.free))
-        half.maps["features"][:, : tied.stop] = 1
-        penalty, steps = self.map_penalty(role), self.steps or EXACT
+        mapping = aligned(features.matrix.shape[1], len(half.free))
+        mapping[:, : tied.stop] = 1
         return OffsetHalf(
-            **vars(half), features=features.matrix, map_penalty=penalty, mixed=mixed, tied=tied, steps=steps
+            half.entries,
+            half.factors,
+            half.free,
+            half.penalty,
+            half.scales,
+            {"features": mapping},
+            features=features.matrix,
+            map_penalty=self.map_penalty(role),
+            mixed=slice(0, self.rank),
+            tied=tied,
+            steps=self.steps or EXACT,
         )

@@ -17,14 +17,25 @@ from .ease import Ease
 from .hybrid_svd import HybridSVD, PureSVD
 from .offsets import Offsets
 
-KINDS: dict[str, type[Model]] = {
-    model.model_fields["kind"].default: model
-    for model in (HybridSVD, PureSVD, CMF, Offsets, Ease, Popular, Sim, Lce, Fm, Sgd, Random)
-}
+_MODELS = (
+    HybridSVD,
+    PureSVD,
+    CMF,
+    Offsets,
+    Ease,
+    Popular,
+    Sim,
+    Lce,
+    Fm,
+    Sgd,
+    Random,
+)
+KINDS: dict[str, type[Model]] = {model.model_fields["kind"].default: model for model in _MODELS}
 MAX_GRID = 2000
 
 
 def parse_model(settings: Mapping[str, Any], where: str) -> Model:
+    """`where` names the section in errors."""
     kind = settings.get("kind")
     if not isinstance(kind, str) or kind not in KINDS:
         problem = f"'{kind}' is not a kind of model" if kind else "is required"
@@ -42,10 +53,16 @@ def expand(section: Mapping[str, Any], where: str, trials: int | None = None, se
     if min(size, trials or size) > MAX_GRID:
         raise InputError(f"{where} spans {size:,} settings, and the limit is {MAX_GRID:,}. Set [evaluation] trials.")
     if trials and trials < size:
-        generator, chosen = random.Random(seed), set()
-        while len(chosen) < trials:
-            chosen.add(tuple(generator.randrange(len(values)) for values in axes.values()))
-        points = [[values[at] for values, at in zip(axes.values(), point, strict=True)] for point in sorted(chosen)]
+        points = _random_points(list(axes.values()), trials, seed)
     else:
         points = itertools.product(*axes.values())
     return [parse_model(dict(zip(axes, point, strict=True)), where) for point in points]
+
+
+def _random_points(axes: list[list[Any]], count: int, seed: int) -> list[list[Any]]:
+    """Distinct ones, in the grid's order."""
+    generator = random.Random(seed)
+    chosen: set[tuple[int, ...]] = set()
+    while len(chosen) < count:
+        chosen.add(tuple(generator.randrange(len(values)) for values in axes))
+    return [[values[index] for values, index in zip(axes, point, strict=True)] for point in sorted(chosen)]

@@ -12,8 +12,9 @@ from ..linalg.matrices import Array, Sparse, aligned, csr, csr_arrays, inner, pa
 from ..resources import balanced, parallel
 
 EXACT = 1000  # steps: in effect, until solved
-_SOLVED, _SAMPLE = 3e-5, 500
-_NONE = np.empty((0, 0), np.float32)
+_TOLERANCE = 3e-5  # the relative residual at which a row counts as solved
+_SAMPLE = 500  # entries, from which the preconditioner is estimated
+_NONE = np.empty((0, 0), np.float32)  # the kernel takes this for an absent matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +22,12 @@ class RowStates:
     """What each row brings to its own system."""
 
     factors: Array
-    scales: Array
-    right_side: Array
-    missing: Sparse
+    scales: Array  # of the penalty
+    right_side: Array  # what its features add
+    missing: Sparse  # rows x features: those that it lacks
 
     def take(self, rows: slice) -> "RowStates":
-        return RowStates(*(array[rows] for array in vars(self).values()))
+        return RowStates(self.factors[rows], self.scales[rows], self.right_side[rows], self.missing[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,8 @@ class Entries:
 
     @classmethod
     def none(cls, rows: int) -> "Entries":
-        return cls(matrix := csr((rows, 0)), matrix.data, matrix.data, False, np.empty(0, int))
+        matrix = csr((rows, 0))
+        return cls(matrix, matrix.data, matrix.data, False, np.empty(0, int))
 
     @cached_property
     def counts(self) -> Array:
@@ -60,6 +62,7 @@ class Entries:
 
     @cached_property
     def active(self) -> Array:
+        """The rows that have entries."""
         return np.flatnonzero(self.counts)
 
     @cached_property
@@ -69,38 +72,43 @@ class Entries:
 
     @property
     def cost_at_zero(self) -> float:
+        """The interaction term when all factors are zero."""
         return float(np.sum(self.targets if self.implicit else self.targets**2, dtype=np.float64))
 
-    def solve(self, rows: Array, own: RowStates, shared: Systems, residuals: Array = _NONE) -> float:
-        """Improves own.factors[rows] in place; returns how far the objective fell."""
+    def solve(self, rows: Array, states: RowStates, systems: Systems, residuals: Array = _NONE) -> float:
+        """Improves states.factors[rows] in place; returns how far the objective fell."""
         if not len(rows):
             return 0.0
-        width, (indptr, indices, _), (gap_starts, gaps, _) = (
-            own.factors.shape[1],
-            csr_arrays(self.matrix),
-            csr_arrays(own.missing),
-        )
-        arguments = (
-            *(indptr, indices, self.weights, self.targets, shared.other, shared.grams, gap_starts, gaps, shared.lanes),
-            *(own.scales, own.right_side, shared.steps, _SOLVED**2, shared.overshoot, own.factors, residuals),
-        )
-        solve, load = row_solver(width), np.append(indptr[rows], indptr[rows[-1] + 1])
-        shares = balanced(load - load[0], 8 * width, width // 2 if len(shared.grams) else 4)
-        return sum(parallel(lambda part: solve(rows[part], *arguments), shares))
+        width = states.factors.shape[1]
+        indptr, indices, _ = csr_arrays(self.matrix)
+        gap_starts, gaps, _ = csr_arrays(states.missing)
+        kernel = row_solver(width)
+
+        def solve_share(share: slice) -> float:
+            return kernel(
+                rows[share], indptr, indices, self.weights, self.targets, systems.other,
+                systems.grams, gap_starts, gaps, systems.lanes, states.scales, states.right_side,
+                systems.steps, _TOLERANCE**2, systems.overshoot, states.factors, residuals,
+            )  # fmt: skip
+
+        entries_before = np.append(indptr[rows], indptr[rows[-1] + 1]) - indptr[rows[0]]
+        row_cost = width // 2 if len(systems.grams) else 4  # in entries: a product with a Gram costs about so many
+        return sum(parallel(solve_share, balanced(entries_before, 8 * width, row_cost)))
 
 
 @dataclass(frozen=True, eq=False)
 class SplitEntries(Entries):
     """Entries that lie on workers; its own arrays are empty. The factors travel to them and back in each sweep."""
 
-    blocks: Partitions
+    blocks: Partitions  # of `Entries`
 
     @classmethod
     def of(cls, blocks: Partitions, implicit: bool, others: Array) -> Entries:
         """A single block in this process stays as it is."""
         if blocks.executor is LOCAL:
             return replace(blocks.handles[0], others=others)
-        return cls(**vars(Entries.none(0)) | {"implicit": implicit, "others": others}, blocks=blocks)
+        empty = Entries.none(0)
+        return cls(empty.matrix, empty.weights, empty.targets, implicit, others, blocks)
 
     @cached_property
     def counts(self) -> Array:
@@ -108,11 +116,12 @@ class SplitEntries(Entries):
 
     @cached_property
     def sample(self) -> Array:
-        before = np.append(0, np.cumsum(self.counts))
-        step = 1 + int(before[-1]) // _SAMPLE
+        """The very entries that one block of all the rows would give."""
+        entries_before = np.append(0, np.cumsum(self.counts))
+        step = 1 + int(entries_before[-1]) // _SAMPLE
         pieces = self.blocks.each(
             lambda block, first: block.matrix.indices[first::step].copy(),
-            own=lambda rows: -int(before[rows.start]) % step,
+            own=lambda rows: -int(entries_before[rows.start]) % step,
         )
         return stacked(pieces)
 
@@ -120,18 +129,20 @@ class SplitEntries(Entries):
     def cost_at_zero(self) -> float:
         return self.blocks.total(lambda block: block.cost_at_zero)
 
-    def solve(self, rows: Array, own: RowStates, shared: Systems, residuals: Array = _NONE) -> float:
-        solved, fallen = self.blocks.each(_solved, shared, own=lambda span: (within(rows, span), own.take(span))), 0.0
-        for span, (factors, fall) in zip(self.blocks.ranges, solved, strict=True):
-            own.factors[span] = factors
-            fallen += fall
-        return fallen
+    def solve(self, rows: Array, states: RowStates, systems: Systems, residuals: Array = _NONE) -> float:
+        results = self.blocks.each(_solve_block, systems, own=lambda span: (within(rows, span), states.take(span)))
+        decrease = 0.0
+        for span, (factors, block_decrease) in zip(self.blocks.ranges, results, strict=True):
+            states.factors[span] = factors
+            decrease += block_decrease
+        return decrease
 
 
-def _solved(block: Entries, errand: tuple[Array, RowStates], shared: Systems) -> tuple[Array, float]:
-    rows, own = errand
-    own = replace(own, factors=padded(own.factors))
-    return own.factors, block.solve(rows, own, shared)
+def _solve_block(block: Entries, rows_and_states: tuple[Array, RowStates], systems: Systems) -> tuple[Array, float]:
+    rows, states = rows_and_states
+    states = replace(states, factors=padded(states.factors))  # a copy, since work must not change its arguments
+    decrease = block.solve(rows, states, systems)
+    return states.factors, decrease
 
 
 @dataclass(frozen=True)
@@ -141,7 +152,7 @@ class Pull:
     right_side: Array | None = None
     gram: Array | None = None
     missing: Sparse | None = None  # rows x features
-    missing_grams: list[Array] = field(default_factory=list)
+    missing_grams: list[Array] = field(default_factory=list)  # each one's share of `gram`, which such a row takes off
 
 
 @dataclass(eq=False)
@@ -167,33 +178,41 @@ class Half:
 
         Each row goes `overshoot` further than its solve. Below 1 that still lowers the objective, and speeds up ALS.
         """
-        pull, entries = self.pull(), self.entries
-        fallen = entries.solve(
-            entries.active, *self._systems(other, self._with_background(pull, other), steps, overshoot)
-        )
-        # A row with features and no events has no interaction term.
-        if pull.right_side is not None and len(idle := np.flatnonzero(entries.counts == 0)):
-            fallen += Entries.none(len(self.factors)).solve(idle, *self._systems(other, pull, steps, 0.0))
-        return fallen
+        pull = self.pull()
+        states, systems = self._systems(other, self._with_background(pull, other), steps, overshoot)
+        decrease = self.entries.solve(self.entries.active, states, systems)
+        idle = np.flatnonzero(self.entries.counts == 0)
+        if pull.right_side is not None and len(idle):  # a row with features and no events has no interaction term
+            states, systems = self._systems(other, pull, steps, 0.0)
+            decrease += Entries.none(len(self.factors)).solve(idle, states, systems)
+        return decrease
 
     def slopes(self, other: Array, at: Array, targets: bool = True) -> Array:
-        """Minus half the gradient of the interaction term alone, at factors `at`."""
+        """Minus half the gradient of the interaction term alone, at factors `at`. Without `targets` it is linear."""
         entries = self.entries if targets else replace(self.entries, targets=0 * self.entries.targets)
-        probe, out = Half(entries, at, self.free, 0 * self.penalty, self.scales), aligned(*at.shape)
-        entries.solve(self.entries.active, *probe._systems(other, self._with_background(Pull(), other), 0, 0.0), out)
-        return out
+        unpenalized = Half(entries, at, self.free, 0 * self.penalty, self.scales)
+        # A solve of no steps leaves just this as its residual.
+        states, systems = unpenalized._systems(other, self._with_background(Pull(), other), 0, 0.0)
+        residuals = aligned(*at.shape)
+        entries.solve(self.entries.active, states, systems, residuals)
+        return residuals
 
     def _with_background(self, pull: Pull, other: Array) -> Pull:
+        """With implicit feedback every cell has weight 1, which adds B'B to every row's system."""
         if not self.entries.implicit:
             return pull
         present = rows_of(other, self.entries.others)
         return replace(pull, gram=inner(present, present) + (0 if pull.gram is None else pull.gram))
 
     def _systems(self, other: Array, pull: Pull, steps: int, overshoot: float) -> tuple[RowStates, Systems]:
-        grams = _NONE if pull.gram is None else padded(np.vstack([pull.gram, *pull.missing_grams]).astype(np.float32))
-        diagonal = np.zeros(self.factors.shape[1]) if pull.gram is None else np.diagonal(pull.gram)
-        typical = np.square(other[self.entries.sample]).sum(axis=0) / max(len(self.entries.sample), 1)
-        lanes = np.array([self.penalty, self.free, diagonal, typical], np.float32)
+        if pull.gram is None:
+            grams = _NONE
+            diagonal = np.zeros(self.factors.shape[1])
+        else:
+            grams = padded(np.vstack([pull.gram, *pull.missing_grams]).astype(np.float32))
+            diagonal = np.diagonal(pull.gram)
+        mean_squares = np.square(other[self.entries.sample]).sum(axis=0) / max(len(self.entries.sample), 1)
+        lanes = np.array([self.penalty, self.free, diagonal, mean_squares], np.float32)
         right_side = _NONE if pull.right_side is None else pull.right_side
         missing = csr((len(self.factors), 0)) if pull.missing is None else pull.missing
         return RowStates(self.factors, self.scales, right_side, missing), Systems(other, grams, lanes, steps, overshoot)

@@ -13,13 +13,27 @@ from pydantic import Field
 
 from ...data.dataset import Dataset
 from ...data.features import Features
-from ...linalg.matrices import Array, csr, entries_where, entry_rows, inner, product
+from ...linalg.matrices import Array, Sparse, csr, entries_where, entry_rows, inner, product
 from ...storage import storable
 from ..base import MAX_RANK, Model
 from ..fitted import Fitted
 from ..similarity import Recipe, expanded
 from ..workspace import Workspace
 from .simple import FittedTable
+
+_NEIGHBOURS = 10
+_EPSILON = 1e-10  # keeps divisors above zero
+_TINY = 1e-12  # smaller entries are set to zero, since subnormal numbers are slow
+
+
+@dataclass(frozen=True, eq=False)
+class _Term:
+    """weight |matrix - W basis'|^2, where the rows of `matrix` are items."""
+
+    weight: float
+    matrix: Sparse
+    transposed: Sparse
+    basis: Array
 
 
 @storable
@@ -53,29 +67,44 @@ class Lce(Model):
         return self.rank
 
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedLce:
-        known = data.item_counts > 0
-        features = entries_where(data.items.features.matrix, known[entry_rows(data.items.features.matrix)])
-        graph = csr((len(known), len(known)))
-        if self.beta and features.nnz:
-            nearest = expanded(replace(data.items.features, matrix=features), Recipe("cosine", neighbours=10))
-            graph = csr(nearest > 0) * np.float32(self.beta)
-        views = [(self.alpha, features, csr(features.T)), (1 - self.alpha, csr(abs(data.liked).T), abs(data.liked))]
+        has_users = data.item_counts > 0
+        features = entries_where(data.items.features.matrix, has_users[entry_rows(data.items.features.matrix)])
+        graph = self._neighbour_graph(replace(data.items.features, matrix=features))
+        strengths = abs(data.liked)
         random = np.random.default_rng(self.seed)
-        items = random.random((len(known), self.rank), np.float32) * known[:, None]
-        bases = [random.random((across.shape[0], self.rank), np.float32) for _, _, across in views]
-        damping = graph.sum(axis=1)[:, None] + np.float32(self.regularization)
+        items = random.random((len(data.items), self.rank), np.float32) * has_users[:, None]
+        feature_basis = random.random((features.shape[1], self.rank), np.float32)
+        users = random.random((len(data.users), self.rank), np.float32)
+        terms = [
+            _Term(self.alpha, features, csr(features.T), feature_basis),
+            _Term(1 - self.alpha, csr(strengths.T), strengths, users),
+        ]
+        damping = graph.sum(axis=1)[:, None] + np.float32(self.regularization)  # L is these degrees less `graph`
         for _ in range(self.iterations):
-            gram, up, down = inner(items, items), product(graph, items), damping * items
-            for (weight, matrix, across), basis in zip(views, bases, strict=True):
-                basis *= (
-                    weight
-                    * product(across, items)
-                    / (weight * product(basis, gram) + self.regularization * basis + 1e-10)
-                )
-                basis[basis < 1e-12] = 0  # subnormal numbers are slow
-                up += weight * product(matrix, basis)
-                down += weight * product(items, inner(basis, basis))
-            items *= up / (down + 1e-10)
-            items[items < 1e-12] = 0
-        mapping = np.linalg.pinv(bases[0].astype(np.float64), rcond=1e-6).T.astype(np.float32)
-        return FittedLce(self, data, items, bases[1], mapping)
+            # Each update multiplies by the negative part of the gradient over its positive part.
+            gram = inner(items, items)
+            numerator = product(graph, items)
+            denominator = damping * items
+            for term in terms:
+                self._update_basis(term, items, gram)
+                numerator += term.weight * product(term.matrix, term.basis)
+                denominator += term.weight * product(items, inner(term.basis, term.basis))
+            items *= numerator / (denominator + _EPSILON)
+            items[items < _TINY] = 0
+        item_map = np.linalg.pinv(feature_basis.astype(np.float64), rcond=1e-6).T.astype(np.float32)
+        return FittedLce(self, data, items, users, item_map)
+
+    def _neighbour_graph(self, features: Features) -> Sparse:
+        """items x items: beta between neighbours."""
+        if not self.beta or not features.matrix.nnz:
+            items = features.matrix.shape[0]
+            return csr((items, items))
+        nearest = expanded(features, Recipe("cosine", neighbours=_NEIGHBOURS))
+        return csr(nearest > 0) * np.float32(self.beta)
+
+    def _update_basis(self, term: _Term, items: Array, gram: Array) -> None:
+        basis = term.basis
+        numerator = term.weight * product(term.transposed, items)
+        denominator = term.weight * product(basis, gram) + self.regularization * basis + _EPSILON
+        basis *= numerator / denominator
+        basis[basis < _TINY] = 0

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from ...data.dataset import Dataset
+from ...data.any_dataset import AnyDataset
 from ...linalg.matrices import Array, Sparse, row_counts
 from ...ranking.scores import Scores
 from ...storage import storable
@@ -19,6 +19,8 @@ from ..workspace import Workspace
 @storable
 @dataclass(frozen=True, eq=False)
 class FittedPopular(Fitted):
+    """One factor: an item's is its count, and a user's is 1 if they have a history."""
+
     IS_LATENT = False
     IS_PERSONAL = False
 
@@ -55,6 +57,6 @@ class Popular(Model):
     def splits_by_rows(self) -> bool:
         return True
 
-    def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedPopular:
+    def learn(self, data: AnyDataset, workspace: Workspace, previous: Fitted | None) -> FittedPopular:
         counts = recent_counts(data, self.recent_days) if self.recent_days else data.item_counts
         return FittedPopular(self, data, counts.astype(np.float32)[:, None])

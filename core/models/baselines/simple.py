@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from ...data.dataset import Dataset
+from ...data.any_dataset import AnyDataset
 from ...data.features import Features
 from ...linalg.matrices import Array, Sparse, csr, resized, row_counts, row_lengths
 from ...ranking.scores import Scores
@@ -15,11 +15,13 @@ from ..fitted import Fitted
 from ..interface import PER_USER
 from ..workspace import Workspace
 
+_RANDOM_RANK = 32
+
 
 @storable
 @dataclass(frozen=True, eq=False)
 class FittedSim(Fitted):
-    """`factors` is F / sqrt(m), so off the diagonal the scores are p F F' / m."""
+    """`factors` is F / sqrt(m), where m is the largest entry of F F'. So the scores are p F F' / m."""
 
     IS_LATENT = False
 
@@ -39,9 +41,10 @@ class Sim(Model):
     def splits_by_rows(self) -> bool:
         return True
 
-    def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedSim:
+    def learn(self, data: AnyDataset, workspace: Workspace, previous: Fitted | None) -> FittedSim:
         features = data.items.features.matrix
-        return FittedSim(self, data, features / np.float32(row_lengths(features).max(initial=1e-30)))
+        longest = row_lengths(features).max(initial=1e-30)
+        return FittedSim(self, data, features / np.float32(longest))
 
 
 @storable
@@ -57,7 +60,8 @@ class FittedTable(Fitted):
         return False
 
     def fold_in(self, users: Array, history: Sparse) -> Array:
-        return resized(self.users, len(self.data.users))[users] * (row_counts(history) > 0)[:, None]
+        has_history = row_counts(history) > 0
+        return resized(self.users, len(self.data.users))[users] * has_history[:, None]
 
     def paper_items(self, features: Features, items: Array) -> Array | None:
         return None if self.item_map is None else features.matrix[items] @ self.item_map
@@ -82,7 +86,8 @@ class Random(Model):
     def splits_by_rows(self) -> bool:
         return True
 
-    def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedRandom:
+    def learn(self, data: AnyDataset, workspace: Workspace, previous: Fitted | None) -> FittedRandom:
         random = np.random.default_rng(self.seed)
-        users, items = (random.standard_normal((count, 32), np.float32) for count in data.shape)
+        users = random.standard_normal((len(data.users), _RANDOM_RANK), np.float32)
+        items = random.standard_normal((len(data.items), _RANDOM_RANK), np.float32)
         return FittedRandom(self, data, items / row_lengths(items)[:, None], users / row_lengths(users)[:, None])
