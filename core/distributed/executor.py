@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import count
 from operator import add
 from typing import Any, TypeAlias
 
@@ -19,7 +18,8 @@ class Executor:
     the same worker. A value with `keep` stays there while its handle lives; any other is made again for each use.
     """
 
-    count = available = 1  # those in use, and those that there are
+    count = 1  # the workers in use
+    available = 1  # the workers that there are
 
     def place(self, load: Callable[[], Any], slot: int = 0, keep: bool = False) -> Handle:
         """A value that is made here."""
@@ -30,6 +30,7 @@ class Executor:
         return work(*arguments)
 
     def results(self, handles: Iterable[Handle]) -> Iterator[Any]:
+        """The values, brought here in order."""
         return iter(handles)
 
 
@@ -43,7 +44,7 @@ class Partitions:
     executor: Executor
     handles: Sequence[Handle]
     ranges: Sequence[slice]
-    slots: Sequence[int] = ()  # if not 0, 1, 2 and so on
+    slots: Sequence[int] = ()  # each one's worker, if not 0, 1, 2 and so on
 
     @classmethod
     def single(cls, value: Any, rows: int) -> "Partitions":
@@ -52,25 +53,31 @@ class Partitions:
     def map(
         self, work: Callable[..., Any], *shared: Any, own: Callable[[slice], Any] | None = None, keep: bool = False
     ) -> "Partitions":
-        """work(value, own(its range), *shared) for each. What is shared travels once to each worker."""
-        executor, common = self.executor, self.executor.place(lambda: shared)
+        """work(value, *shared) for each value, or if `own` is given, work(value, own(its range), *shared).
 
-        def one(handle: Handle, rows: slice, slot: int) -> Handle:
+        What is shared travels once to each worker. `own` runs here, and its result goes only to that value's worker.
+        """
+        executor = self.executor
+        common = executor.place(lambda: shared)
+        slots = self.slots or range(len(self.ranges))
+        handles = []
+        for handle, rows, slot in zip(self.handles, self.ranges, slots, strict=True):
             private = [executor.place(partial(own, rows), slot)] if own else []
-            return executor.run(_call, work, common, handle, *private, slot=slot, keep=keep)
-
-        return replace(self, handles=list(map(one, self.handles, self.ranges, self.slots or count())))
+            handles.append(executor.run(_call, work, common, handle, *private, slot=slot, keep=keep))
+        return replace(self, handles=handles)
 
     def holding(self, rows: Any) -> "Partitions":
         """Only those with any of the rising `rows`, but at least one."""
         slots = [slot for slot, span in enumerate(self.ranges) if len(within(rows, span))] or [0]
-        return Partitions(self.executor, [self.handles[at] for at in slots], [self.ranges[at] for at in slots], slots)
+        handles = [self.handles[slot] for slot in slots]
+        return Partitions(self.executor, handles, [self.ranges[slot] for slot in slots], slots)
 
     def each(self, work: Callable[..., Any], *shared: Any, own: Callable[[slice], Any] | None = None) -> Iterator[Any]:
         """The results of `map`."""
         return self.executor.results(self.map(work, *shared, own=own).handles)
 
     def total(self, work: Callable[..., Any], *shared: Any, own: Callable[[slice], Any] | None = None) -> Any:
+        """The sum of the results of `map`."""
         return reduce(add, self.each(work, *shared, own=own))
 
     def one_by_one(self) -> Iterator[tuple[slice, Any]]:
@@ -79,9 +86,9 @@ class Partitions:
             yield rows, next(self.executor.results([handle]))
 
 
-def _call(work: Callable[..., Any], shared: Sequence[Any], *own: Any) -> Any:
+def _call(work: Callable[..., Any], shared: Sequence[Any], *private: Any) -> Any:
     with serial_blas():
-        return work(*own, *shared)
+        return work(*private, *shared)
 
 
 def within(rows: Any, span: slice) -> Any:

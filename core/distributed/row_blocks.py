@@ -13,28 +13,31 @@ from .executor import Partitions
 
 def even_ranges(loads: Array, count: int) -> list[slice]:
     """Up to `count` ranges of rows with about equal loads."""
-    running = np.cumsum(loads)
-    inner = np.searchsorted(running, np.arange(1, count) * running[-1] / count) + 1
-    return [slice(*edges) for edges in pairwise(np.unique([0, *inner, len(loads)]).tolist())]
+    cumulative = np.cumsum(loads)
+    inner_edges = np.searchsorted(cumulative, np.arange(1, count) * cumulative[-1] / count) + 1
+    edges = np.unique([0, *inner_edges, len(loads)]).tolist()
+    return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
 def stacked(pieces: Iterable[Matrix]) -> Matrix:
-    first, *rest = pieces
-    if not rest:
-        return first
-    return csr(sp.vstack([first, *rest], format="csr")) if sp.issparse(first) else np.concatenate([first, *rest])
+    """One below the other. A single piece is not copied."""
+    pieces = list(pieces)
+    if len(pieces) == 1:
+        return pieces[0]
+    return csr(sp.vstack(pieces, format="csr")) if sp.issparse(pieces[0]) else np.concatenate(pieces)
 
 
 def transposed(blocks: Partitions, column_counts: Array) -> Partitions:
     """The transpose, in blocks of its own rows. The pieces pass straight between the workers."""
-    executor, turned = blocks.executor, blocks.map(_turned)
+    turned = blocks.map(_turned)
     if len(blocks.ranges) == 1:
         return replace(turned, ranges=[slice(0, len(column_counts))])
     ranges = even_ranges(column_counts, len(blocks.ranges))
-    handles = [
-        executor.run(_side_by_side, *turned.map(_rows, rows).handles, slot=slot) for slot, rows in enumerate(ranges)
-    ]
-    return Partitions(executor, handles, ranges)
+    handles = []
+    for slot, rows in enumerate(ranges):
+        pieces = turned.map(_rows, rows)
+        handles.append(blocks.executor.run(_side_by_side, *pieces.handles, slot=slot))
+    return Partitions(blocks.executor, handles, ranges)
 
 
 def _turned(block: Sparse) -> Sparse:
@@ -49,27 +52,48 @@ def _side_by_side(*pieces: Sparse) -> Sparse:
     return csr(sp.hstack(pieces, format="csr"))
 
 
+@dataclass(frozen=True, eq=False)
+class _Block:
+    """Some rows of R, held both ways so that each product runs along rows."""
+
+    matrix: Sparse
+    transpose: Sparse
+
+    @classmethod
+    def of(cls, matrix: Sparse) -> "_Block":
+        return cls(matrix, _turned(matrix))
+
+    def times(self, vectors: Matrix) -> Array:
+        return product(self.matrix, vectors)
+
+    def transposed_times(self, vectors: Matrix) -> Array:
+        return product(self.transpose, vectors)
+
+    def gram_times(self, vectors: Array) -> Array:
+        return self.transposed_times(self.times(vectors))
+
+
 @dataclass(frozen=True)
 class Operator:
-    """Products of dense blocks with a matrix R, or with R' if `is_turned`."""
+    """Products of dense vectors with a matrix R, or with R' if `is_turned`."""
 
-    both_ways: Partitions  # each block, and its transpose
+    blocks: Partitions
     is_turned: bool = False
 
     @classmethod
-    def of(cls, blocks: Partitions) -> "Operator":
-        return cls(blocks.map(lambda block: (block, _turned(block)), keep=True))
+    def of(cls, matrices: Partitions) -> "Operator":
+        return cls(matrices.map(_Block.of, keep=True))
 
     def turned(self) -> "Operator":
         return replace(self, is_turned=not self.is_turned)
 
-    def times(self, block: Matrix) -> Array:
+    def times(self, vectors: Matrix) -> Array:
         if self.is_turned:
-            return self.both_ways.total(lambda pair, own: product(pair[1], own), own=lambda rows: block[rows])
-        return stacked(self.both_ways.each(lambda pair, shared: product(pair[0], shared), block))
+            return self.blocks.total(_Block.transposed_times, own=lambda rows: vectors[rows])
+        return stacked(self.blocks.each(_Block.times, vectors))
 
-    def gram_times(self, block: Array) -> Array:
-        """turned().times(times(block)). For R'R, nothing as tall as R leaves a worker."""
+    def gram_times(self, vectors: Array) -> Array:
+        """turned().times(times(vectors)). For R'R, nothing as tall as R leaves a worker."""
         if self.is_turned:
-            return self.turned().times(self.times(block))
-        return self.both_ways.total(lambda pair, shared: product(pair[1], product(pair[0], shared)), block)
+            return self.turned().times(self.times(vectors))
+        return self.blocks.total(_Block.gram_times, vectors)

@@ -1,4 +1,4 @@
-"""A Dask cluster as `Executor`.
+"""A Dask cluster as an `Executor`.
 
 Dask cannot recompute what was sent from here, so each handle keeps its own recipe, and whatever a dead worker took
 with it is made again. Work is tied to its worker, since Dask would otherwise copy the events wherever one is idle.
@@ -21,17 +21,23 @@ from ...core.distributed.executor import Executor
 from ...core.errors import InputError, RecmillError
 
 _MOST_LOSSES = 5  # in one step
-_POLL_SECONDS, _RESTART_SECONDS, _CONNECT_SECONDS, _START_SECONDS, _FETCH_SECONDS = 2, 10, 30, 120, 1800
+_POLL_SECONDS = 2  # between checks that the workers are alive, while waiting for a result
+_RESTART_SECONDS = 10  # for a dead worker to be replaced
+_CONNECT_SECONDS = 30  # for the scheduler to answer
+_START_SECONDS = 120  # for a first worker to appear
+_FETCH_SECONDS = 1800  # for a finished result to arrive
 # OSError includes timeouts. KeyError is the scheduler's answer when data is sent to a worker that has gone.
-_COMMS = (OSError, CancelledError, ClosedClientError, RuntimeError, KeyError)
+_CONNECTION_ERRORS = (OSError, CancelledError, ClosedClientError, RuntimeError, KeyError)
 
 
 class _LostError(Exception):
-    pass
+    """A worker has gone, and the step must be made again."""
 
 
 @dataclass(eq=False)
 class _Recipe:
+    """A handle: how to make a value, and with `keep`, where it now lies."""
+
     make: Callable[..., Any]
     arguments: tuple[Any, ...] | None  # None: it is made here, and sent
     slot: int
@@ -44,9 +50,10 @@ class _Recipe:
 class DaskExecutor(Executor):
     def __init__(self, client: Any, share: slice) -> None:
         """It uses this `share` of the workers that are there at the start, and others only in place of dead ones."""
-        self._client, self._losses = client, 0
-        self._alive = self._survey()
-        self._addresses = self._alive[share] or self._alive[:1]
+        self._client = client
+        self._losses = 0  # how often workers have died
+        self._alive = self._live_workers()
+        self._addresses = self._alive[share] or self._alive[:1]  # by slot
         self.count = len(self._addresses)
         self.available = len(self._alive)
 
@@ -76,8 +83,10 @@ class DaskExecutor(Executor):
         return deque(self._future(recipe, made) for recipe in recipes)
 
     def _future(self, recipe: _Recipe, made: dict[_Recipe, Any]) -> Any:
-        if recipe in made or self._holds(recipe):
-            return made.get(recipe, recipe.future)
+        if recipe in made:
+            return made[recipe]
+        if self._holds(recipe):
+            return recipe.future
         address = self._addresses[recipe.slot % self.count]
         if recipe.arguments is None:
             value = recipe.make()
@@ -88,11 +97,14 @@ class DaskExecutor(Executor):
             with _talking():
                 future = self._client.submit(recipe.make, *arguments, workers=[address], pure=False)
         if recipe.keep:
-            recipe.future, recipe.address, recipe.losses = future, address, self._losses
+            recipe.future = future
+            recipe.address = address
+            recipe.losses = self._losses
         made[recipe] = future
         return future
 
     def _holds(self, recipe: _Recipe) -> bool:
+        """Whether a kept value is still there. One left unfinished by a loss may wait for ever on what was lost."""
         if recipe.future is None or recipe.address not in self._alive:
             return False
         return recipe.future.status == "finished" or recipe.losses == self._losses
@@ -108,19 +120,27 @@ class DaskExecutor(Executor):
             if future.status != "error":
                 return future.result(_FETCH_SECONDS)
             error = future.exception()
-        raise _LostError if isinstance(error, KilledWorker) else error
+        if isinstance(error, KilledWorker):
+            raise _LostError
+        raise error
 
     def _replace_the_dead(self) -> None:
         self._losses += 1
         time.sleep(1)  # for the scheduler to notice
         with suppress(Exception):
             self._client.wait_for_workers(len(self._alive), _RESTART_SECONDS)
-        before, self._alive = self._alive, self._survey()
+        alive_before = self._alive
+        self._alive = self._live_workers()
+
+        def preference(address: str) -> tuple[int, bool]:
+            """The fewest slots first, and among those a new worker, since an old one may be another share's."""
+            return self._addresses.count(address), address in alive_before
+
         for slot, address in enumerate(self._addresses):
             if address not in self._alive:
-                self._addresses[slot] = min(self._alive, key=lambda one: (self._addresses.count(one), one in before))
+                self._addresses[slot] = min(self._alive, key=preference)
 
-    def _survey(self) -> list[str]:
+    def _live_workers(self) -> list[str]:
         try:
             self._client.wait_for_workers(1, _START_SECONDS)
             return sorted(self._client.nthreads())
@@ -130,9 +150,10 @@ class DaskExecutor(Executor):
 
 @contextmanager
 def _talking() -> Iterator[None]:
+    """Around calls to the cluster, where a broken connection means a lost worker."""
     try:
         yield
-    except _COMMS as error:
+    except _CONNECTION_ERRORS as error:
         raise _LostError from error
 
 
@@ -148,9 +169,10 @@ def connected(address: str, share: slice) -> Iterator[DaskExecutor]:
                 f"The Dask scheduler at {address} cannot be reached. Start it, or correct or remove `cluster`."
             ) from None
         cluster = DaskExecutor(client, share)
-        own = version("recmill")
-        if any(found != own for found in client.run(version, "recmill", on_error="return").values()):
+        our_version = version("recmill")
+        worker_versions = client.run(version, "recmill", on_error="return").values()
+        if any(worker_version != our_version for worker_version in worker_versions):
             raise InputError(
-                f"Not every worker of the cluster has recmill {own}. Install it on them, with the same extras."
+                f"Not every worker of the cluster has recmill {our_version}. Install it on them, with the same extras."
             )
         yield cluster

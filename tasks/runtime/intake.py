@@ -20,7 +20,8 @@ class Intake(ExitStack):
     def __init__(self, config: Config, share: slice = slice(None)) -> None:
         """`share` picks among the cluster's workers."""
         super().__init__()
-        self._config, self._share = config, share
+        self._config = config
+        self._share = share
 
     @cached_property
     def executor(self) -> Executor:
@@ -28,12 +29,13 @@ class Intake(ExitStack):
             return LOCAL
         if not find_spec("prefect_dask"):
             raise InputError("`cluster` needs Dask. Install recmill with the `dask` extra, or remove the key.")
-        from .dask_executor import connected
+        from .dask_executor import connected  # Dask is optional, and slow to import
 
         return self.enter_context(connected(self._config.cluster, self._share))
 
     def read(self, output: Database, horizon: Horizon, like: Dataset | None = None) -> Ingested:
-        config, store = self._config, None
+        config = self._config
+        store = None
         if self.executor is not LOCAL:
             store = self.enter_context(closing(SpilledStore(self.executor, config.state_path)))
         return ingest(config.source(), output, config.sources, horizon, like, store)
