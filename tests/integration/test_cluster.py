@@ -70,8 +70,10 @@ def test_backfill_dates_share_the_workers(project, client):
     _, alone = backfill()
     use(project, client, FIXED)
     runs, found = backfill()
-    assert len(found) == 3 and found == [pytest.approx(one, abs=1e-3) for one in alone]
-    assert runs[2]["started_at"] < runs[1]["finished_at"] and {run["status"] for run in runs} == {"done"}
+    assert len(found) == 3
+    assert found == [pytest.approx(one, abs=1e-3) for one in alone]
+    assert runs[2]["started_at"] < runs[1]["finished_at"]
+    assert {run["status"] for run in runs} == {"done"}
     drills.assert_no_debris(project)
 
 
@@ -89,8 +91,11 @@ def test_workers_killed_mid_fit_and_mid_write_lose_nothing(shop, client, monkeyp
     drills.die_while_writing(client, tmp_path, transaction_rows=500)
     before = set(client.nthreads())
     use(shop, client, CMF).call("run")
-    assert len(calls) > 3 and (tmp_path / "died").exists() and before != set(client.nthreads())
-    assert scores(shop) == pytest.approx(expected, abs=1e-3) and len(shop.lists()) == 400
+    assert len(calls) > 3
+    assert (tmp_path / "died").exists()
+    assert before != set(client.nthreads())
+    assert scores(shop) == pytest.approx(expected, abs=1e-3)
+    assert len(shop.lists()) == 400
     drills.assert_no_debris(shop)
 
 

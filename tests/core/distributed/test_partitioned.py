@@ -1,9 +1,7 @@
 """Events split by user must give the lists that one dataset gives."""
 
-import pickle
 from dataclasses import replace
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -12,7 +10,6 @@ import pytest
 from recmill.core.data.assemble import Catalogue, LinkTable, assemble
 from recmill.core.data.event_log import Horizon
 from recmill.core.data.spill import SpilledStore
-from recmill.core.distributed.executor import Executor
 from recmill.core.evaluation.candidates import Candidate
 from recmill.core.evaluation.comparison import ROLES, Pick
 from recmill.core.evaluation.live_metrics import acting_users, score_lists
@@ -29,26 +26,9 @@ from recmill.core.recommend.scope import Scope
 from recmill.core.selection.selector import ModelSelector
 from recmill.core.selection.training import train, without_events
 from recmill.core.settings import CatalogueColumns, Clock, Evaluation, EventColumns, ListOptions
+from tests.core.distributed.apart import Apart
 
 USERS, ITEMS = 240, 60
-
-
-class Apart(Executor):
-    """Three workers that share no object with the caller, as on a cluster."""
-
-    count = 3
-
-    def __init__(self):
-        self.events_sent = []
-
-    def place(self, load, slot=0, keep=False):
-        if hasattr(value := load(), "event_count"):
-            self.events_sent.append(value.event_count)
-        return pickle.loads(cloudpickle.dumps(value))
-
-    def run(self, work, *arguments, slot=0, keep=False):
-        work, *arguments = pickle.loads(cloudpickle.dumps((work, *arguments)))
-        return work(*arguments)
 
 
 def events(seed=0, count=4000, items=ITEMS - 4):
@@ -153,9 +133,14 @@ def test_the_figures_are_exact_and_no_part_holds_much(store, feedback):
     split, whole = read(events(), store(), **feedback), read(events(), **feedback)
     for name in ("timeline", "item_counts", "user_counts", "item_has_events", "event_count", "has_repeats", "dropped"):
         np.testing.assert_equal(getattr(split, name), getattr(whole, name))
-    assert split.liked_from == whole.liked_from == 4 if whole.is_ratings else split.value_cap == whole.value_cap < 5000
+    if whole.is_ratings:
+        assert split.liked_from == whole.liked_from == 4
+    else:
+        assert split.value_cap == whole.value_cap < 5000
     sent = split.stored.executor.events_sent
-    assert sum(sent) == whole.event_count and max(sent) < 0.4 * whole.event_count and not len(split.events.user)
+    assert sum(sent) == whole.event_count
+    assert max(sent) < 0.4 * whole.event_count
+    assert not len(split.events.user)
     assert profile(split, Rules(), ListOptions()) == profile(whole, Rules(), ListOptions())
     some = np.arange(1, 200, 7)
     np.testing.assert_equal(vars(split.of_users(some).events), vars(whole.of_users(some).events))

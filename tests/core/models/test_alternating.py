@@ -121,7 +121,8 @@ def test_the_cmf_objective_never_rises(feedback, variant, steps, overshoot):
         half.update_maps(other.factors)
         values.append(objective())
         assert max(abs(slope(objective, half.maps["features"], (row, 0))) for row in range(5)) < 1e-4 * values[-1]
-    assert np.all(np.diff(values) <= 1e-6 * values[0]) and values[-1] < 0.9 * values[0]
+    assert np.all(np.diff(values) <= 1e-6 * values[0])
+    assert values[-1] < 0.9 * values[0]
 
 
 @pytest.mark.parametrize("feedback", ["ratings", "implicit"])
@@ -176,7 +177,8 @@ def test_offsets_by_als_is_a_stationary_point_of_the_papers_objective(feedback, 
         return interaction_term(model, ratings, users, items, *biases, feedback)[0] + penalties
 
     mapped = ranks[0] + ranks[1]
-    assert np.abs(maps[0]).max() > 0.01 and not maps[0][:, mapped:].any()
+    assert np.abs(maps[0]).max() > 0.01
+    assert not maps[0][:, mapped:].any()
     np.testing.assert_allclose(offsets[0][:, ranks[0] : mapped], 0, atol=1e-5)
     slopes = [slope(objective, m, (row, k)) for m in maps for row in range(5) for k in range(mapped)]
     slopes += [
@@ -203,7 +205,8 @@ def test_fold_in_sparse_features_and_predictions(model, feedback):
         Dataset.from_matrices(sp.csr_array(ratings), sp.csr_array(items), sp.coo_array(users), feedback=feedback)
     )
     np.testing.assert_array_equal(sparse.item_factors, fitted.item_factors)
-    assert np.abs(fitted.user_factors[0, :3]).max() > 0 and np.abs(fitted.item_factors[0, :3]).max() > 0
+    assert np.abs(fitted.user_factors[0, :3]).max() > 0
+    assert np.abs(fitted.item_factors[0, :3]).max() > 0
     predicted = fitted.predict([0, 0, 1, 1], [0, 1, 0, 1])  # both cold, a cold user, a cold item, neither
     assert len(set(predicted)) == 4
     expected = fitted.user_factors[1] @ fitted.item_factors[1]

@@ -1,7 +1,10 @@
 """What every kind of model must do."""
 
+import pickle
 import subprocess
 import sys
+from contextlib import closing
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +13,12 @@ import scipy.sparse as sp
 
 from recmill.core import Dataset, InputError, PureSVD, load, storage
 from recmill.core.api.fitted_model import with_public_methods
+from recmill.core.data.spill import SpilledStore
+from recmill.core.linalg.matrices import csr
+from recmill.core.models.base import Model
+from recmill.core.models.fitted import Fitted
 from recmill.core.models.registry import KINDS, parse_model
+from tests.core.distributed.apart import Apart
 from tests.support.project import shop_frames
 
 RATED = {"feedback": "ratings", "rank": 4, "regularization": 1.0}
@@ -77,11 +85,13 @@ def test_lists_are_full_unseen_available_and_in_order(model):
     fitted = fit(model, dataset(frames))
     found = fitted.recommend(7)
     assert found.position.tolist() == list(range(1, 8)) * 120
-    assert found.merge(frames["events"]).empty and not found.duplicated(["user_id", "item_id"]).any()
+    assert found.merge(frames["events"]).empty
+    assert not found.duplicated(["user_id", "item_id"]).any()
     assert np.isfinite(found.score).all()
     assert (found.groupby(["user_id", "source"]).score.diff().dropna() <= 0).all()
     similar = fitted.similar_items(5)
-    assert len(similar) == 185 and (similar.item_id != similar.similar_item_id).all()
+    assert len(similar) == 185
+    assert (similar.item_id != similar.similar_item_id).all()
     assert not {*found.item_id, *similar.similar_item_id} & {"i00", "i01", "i02"}
     assert fitted.audiences(3).item_id.tolist() == ["i38"] * 3 + ["i39"] * 3
 
@@ -94,7 +104,8 @@ def test_tastes_are_learned(model):
     right = top.user_id % 4 == top.item_id.str[1:].astype(int) % 4
     assert right.mean() > 0.8
     if model.kind not in ("sim", *NO_FOLD_IN):
-        assert right[top.user_id >= 1118].all() and set(top.source[top.user_id >= 1118]) == {"user_features"}
+        assert right[top.user_id >= 1118].all()
+        assert set(top.source[top.user_id >= 1118]) == {"user_features"}
     if model.kind != "sgd":
         audiences = fitted.audiences(5)
         assert (audiences.user_id % 4 == audiences.item_id.str[1:].astype(int) % 4).mean() > 0.8
@@ -146,6 +157,80 @@ def test_a_new_user_with_a_known_history_gets_the_same_scores(model):
     assert "a00" in set(folded.item_id)
 
 
+@pytest.fixture
+def partitioned(tmp_path):
+    """`dataset()` on three workers."""
+    data = dataset()
+    empty = replace(data, events=data.events.take(slice(0, 0)))
+    with closing(SpilledStore(Apart(), tmp_path)) as store:
+        yield store.dataset(empty, [data.events], np.bincount(data.events.user, minlength=len(data.users)))
+
+
+def assert_same_lists(fitted, expected):
+    """Near-ties may swap places, so only the scores are compared."""
+    for method in ("recommend", "similar_items", "audiences"):
+        scores = getattr(expected, method)(5).score
+        np.testing.assert_allclose(getattr(fitted, method)(5).score, scores, atol=5e-3 * scores.abs().max())
+
+
+def test_partitioned_events_give_the_same_lists(model, partitioned):
+    assert_same_lists(fit(model, partitioned), fit(model, dataset()))
+
+
+@dataclass(frozen=True, eq=False)
+class FittedNeighbours(Fitted):
+    IS_LATENT = False
+
+    def fold_in(self, users, history):
+        return history
+
+
+class Neighbours(Model):
+    """The least that a model can be: sparse item-to-item weights, with no thought for a cluster."""
+
+    kind: str = "neighbours"
+
+    def learn(self, data, workspace, previous):
+        return FittedNeighbours(self, data, csr(data.liked.T @ data.liked))
+
+
+def test_a_model_that_knows_nothing_of_partitions_works_on_them(partitioned):
+    assert_same_lists(fit(Neighbours(), partitioned), fit(Neighbours(), dataset()))
+
+
+def test_a_model_that_wrongly_says_it_splits_fails(partitioned):
+    class Careless(Neighbours):
+        @property
+        def splits_by_rows(self):
+            return True
+
+    with pytest.raises(AttributeError, match="liked"):
+        Careless().fit(partitioned)
+
+
+def test_a_forgotten_user_leaves_no_row_behind(model):
+    fitted = model.fit(dataset())
+    blanked = fitted.without_users([3])
+    for name, rows in blanked.per_user_arrays().items():
+        assert not rows[3].any()
+        np.testing.assert_array_equal(rows[4:], getattr(fitted, name)[4:])
+    arrays = {name: value for name, value in vars(fitted).items() if isinstance(value, np.ndarray)}
+    by_user = {name for name, array in arrays.items() if len(array) == len(fitted.data.users)}
+    assert by_user == set(fitted.per_user_arrays()), "mark these fields PER_USER"
+
+
+def test_a_public_model_can_be_pickled_and_equals_its_loaded_self(tmp_path):
+    fitted = PureSVD(rank=4).fit(dataset())
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fitted)).recommend(), fitted.recommend())
+    fitted.save(tmp_path / "model.npz")
+    assert load(tmp_path / "model.npz").settings == PureSVD(rank=4)
+
+
+def test_only_factor_models_predict():
+    with pytest.raises(InputError, match="factor model"):
+        fit(Neighbours(), dataset()).predict([1001], ["i05"])
+
+
 def test_data_laid_out_differently_is_refused():
     with pytest.raises(InputError, match="like="):
         PureSVD().fit(dataset()).on(dataset(shop_frames(items=30)))
@@ -165,7 +250,8 @@ def test_more_cells_than_an_int32_can_count():
     users = np.arange(70_000).repeat(2)
     items = np.where(np.arange(140_000) % 2, 39_999 - users % 5, users % 50)
     found = PureSVD(rank=4).fit(Dataset.from_matrices(sp.coo_array((np.ones(140_000), (users, items))))).recommend(3)
-    assert len(found) == 210_000 and found.merge(pd.DataFrame({"user_id": users, "item_id": items})).empty
+    assert len(found) == 210_000
+    assert found.merge(pd.DataFrame({"user_id": users, "item_id": items})).empty
 
 
 def test_the_library_imports_neither_prefect_nor_a_driver():

@@ -139,7 +139,8 @@ def test_measures_and_pruning(measure):
     )
     nearest = expanded(side.features, Recipe(measure, neighbours=3)).toarray()
     np.testing.assert_allclose(np.sort(nearest)[:, -3:], np.sort(expected)[:, -3:], atol=1e-6)
-    assert np.array_equal(nearest, nearest.T) and np.count_nonzero(nearest) <= 2 * 3 * 30
+    assert np.array_equal(nearest, nearest.T)
+    assert np.count_nonzero(nearest) <= 2 * 3 * 30
 
 
 def chain(**more):
