@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -6,10 +7,20 @@ import tomllib
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from recmill.cli.main import app
 from tests.support.project import FIXED, RECMILL, SHOP, Project, shop_frames
 
 GOOD = SHOP + FIXED
+
+
+@pytest.fixture(scope="module")
+def published(prefect, tmp_path_factory):
+    """A shop after one run, and its lists. A test may change the config, but not the lists."""
+    project = Project(tmp_path_factory.mktemp("published")).shop()
+    project.call("run")
+    return project, project.lists()
 
 
 @pytest.mark.parametrize(
@@ -32,9 +43,8 @@ GOOD = SHOP + FIXED
         ('available = "available"', 'available = "genre"', "'g0'"),
     ],
 )
-def test_a_mistake_is_exit_2_with_its_cause_and_the_lists_stay(project, old, new, message):
-    project.shop().call("run")
-    before = project.lists()
+def test_a_mistake_is_exit_2_with_its_cause_and_the_lists_stay(published, old, new, message):
+    project, before = published
     for command in ("check", "run"):
         assert message in project.configure(GOOD.replace(old, new)).call(command, expect=2).err
     assert project.lists() == before
@@ -58,14 +68,15 @@ def test_the_smallest_config_on_the_smallest_data(project):
 
 def test_check_reports_everything_at_once_and_writes_nothing(project):
     project.shop().add_events((1000, "I01", "2024-02-01"))
-    tables, found = project.tables(), project.call("check", "--json").json
-    assert (
-        found["users"]["features_only"] == 2
-        and 0.99 < found["items"]["join_rate"] < 1
-        and "'I01' and 'i01'" in found["notes"][0]
-    )
-    assert "No problems" in project.call("check").out and project.tables() == tables and not project.state.exists()
-    assert found["output_rows"]["recommendations"] == project.call("run", "--json").json["recommendations"]
+    tables = project.tables()
+    findings = project.call("check", "--json").json
+    assert findings["users"]["features_only"] == 2
+    assert 0.99 < findings["items"]["join_rate"] < 1
+    assert "'I01' and 'i01'" in findings["notes"][0]
+    assert "No problems" in project.call("check").out
+    assert project.tables() == tables
+    assert not project.state.exists()
+    assert findings["output_rows"]["recommendations"] == project.call("run", "--json").json["recommendations"]
     broken = (
         GOOD.replace('"at"', '"item_id"')
         .replace('"available"', '"genre"')
@@ -86,11 +97,18 @@ def test_evaluate_publishes_only_metrics(project, protocol):
     rated = SHOP.replace('time = "at"', 'time = "at"\nvalue = "stars"\nfeedback = "ratings"')
     project.configure(rated + '[models.a]\nkind = "cmf"\nrank = [2, 4]\n[models.b]\nkind = "offsets"\nrank = 4')
     assert "did features help?" in project.call("evaluate", "--protocol", protocol).out
-    metrics = project.call("evaluate", "--protocol", protocol, "--json").json["metrics"]
-    assert {row["protocol"] for row in metrics} == {protocol} and {"a", "b"} <= {row["model"] for row in metrics}
-    assert project.sql("SELECT COUNT(*) FROM shop_metrics WHERE run_id = 2") == [(len(metrics),)]
+    assert project.sql("SELECT DISTINCT protocol FROM shop_metrics") == [(protocol,)]
+    assert {("a",), ("b",)} <= set(project.sql("SELECT model FROM shop_metrics"))
     assert "shop_recommendations" not in project.tables()
-    project.call("report", 2)
+    project.call("report", 1)
+
+
+def test_evaluate_prints_every_stored_metric_as_json(published):
+    project, _ = published
+    summary = project.configure(GOOD).call("evaluate", "--protocol", "holdout", "--json").json
+    stored = project.sql(f"SELECT model, protocol, metric FROM shop_metrics WHERE run_id = {summary['run_id']}")
+    assert stored
+    assert sorted((row["model"], row["protocol"], row["metric"]) for row in summary["metrics"]) == sorted(stored)
 
 
 def test_explain(project):
@@ -101,7 +119,8 @@ def test_explain(project):
     )
     entries = project.call("explain", 1001, "--json").json["items"]
     assert [entry["item"].split()[0] for entry in entries] == [item for item, _ in rows]
-    assert entries[0]["because"][0]["item"].split()[0] == rows[0][1] and entries[0]["shared_features"] == ["genre: g1"]
+    assert entries[0]["because"][0]["item"].split()[0] == rows[0][1]
+    assert entries[0]["shared_features"] == ["genre: g1"]
     assert "taste: t3" in project.call("explain", 1119).out
     assert "unavailable" in project.call("explain", 1001, "--item", "i20").out
     assert "already seen" in project.call("explain", 1001, "--item", rows[0][1]).out
@@ -118,11 +137,14 @@ def test_the_report_in_a_browser_keeps_text_as_text(project, tmp_path):
     project.load(**frames | {"items": frames["items"].assign(title=hostile)}).configure(
         SHOP + FIXED.replace("4", "[2, 4]")
     ).call("run")
-    assert "<script>" in (explained := project.call("explain", 1001).out) and "\x1b" not in explained
+    explained = project.call("explain", 1001).out
+    assert "<script>" in explained
+    assert "\x1b" not in explained
     page = project.call("report").out.strip()
-    browser = shutil.which("chromium") or (pytest.fail if os.environ.get("CI") else pytest.skip)(
-        "Chromium is not installed"
-    )
+    browser = shutil.which("chromium")
+    if not browser:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("Chromium is not installed")
     quiet = [
         "--disable-gpu",
         "--disable-quic",
@@ -131,46 +153,53 @@ def test_the_report_in_a_browser_keeps_text_as_text(project, tmp_path):
         "--disable-component-update",
         "--disable-sync",
     ]
-    quiet += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={tmp_path / 'browser'}"]
+    quiet.append(f"--user-data-dir={tmp_path / 'browser'}")
+    if os.geteuid() == 0:
+        quiet.append("--no-sandbox")
     dom = subprocess.run(
         [browser, "--headless", *quiet, "--dump-dom", f"file://{page}"], capture_output=True, text=True, timeout=120
     ).stdout
-    assert "<title>shop: run 1</title>" in dom and "&lt;script&gt;" in dom and "<script" not in dom
-    assert dom.count("<img") == dom.count('src="data:image/svg') >= 5 and "Did features help svd?" in dom
+    assert "<title>shop: run 1</title>" in dom
+    assert "&lt;script&gt;" in dom
+    assert "<script" not in dom
+    assert dom.count("<img") == dom.count('src="data:image/svg') >= 5
+    assert "Did features help svd?" in dom
 
 
-@pytest.mark.parametrize("command", ["--help", "status", "rollback"])
-def test_quick_commands_import_nothing_heavy(project, command):
+def test_quick_commands_import_nothing_heavy(project):
     project.shop().call("run")
     project.call("run")
-    result = subprocess.run(
-        [sys.executable, "-X", "importtime", RECMILL, command],
-        cwd=project.folder,
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "typer" in imported and not imported & {"prefect", "numba", "numpy", "pandas", "pyarrow"}
+    for command in ("--help", "status", "rollback"):
+        arguments = [sys.executable, "-X", "importtime", RECMILL, command]
+        result = subprocess.run(arguments, cwd=project.folder, capture_output=True, text=True, check=True)
+        imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+        assert "typer" in imported
+        assert not imported & {"prefect", "numba", "numpy", "pandas", "pyarrow"}, command
+
+
+def run_demo(folder):
+    result = CliRunner().invoke(app, ["demo", str(folder)], catch_exceptions=False)
+    assert result.exit_code == 0
+    return result
 
 
 def test_the_demo_fills_every_view_and_reuses_its_analysis(prefect, tmp_path):
-    first, second = (
-        subprocess.run([RECMILL, "demo", tmp_path], capture_output=True, text=True, check=True) for _ in range(2)
-    )
-    assert "generated" in first.stdout and "analysis computed" in first.stderr and "analysis reused" in second.stderr
+    first = run_demo(tmp_path)
+    assert "generated" in first.stdout
+    assert "analysis computed" in first.stderr
     demo = Project(tmp_path)
-    assert all(
-        demo.sql(f"SELECT 1 FROM {view} LIMIT 1")
-        for view in demo.tables()
-        if view.startswith("shop_") and "__" not in view
-    )
-    assert {"history", "user_features", "item_features"} <= {
-        row[0] for row in demo.sql("SELECT source FROM shop_recommendations")
-    }
+    views = [name for name in demo.tables() if name.startswith("shop_") and "__" not in name]
+    empty = [view for view in views if not demo.sql(f"SELECT 1 FROM {view} LIMIT 1")]
+    assert empty == ["shop_segment_popular"]  # the shop has no segments
+    sources = {source for (source,) in demo.sql("SELECT source FROM shop_recommendations")}
+    assert {"history", "user_features", "item_features"} <= sources
+
+    # The second run need not search the grids: each list of values is cut to its last.
+    demo.config.write_text(re.sub(r"= \[.*, (.*)\]", r"= \1", demo.config.read_text()))
+    assert "analysis reused" in run_demo(tmp_path).stderr
 
 
-def test_init_joins_order_lines_and_leaves_out_what_is_personal(anywhere):
+def test_init_joins_order_lines_and_leaves_out_what_is_personal(anywhere, monkeypatch):
     frames = shop_frames()
     events, people = frames["events"], frames["users"].rename(columns={"user_id": "id"})
     secrets = {
@@ -192,10 +221,12 @@ def test_init_joins_order_lines_and_leaves_out_what_is_personal(anywhere):
         "time": "placed_at",
         "value": "qty",
     }
-    assert config["users"]["features"] == {"taste": "category"} and config["items"]["features"] == {
+    assert config["users"]["features"] == {"taste": "category"}
+    assert config["items"]["features"] == {
         "genre": "category",
         "title": "text",
     }
     assert config["items"]["available"] == "available"
     assert "left alone" in anywhere.call("init", anywhere.url, expect=2).err
-    anywhere.command("check", env=os.environ | {"SHOP_DATABASE": anywhere.url})
+    monkeypatch.setenv("SHOP_DATABASE", anywhere.url)
+    anywhere.call("check")

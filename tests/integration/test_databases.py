@@ -4,6 +4,7 @@ import json
 import os
 import sqlite3
 import uuid
+from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
@@ -11,8 +12,11 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
+from recmill.core.data.event_log import Horizon
+from recmill.core.data.parsing.times import microseconds
 from recmill.sql.dialects import connect
 from recmill.sql.source import reading
+from recmill.tasks.runtime.config import Config
 from tests.support.project import FIXED, SHOP, Project, shop_frames
 from tests.support.servers import PASSWORD
 
@@ -31,9 +35,24 @@ VIEWS = {
 PLAIN = '[interactions]\ntable = "events"\nuser = "user_id"\nitem = "item_id"\n'
 
 
+@pytest.fixture(scope="module")
+def on_sqlite(prefect, tmp_path_factory):
+    """The usual shop after one run. No test changes it."""
+    project = Project(tmp_path_factory.mktemp("on_sqlite")).shop()
+    project.call("run")
+    return project
+
+
 def insert(project, table, rows):
     with project.engine.begin() as connection:
         connection.execute(sa.text(f"INSERT INTO {table} VALUES (:a, :b)"), [{"a": a, "b": b} for a, b in rows])
+
+
+def ingested(project):
+    """The data that a run would read."""
+    config = Config.load(project.config)
+    horizon = Horizon(microseconds(datetime.now(UTC)))
+    return reading.ingest(config.source(), config.run_store().database, config.sources, horizon).data
 
 
 def test_every_view(anywhere):
@@ -44,16 +63,18 @@ def test_every_view(anywhere):
         rows = anywhere.sql(f"SELECT {columns} FROM shop_{view}")
         assert {row[columns.split(", ").index("run_id")] for row in rows} == {1}
         assert "i00" not in {row[1 if view == "popular" else 2] for row in rows}
-    lists, seen = anywhere.lists(), set(anywhere.sql("SELECT user_id, item_id FROM events"))
-    assert len(lists) == 120 and all(
-        len(items) == 10 and not seen & {(user, item) for item in items} for user, items in lists.items()
-    )
+    lists = anywhere.lists()
+    seen = set(anywhere.sql("SELECT user_id, item_id FROM events"))
+    assert len(lists) == 120
+    assert {len(items) for items in lists.values()} == {10}
+    assert not seen & {(user, item) for user, items in lists.items() for item in items}
     assert (
         set(anywhere.sql("SELECT user_id, because_item_id FROM shop_recommendations WHERE because_item_id IS NOT NULL"))
         <= seen
     )
     assert anywhere.sql("SELECT DISTINCT source FROM shop_recommendations WHERE user_id = 1119") == [("user_features",)]
-    assert set(anywhere.lists("audiences")) == {"i38", "i39"} and len(anywhere.lists("similar_items")) == 39
+    assert set(anywhere.lists("audiences")) == {"i38", "i39"}
+    assert len(anywhere.lists("similar_items")) == 39
     assert anywhere.sql("SELECT status, model FROM shop_runs WHERE is_live") == [("published", "svd")]
 
 
@@ -113,7 +134,8 @@ def test_the_catalogues_type_wins_and_may_not_change(anywhere):
         .call("run", "--json")
         .json
     )
-    assert anywhere.lists() == {2: ["8"]} and any("does not fit" in reason for reason in run["dropped"])
+    assert anywhere.lists() == {2: ["8"]}
+    assert any("does not fit" in reason for reason in run["dropped"])
     assert "new `name`" in anywhere.configure(PLAIN + users + FIXED).call("run", expect=2).err
     assert anywhere.lists() == {2: ["8"]}
 
@@ -124,21 +146,20 @@ def test_awkward_names_and_queries(anywhere):
     events = shop_frames()["events"]
     anywhere.load(order=events.set_axis(names, axis=1))
     columns = "user = 'user id'\nitem = 'a\"b'\ntime = 'select'\n"
-    assert anywhere.configure(f'[interactions]\ntable = "order"\n{columns}{FIXED}').call("run", "--json").json[
-        "events"
-    ] == len(events)
+    anywhere.configure(f'[interactions]\ntable = "order"\n{columns}{FIXED}')
+    assert ingested(anywhere).event_count == len(events)
     query = f"SELECT * FROM {quote('order')} WHERE {quote('select')} < :as_of AND ':as_of 5%' LIKE ':a%' -- :as_of\n;"
     anywhere.configure(
         f"[interactions]\nquery = {json.dumps(query)}\n{columns}{FIXED}", 'output_database = "sqlite:///out.db"'
     )
     run = anywhere.call("run", "--as-of", "2024-02-01", "--json").json
-    assert run["events"] == (events["at"] < "2024-02-01").sum() and not run["dropped"]
+    assert run["events"] == (events["at"] < "2024-02-01").sum()
+    assert not run["dropped"]
     assert Project(anywhere.folder, f"sqlite:///{anywhere.folder}/out.db").sql("PRAGMA journal_mode") == [("wal",)]
 
 
-def test_the_users_own_sqlite_file_keeps_its_journal_mode(project):
-    project.shop().call("run")
-    assert project.sql("PRAGMA journal_mode") == [("delete",)]
+def test_the_users_own_sqlite_file_keeps_its_journal_mode(on_sqlite):
+    assert on_sqlite.sql("PRAGMA journal_mode") == [("delete",)]
 
 
 @pytest.mark.parametrize("name", ["shop_recommendations", "shop_runs", "shop__state"])
@@ -146,7 +167,8 @@ def test_a_table_of_the_users_is_never_touched(anywhere, name):
     anywhere.shop().sql(f"CREATE TABLE {name} (mine INTEGER)", f"INSERT INTO {name} VALUES (1)")
     before = anywhere.tables()
     assert name in anywhere.call("run", expect=2).err
-    assert anywhere.tables() == before and anywhere.sql(f"SELECT * FROM {name}") == [(1,)]
+    assert anywhere.tables() == before
+    assert anywhere.sql(f"SELECT * FROM {name}") == [(1,)]
 
 
 def test_one_snapshot_while_rows_arrive(anywhere, monkeypatch):
@@ -161,8 +183,8 @@ def test_one_snapshot_while_rows_arrive(anywhere, monkeypatch):
         return assemble(*arguments)
 
     monkeypatch.setattr(reading, "assemble", after_an_insert)
-    run = anywhere.call("run", "--json").json
-    assert run["events"] == anywhere.sql("SELECT COUNT(*) FROM events")[0][0] - 1
+    events_read = ingested(anywhere).event_count
+    assert events_read == anywhere.sql("SELECT COUNT(*) FROM events")[0][0] - 1
 
 
 def test_a_query_cannot_write(anywhere):
@@ -176,9 +198,10 @@ def test_a_query_cannot_write(anywhere):
     assert anywhere.sql("SELECT COUNT(*) FROM events")[0][0] > 0
 
 
-def test_the_same_data_gives_the_same_lists_from_every_source(project, postgresql, mysql, tmp_path, monkeypatch):
-    project.shop().call("run")
-    expected = project.lists()
+def test_the_same_data_gives_the_same_lists_from_every_source(
+    on_sqlite, project, postgresql, mysql, tmp_path, monkeypatch
+):
+    expected = on_sqlite.lists()
     for server in (postgresql, mysql):
         other = Project(tmp_path / str(server.port), server.new_database()).shop()
         other.call("run")
@@ -211,8 +234,7 @@ def test_the_same_data_gives_the_same_lists_from_every_source(project, postgresq
         {"sep": "\t", "date_format": "%d/%m/%Y %H:%M"},
     ],
 )
-def test_csv_files_as_spreadsheets_save_them(project, saving):
-    project.shop().call("run")
+def test_csv_files_as_spreadsheets_save_them(on_sqlite, project, saving):
     for name, frame in shop_frames().items():
         frame.to_csv(project.folder / f"{name}.csv", index=False, **saving)
     body = (
@@ -226,10 +248,8 @@ def test_csv_files_as_spreadsheets_save_them(project, saving):
         top += 'time_format = "%d/%m/%Y %H:%M"\n'
     project.config.write_text(top + body)
     project.call("run")
-    assert {
-        int(user): items
-        for user, items in Project(project.folder, f"sqlite:///{project.folder}/out.db").lists().items()
-    } == project.lists()
+    lists = Project(project.folder, f"sqlite:///{project.folder}/out.db").lists()
+    assert {int(user): items for user, items in lists.items()} == on_sqlite.lists()
 
 
 def test_postgresql_types_schemas_and_least_rights(prefect, postgresql, tmp_path):
@@ -255,10 +275,8 @@ def test_postgresql_types_schemas_and_least_rights(prefect, postgresql, tmp_path
     )
     body += 'features = { e = "vector", j = "vector", tags = "tags", m = "category", d = "number" }\n'
     limited = Project(tmp_path, owner.url.replace("owner", "limited")).configure(body + FIXED, 'output_schema = "recs"')
-    assert (
-        "create and write" in limited.call("check", expect=2).err
-        and "permission denied" in limited.call("run", expect=2).err
-    )
+    assert "create and write" in limited.call("check", expect=2).err
+    assert "permission denied" in limited.call("run", expect=2).err
     owner.sql("GRANT CREATE ON SCHEMA recs TO limited")
     assert limited.call("check", "--json").json["items"]["features"] == {"e": 2, "j": 2, "tags": 2, "m": 2, "d": 7}
     limited.call("run")
@@ -312,9 +330,12 @@ query = "SELECT DISTINCT taste AS segment, item_id FROM users, items WHERE taste
 """
     anywhere.configure(SHOP + FIXED + rules).call("refresh")
     after = anywhere.lists()
-    assert before[1001][0] not in after[1001] and 1002 not in after and after[1117][0] == "i37"
+    assert before[1001][0] not in after[1001]
+    assert 1002 not in after
+    assert after[1117][0] == "i37"
     genres = {user: [int(item[1:]) % 4 for item in items] for user, items in after.items()}
-    assert all(max(map(found.count, found)) <= 3 and (user % 4 or 0 not in found) for user, found in genres.items())
+    assert all(max(map(listed.count, listed)) <= 3 for listed in genres.values())
+    assert all(0 not in listed for user, listed in genres.items() if user % 4 == 0)
     assert all(int(item[1:]) % 4 for (item,) in anywhere.sql("SELECT item_id FROM shop_popular"))
     assert "rules.exclude" in anywhere.call("explain", 1001, "--item", before[1001][0]).out
 

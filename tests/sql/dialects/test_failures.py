@@ -93,7 +93,7 @@ def test_snapshots_and_locks_outlive_the_idle_timeouts(on):
     with database.try_lock("a"), reader_of(project.url, project.folder) as reader:
         project.sql("SELECT pg_sleep(1.5)")
         assert reader.read("[source]", Source(table="one"), ["n"])[0].to_pylist() == [1]
-        with database.try_lock("a") as (was_free, _):
+        with database.try_lock("a") as was_free:
             assert not was_free
 
 
