@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from ..data.dataset import Dataset
+from ..data.any_dataset import AnyDataset
 from ..data.parsing.times import DAY
 from ..models.baselines.popular import Popular
 from .candidates import Candidate
@@ -14,7 +14,7 @@ VS_BASELINE = "_vs_baseline"  # ends a metric's name. 0.1.0 stored none, and its
 _HALF_LIVES = (0.25, 1, 4)  # in paces
 
 
-def pace_days(data: Dataset) -> float:
+def pace_days(data: AnyDataset) -> float:
     """The time that the last twentieth of the events took, to two digits; 0 without times."""
     if data.timeline is None:
         return 0.0
@@ -22,7 +22,7 @@ def pace_days(data: Dataset) -> float:
     return float(f"{pace / DAY:.2g}")
 
 
-def half_lives(data: Dataset) -> list[float]:
+def half_lives(data: AnyDataset) -> list[float]:
     """The meanings of "recent" that are tried, in days."""
     pace = pace_days(data)
     return [pace * span for span in _HALF_LIVES] if pace else []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
-from ..data.dataset import Dataset
+from ..data.any_dataset import AnyDataset
 from ..models.base import Model
 from ..storage import storable
 
@@ -36,7 +36,7 @@ class Candidate:
             return f"{self.model.describe()} with {self.share:.0%} {self.partner.describe()}"
         return self.model.describe()
 
-    def without_features(self, data: Dataset) -> "Candidate":
+    def without_features(self, data: AnyDataset) -> "Candidate":
         partner = self.partner.without_features(data) if self.partner else None
         return Candidate(self.model.without_features(data), partner, self.share)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.dataset import Dataset
+from ..data.any_dataset import AnyDataset
 from ..errors import InputError
 from ..models.workspace import Workspace
 from ..storage import storable
@@ -122,7 +122,7 @@ def compare(trials: Trials, grids: Mapping[str, Sequence[Candidate]], ablate_all
     return Comparison.of(by_role, findings, notes)
 
 
-def usable_settings(name: str, grid: Sequence[Candidate], data: Dataset, workspace: Workspace) -> list[Candidate]:
+def usable_settings(name: str, grid: Sequence[Candidate], data: AnyDataset, workspace: Workspace) -> list[Candidate]:
     """Those that can be fitted to this data. It is an error if none can."""
     objections = [candidate.model.why_unusable(data, workspace) for candidate in grid]
     if all(objections):

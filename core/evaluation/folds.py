@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..data.dataset import Side
+from ..data.side import Side
 from ..errors import InputError
 from ..linalg.matrices import Array, entry_rows, row_counts
 from ..models.base import Model

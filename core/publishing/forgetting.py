@@ -42,6 +42,7 @@ def _overview_without(overview: Overview, forgotten: Forgotten) -> Overview:
 
 def _recommender_without(recommender: Recommender, users: list[int]) -> Recommender:
     def blanked(model: Fitted) -> Fitted:
+        assert isinstance(model.data, Dataset)  # a stored model's data has no events, so none are on a cluster
         return replace(model.without_users(np.array(users)), data=_frame_without(model.data, users))
 
     return replace(recommender.with_models(blanked), data=_frame_without(recommender.data, users))

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from ..data.dataset import Dataset
+from ..data.any_dataset import AnyDataset
 from ..linalg.matrices import Array
 from ..recommend.lists import Lists
 from ..recommend.recommender import SOURCES
@@ -39,7 +39,7 @@ class Overview(TypedDict):
     samples: list[SampleUser]
 
 
-def overview(data: Dataset, lists: Lists) -> Overview:
+def overview(data: AnyDataset, lists: Lists) -> Overview:
     available = np.flatnonzero(data.items.eligible)
     by_popularity = available[np.argsort(-data.item_counts[available], kind="stable")]
     is_filled = lists.is_filled
@@ -73,7 +73,7 @@ def _items_reached(lists: Lists, item_count: int) -> Array:
     return np.array(counts)
 
 
-def _sampled_rows(data: Dataset, lists: Lists) -> list[int]:
+def _sampled_rows(data: AnyDataset, lists: Lists) -> list[int]:
     """Users from light to heavy, then a newcomer if there is one."""
     counts = data.user_counts[lists.rows]
     by_activity = np.argsort(counts, kind="stable")
@@ -86,7 +86,7 @@ def _sampled_rows(data: Dataset, lists: Lists) -> list[int]:
     return list(dict.fromkeys(rows))
 
 
-def _sample_user(data: Dataset, lists: Lists, row: int) -> SampleUser:
+def _sample_user(data: AnyDataset, lists: Lists, row: int) -> SampleUser:
     user = int(lists.rows[row])
     user_id = data.users.ids[user].as_py()
     history = data.of_users(np.array([user]))

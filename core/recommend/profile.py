@@ -4,9 +4,11 @@ from typing import TypedDict
 
 import numpy as np
 
-from ..data.dataset import Dataset, Side
+from ..data.any_dataset import AnyDataset
+from ..data.dataset import Dataset
 from ..data.parsing.columns import folded, is_text, positions
 from ..data.parsing.times import NEVER
+from ..data.side import Side
 from ..kernels.pairs import count_keys
 from ..linalg.matrices import Array
 from ..settings import ListOptions
@@ -39,7 +41,7 @@ class Profile(TypedDict):
     output_rows: dict[str, int]  # by view
 
 
-def profile(data: Dataset, rules: Rules, options: ListOptions) -> Profile:
+def profile(data: AnyDataset, rules: Rules, options: ListOptions) -> Profile:
     user_events, item_events, pairs = zip(*data.partitions.each(_event_counts), strict=True)
     scope = Scope(data, rules, options)
     return Profile(

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from ..data.dataset import Dataset, Side, as_sparse
+from ..data.any_dataset import AnyDataset
 from ..data.parsing.columns import Column, as_text, distinct, folded, numbers, positions
+from ..data.side import Side, as_sparse
 from ..errors import InputError
 from ..linalg.matrices import Array, Sparse, column_counts, csr, dense, pattern, row_counts, sparse_hstack
 from ..ranking.permitted import Permitted
@@ -74,7 +75,7 @@ class Rules:
         return Permitted.of(sparse_hstack([segments, in_none[:, None]]), members, every=True)
 
 
-def build_rules(data: Dataset, tables: dict[str, list[Column]], cap: int) -> Rules:
+def build_rules(data: AnyDataset, tables: dict[str, list[Column]], cap: int) -> Rules:
     """From the columns of each rule's table, in the order that the reference lists them. Unknown ids are ignored."""
     rules = Rules()
     if "exclude" in tables:
@@ -91,27 +92,27 @@ def build_rules(data: Dataset, tables: dict[str, list[Column]], cap: int) -> Rul
     return rules
 
 
-def _excluded(data: Dataset, user_ids: Column, item_ids: Column) -> Sparse:
+def _excluded(data: AnyDataset, user_ids: Column, item_ids: Column) -> Sparse:
     users = _positions(data, data.users, user_ids, "exclude")
     items = _positions(data, data.items, item_ids, "exclude")
     known = (users >= 0) & (items >= 0)
     return as_sparse(users[known], items[known], np.ones(known.sum()), data.shape)
 
 
-def _boosts(data: Dataset, item_ids: Column, factors: Column) -> Array:
+def _boosts(data: AnyDataset, item_ids: Column, factors: Column) -> Array:
     boosts = np.nan_to_num(numbers(factors, "rules.boosts"), nan=1.0)
     if (boosts <= 0).any() or (boosts > 1e6).any():
         raise InputError("rules.boosts multiply scores, so they must be above 0 and at most 1e6. Correct the table.")
     return _value_for_each(data, data.items, item_ids, boosts.astype(np.float32), default=1, rule="boosts")
 
 
-def _groups(data: Dataset, item_ids: Column, group_names: Column) -> Array:
+def _groups(data: AnyDataset, item_ids: Column, group_names: Column) -> Array:
     names = folded(group_names, "rules.variety")
     groups = positions(names, distinct(names))
     return _value_for_each(data, data.items, item_ids, groups, default=-1, rule="variety")
 
 
-def _with_segments(rules: Rules, data: Dataset, user_segments: list[Column], segment_items: list[Column]) -> Rules:
+def _with_segments(rules: Rules, data: AnyDataset, user_segments: list[Column], segment_items: list[Column]) -> Rules:
     """Names that differ only in case or spaces are one segment."""
     user_ids, segment_of_user = user_segments
     segment_of_item, item_ids = segment_items
@@ -141,7 +142,7 @@ def _with_segments(rules: Rules, data: Dataset, user_segments: list[Column], seg
     )
 
 
-def _positions(data: Dataset, side: Side, ids: Column, rule: str) -> Array:
+def _positions(data: AnyDataset, side: Side, ids: Column, rule: str) -> Array:
     """-1 for an unknown id. A table with nothing but those is refused."""
     places = side.find(ids, f"rules.{rule}")
     if len(places) >= _FEWEST_UNKNOWN_IDS and places.max() < 0:
@@ -155,7 +156,7 @@ def _positions(data: Dataset, side: Side, ids: Column, rule: str) -> Array:
     return places
 
 
-def _value_for_each(data: Dataset, side: Side, ids: Column, values: Array, default: int, rule: str) -> Array:
+def _value_for_each(data: AnyDataset, side: Side, ids: Column, values: Array, default: int, rule: str) -> Array:
     """A table of (id, value) as one value for each user, or each item."""
     places = _positions(data, side, ids, rule)
     known = places >= 0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.dataset import Dataset
+from ..data.any_dataset import AnyDataset
 from ..linalg.matrices import Array
 from ..settings import ListOptions
 from .list_kinds import LISTS, POPULAR
@@ -16,7 +16,7 @@ from .rules import Rules
 class Scope:
     """Users, items and segments are given as positions, in rising order."""
 
-    data: Dataset
+    data: AnyDataset
     rules: Rules
     options: ListOptions
 
@@ -91,7 +91,7 @@ class Scope:
         ]
 
 
-def require_list_memory(data: Dataset, rules: Rules, options: ListOptions) -> None:
+def require_list_memory(data: AnyDataset, rules: Rules, options: ListOptions) -> None:
     """Refuse a run whose lists, all together, are over the memory budget."""
     remedy = "Lower `top_n`, `similar_items` or `audience`, list fewer users with rules.score_users"
     require_places(Scope(data, rules, options).places, remedy)

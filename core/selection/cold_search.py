@@ -1,6 +1,6 @@
 """The automatic searches for new users and new items. With no `search`, there are too few cases to make one."""
 
-from ..data.dataset import Side
+from ..data.side import Side
 from ..evaluation.baseline import ALL_TIME, best_sellers
 from ..evaluation.candidates import Candidate
 from ..models.base import Model

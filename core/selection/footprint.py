@@ -12,7 +12,8 @@ from typing import TypeVar
 
 import psutil
 
-from ..data.dataset import Dataset, Side
+from ..data.any_dataset import AnyDataset
+from ..data.side import Side
 from ..models.base import Model
 from ..models.cmf import CMF
 from ..models.cold_start import MAX_CELLS
@@ -79,11 +80,11 @@ def peak(scope: Scope, models: Sequence[Model], plan: Evaluation, reading: int, 
     return _PROCESS + max(reading, after_reading)
 
 
-def _events(data: Dataset) -> float:
+def _events(data: AnyDataset) -> float:
     event = _EVENT
-    if data.events.time is not None:
+    if data.has_times:
         event += _TIME
-    if data.events.value is not None:
+    if data.has_values:
         event += _VALUE
     pairs = sum(data.partitions.each(lambda partition: partition.seen.nnz))
     return event * data.event_count + _PAIR * pairs
@@ -94,7 +95,7 @@ def _features(side: Side) -> float:
     return _FEATURE_ENTRY * (side.features.matrix.nnz + links)
 
 
-def _automatic(data: Dataset) -> float:
+def _automatic(data: AnyDataset) -> float:
     """The search on its sample, then a middling choice on all the data."""
     sample = min(SAMPLE_EVENTS / data.event_count, 1) * _events(data)
     fits = [PureSVD(rank=128).typical_memory(data), CMF().typical_memory(data)]

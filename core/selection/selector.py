@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..data.dataset import Dataset
-from ..data.partitioned import PartitionedDataset
 from ..errors import InputError
 from ..evaluation.candidates import Candidate
 from ..evaluation.comparison import Comparison, compare, report
@@ -76,9 +75,7 @@ class ModelSelector:
     def _trials(self) -> Trials:
         if not self._grids:
             return automatic.warm_trials(self.data, self.plan, self.options, self.workspace, self.progress)
-        data = self.data
-        if isinstance(data, PartitionedDataset):
-            data = data.sample(_CLUSTER_EVENTS, self.plan.seed)
+        data = self.data.gathered(_CLUSTER_EVENTS, self.plan.seed)
         return Trials(data, self.plan, self.options, self.workspace, progress=self.progress)
 
     def _is_usable(self, comparison: Comparison) -> bool:

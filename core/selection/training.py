@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
-from ..data.dataset import Dataset, Side
+from ..data.any_dataset import AnyDataset
+from ..data.dataset import Dataset
 from ..data.parsing.columns import Column
+from ..data.side import Side
 from ..evaluation.candidates import widest_settings
 from ..evaluation.comparison import Pick
 from ..evaluation.splits import COLD_ITEM, COLD_USER, WARM
@@ -60,7 +62,7 @@ def without_events(recommender: Recommender) -> Recommender:
     return recommender.on(recommender.data.without_events(), Rules())
 
 
-def data_key(data: Dataset) -> str:
+def data_key(data: AnyDataset) -> str:
     """Equal for equal data, whatever the order of its source rows."""
     digest = hashlib.sha256(data.feedback.model_dump_json().encode())
     digest.update(b"".join(data.partitions.each(_events_key)))

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.dataset import Dataset, Side
+from ..data.any_dataset import AnyDataset
+from ..data.side import Side
 from ..errors import InputError
 from ..evaluation.baseline import best_sellers
 from ..evaluation.candidates import Candidate
@@ -36,7 +37,7 @@ _MOST_CHOLESKY_ENTRIES = 20  # for each liked pair
 
 
 class WarmSearch:
-    def __init__(self, trials: Trials, full: Dataset, options: ListOptions) -> None:
+    def __init__(self, trials: Trials, full: AnyDataset, options: ListOptions) -> None:
         """`trials` may hold a sample of the `full` data."""
         self.search = Search(trials, WARM)
         self.data = trials.data

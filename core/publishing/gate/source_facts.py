@@ -7,6 +7,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
+from ...data.any_dataset import AnyDataset
 from ...data.dataset import Dataset
 from ...data.events import Events
 from ...data.histogram import Histogram
@@ -39,7 +40,7 @@ class _BlockSummary:
 
 
 def measure_sources(
-    data: Dataset, as_of: datetime, source_rows: Mapping[str, int], definitions: Mapping[str, str]
+    data: AnyDataset, as_of: datetime, source_rows: Mapping[str, int], definitions: Mapping[str, str]
 ) -> Survey:
     user_hashes = id_hashes(data.users.ids)
     item_hashes = id_hashes(data.items.ids)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...data.any_dataset import AnyDataset
 from ...data.dataset import Dataset
 from ...linalg.matrices import Array
 from ...recommend import list_kinds
@@ -37,7 +38,7 @@ def view_sizes(views: Mapping[str, Lists]) -> dict[str, ViewSize]:
     }
 
 
-def is_exhausted(data: Dataset, recommendations: Lists) -> bool:
+def is_exhausted(data: AnyDataset, recommendations: Lists) -> bool:
     """Whether the lists are empty because each of their users has had every available item."""
     if recommendations.is_filled.any():
         return False

@@ -180,6 +180,18 @@ def test_one_purchase_rescores_one_user(monkeypatch):
     assert changes[SIMILAR_ITEMS.name].retired.tolist() == []
 
 
+def test_a_new_item_takes_a_reserved_place_however_low_it_scores():
+    shop = Shop(0)
+    new_items = shop.items.index[-2:]
+    shop.items.loc[new_items, ["available", "boost"]] = 0, 0.001
+    model, edition = trained(shop, "fading svd with reserved places")
+    shop.items.loc[new_items, "available"] = 1
+    recommender = model.on(*shop.read(like=edition.frame))
+    refreshed, _ = next_edition(recommender, edition)
+    assert np.isin(refreshed.lists[RECOMMENDATIONS.name].columns, new_items).any()
+    assert_views_equal(views(refreshed), views(first_edition(recommender)))
+
+
 def test_a_kind_that_the_old_edition_lacks_is_written_whole():
     shop = Shop(0)
     model, edition = trained(shop, "svd")
