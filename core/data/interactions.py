@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -66,7 +67,7 @@ class Interactions:
 
     @property
     def statistics(self) -> Statistics:
-        return self.whole or self
+        return self.whole or cast(Statistics, self)  # to pyright, a cached_property is no property
 
     @cached_property
     def ratings(self) -> Sparse:

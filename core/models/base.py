@@ -20,7 +20,7 @@ MAX_RANK = 4096
 
 
 def factor_memory(data: AnyDataset, rank: int) -> float:
-    """Bytes for four float32 copies of the user and item factors."""
+    """Four times the bytes of the user and item factors."""
     return 16.0 * sum(data.shape) * min(rank, *data.shape)
 
 

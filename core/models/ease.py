@@ -62,7 +62,7 @@ class Ease(Model):
     """Scores are divided by the item's number of users^this."""
 
     def memory(self, data: AnyDataset) -> float:
-        return 12.0 * len(data.items) ** 2  # three float32 copies of B
+        return 12.0 * len(data.items) ** 2  # three times the size of B
 
     def typical_memory(self, data: AnyDataset) -> float:
         return _CELL_BYTES * len(data.items) ** 2

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -165,23 +166,23 @@ class FittedInterface(ABC):
 
     # `Fitted` defines these, and says what they are.
 
-    @property
+    @cached_property
     @abstractmethod
     def user_factors(self) -> Matrix: ...
 
-    @property
+    @cached_property
     @abstractmethod
     def item_factors(self) -> Matrix: ...
 
-    @property
+    @cached_property
     @abstractmethod
     def is_trained(self) -> Array: ...
 
-    @property
+    @cached_property
     @abstractmethod
     def item_trust(self) -> Array: ...
 
-    @property
+    @cached_property
     @abstractmethod
     def user_design(self) -> Sparse: ...
 

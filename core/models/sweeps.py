@@ -12,7 +12,7 @@ from ..linalg.matrices import Array, Sparse, aligned, csr, csr_arrays, inner, pa
 from ..resources import balanced, parallel
 
 EXACT = 1000  # steps: in effect, until solved
-_TOLERANCE = 3e-5  # the relative residual at which a row counts as solved
+_TOLERANCE = 3e-5  # a row counts as solved once its residual is this small beside its factors
 _SAMPLE = 500  # entries, from which the preconditioner is estimated
 _NONE = np.empty((0, 0), np.float32)  # the kernel takes this for an absent matrix
 
