@@ -1,5 +1,6 @@
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
+from importlib import import_module
 from tempfile import TemporaryDirectory
 
 import pytest
@@ -31,6 +32,14 @@ def pytest_configure(config):
 def prefect(pytestconfig):
     """One real server for every flow that the tests run."""
     return pytestconfig.stash[SERVER_IS_UP]()
+
+
+@pytest.fixture(autouse=True)
+def _engine(request):
+    is_real = "prefect" not in request.fixturenames or request.node.get_closest_marker("real_prefect")
+    # Imported only now, when Prefect's address is set.
+    with nullcontext() if is_real else import_module("tests.support.plain_calls").plain_calls():
+        yield
 
 
 @pytest.fixture(scope="session")

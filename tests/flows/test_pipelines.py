@@ -3,11 +3,14 @@
 from html import escape
 from itertools import pairwise
 
+import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.project import SHOP
 from tests.support.servers import wait_for
 from tests.support.web import api
+
+pytestmark = pytest.mark.real_prefect
 
 
 def latest_runs(address, count):

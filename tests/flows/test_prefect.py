@@ -20,6 +20,8 @@ from tests.support.project import FIXED, Project
 from tests.support.servers import wait_for
 from tests.support.web import web_server
 
+pytestmark = pytest.mark.real_prefect
+
 GROWING = ["flow_run", "flow_run_state", "task_run", "task_run_state", "log", "artifact", "events"]
 PROFILES = (
     'active = "a"\n[profiles.a]\nPREFECT_API_URL = "http://a/api"\n[profiles.b]\nPREFECT_API_URL = "http://b/api"'

@@ -91,6 +91,7 @@ def test_commands(shop, page):
         assert shop.call(*recent).out
 
 
+@pytest.mark.real_prefect
 def test_queries(shop):
     (rules,) = (block for block in blocks("toml") if "user_segments" in block)
     shop.config.write_text(shop.config.read_text() + rules)

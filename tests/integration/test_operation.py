@@ -236,6 +236,7 @@ def test_a_sqlite_file_that_cannot_grow(project, monkeypatch):
     drills.assert_no_debris(project)
 
 
+@pytest.mark.real_prefect
 def test_only_transient_errors_are_retried(project, monkeypatch):
     during(monkeypatch, ListWriter, "loaded", raiser(TransientError("connection lost")))
     project.shop().call("run")

@@ -17,18 +17,17 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
-from prefect import Flow, Task
 
 from recmill.core.errors import RecmillError
 from recmill.core.recommend.list_kinds import LISTS
 from recmill.flows import pipelines
-from recmill.sql.dialects.database import Database, TransientError
+from recmill.sql.dialects.database import Database
 from recmill.sql.output.claim import Claim
-from recmill.tasks import cleanup, ingest, publish, similarity
+from recmill.tasks import ingest, publish
 from recmill.tasks.commands.forget import forget
 from recmill.tasks.commands.rollback import roll_back
-from recmill.tasks.runtime import stage
 from recmill.tasks.runtime.config import Config
+from tests.support.plain_calls import plain_calls
 from tests.support.project import SHOP, Project
 from tests.support.rescoring import assert_views_equal, rescored_views
 
@@ -99,18 +98,6 @@ class Command:
             raise Crash
 
 
-def call_task(task, *arguments, **options):
-    """In place of Prefect's engine, which has the same rule for retries."""
-    for retries_left in reversed(range(task.retries + 1)):
-        Command.step()
-        try:
-            return task.fn(*arguments, **options)
-        except TransientError:
-            if not retries_left:
-                raise
-    raise AssertionError
-
-
 def preceded(method, before):
     @contextmanager
     def wrapped(self):
@@ -139,11 +126,7 @@ class Pipeline(RuleBasedStateMachine):
         self.configure()
         self.store = Config.load(self.project.config).run_store()
         for patch in (
-            mock.patch.object(Task, "__call__", call_task),
-            mock.patch.object(stage, "get_run_logger"),
-            mock.patch.object(cleanup, "leave_artifact", return_value=None),
-            mock.patch.object(similarity, "get_run_logger"),
-            mock.patch.object(Flow, "__call__", lambda flow, *arguments: flow.fn(*arguments)),
+            plain_calls(before_each_task=Command.step),
             mock.patch.object(Database, "lock", lambda *_: nullcontext()),
             mock.patch.object(Database, "writing", preceded(Database.writing, Command.die_if_crashed)),
             mock.patch.object(Claim, "writing", preceded(Claim.writing, Command.step)),

@@ -104,6 +104,7 @@ def test_a_feature_value_that_only_the_user_had_goes_too(project):
     project.call("refresh")
 
 
+@pytest.mark.real_prefect
 def test_an_error_shows_user_ids_on_the_terminal_and_stores_none(project, prefect_records):
     named_shop(project).call("run")
     project.sql(f"INSERT INTO users VALUES ('{USER}', 'another')")
