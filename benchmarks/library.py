@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recmill.core import Dataset
+from recmill.core.api.fitted_model import with_public_methods
 from recmill.core.models.registry import parse_model
 
 from . import script, warehouse
@@ -48,7 +49,7 @@ def _stages(folder: str, settings: dict | None) -> dict[str, float]:
         read = partial(Dataset.from_frames, events, time="at", items=items, item_features=warehouse.FEATURES)
         data = timed("from_frames", read)
         model = timed("fit", partial(parse_model(settings, "model").fit, data))
-        timed("recommend", partial(model.recommend, 10))
+        timed("recommend", partial(with_public_methods(model).recommend, 10))
     return seconds
 
 
