@@ -232,9 +232,7 @@ def _publishable(data: Dataset, id_types: dict[str, IdType]) -> Dataset:
 
     users = fitting("user", data.users)
     items = fitting("item", data.items)
-    data = data.with_sides(users, items)
-    vars(data)["dropped"] = dropped
-    return data
+    return data.with_sides(users, items, dropped)
 
 
 def _catalogue(reader: Reader, section: str, side: Described) -> Catalogue:
