@@ -45,59 +45,6 @@ CREATE TABLE orders (customer_id INTEGER REFERENCES customers, sku TEXT REFERENC
 CREATE TABLE related (sku TEXT REFERENCES products, other_sku TEXT REFERENCES products, weight REAL);
 """
 
-CONFIG = """# A generated shop, made by `recmill demo`. No row in it is real.
-name = "shop"
-database = "sqlite:///shop.db"
-
-[interactions]
-table = "orders"
-user = "customer_id"
-item = "sku"
-time = "ordered_at"
-value = "quantity"
-
-[items]
-table = "products"
-id = "sku"
-label = "title"
-available = "in_stock"
-created = "listed_at"
-features = {{ department = "category", brand = "category", title = "text", price = "number" }}
-{related}
-[users]
-table = "customers"
-id = "id"
-features = {{ interest = "category", age = "number" }}
-
-[output]
-new_item_slots = 1
-
-[evaluation]
-search_every_days = 0  # compare the models in every run
-
-# Remove the [models] sections, and recmill chooses by itself.
-[models.hybrid]
-kind = "hybrid_svd"
-factorization = "features"
-rank = [8, 16, 32]
-alpha = [0.3, 0.7]
-scaling = 0.6
-trend = [0, 0.5]
-{cholesky}"""
-RELATED = 'similarity = { table = "related", left = "sku", right = "other_sku", value = "weight" }\n'
-CHOLESKY_MODEL = """
-[models.neighbours]
-kind = "hybrid_svd"
-factorization = "cholesky"
-similarity = "jaccard"
-neighbours = 10
-rank = [8, 16, 32]
-alpha = [0.2, 0.5]
-scaling = 0.6
-trend = [0, 0.5]
-"""
-
-
 Rows = list[tuple[Any, ...]]
 
 
