@@ -124,7 +124,7 @@ SEGMENT_POPULAR = ListKind(
     owner=SEGMENT,
     member=ITEM,
     owners=lambda scope: scope.segments,
-    length=POPULAR.length,
+    length=lambda options: options.popular or options.top_n,  # `popular = 0` is how disjoint segments are set up
     score=lambda recommender, _, n, reasons: recommender.segment_popular(),
 )
 

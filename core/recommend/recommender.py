@@ -19,6 +19,7 @@ from ..ranking.top_n import Limits, Ranked, first_of, top_n
 from ..resources import blocks
 from ..settings import ListOptions
 from ..storage import storable
+from . import list_kinds
 from .lists import Lists, best_of, concatenated, require_places
 from .reasons import liked_history, strongest_reasons
 from .rules import Rules
@@ -230,15 +231,14 @@ class Recommender:
 
     def popular(self) -> Lists:
         """One list."""
-        return self._popular(segments=np.array([-1]))
+        return self._popular(np.array([-1]), list_kinds.POPULAR.length(self.options))
 
     def segment_popular(self) -> Lists:
         """A list for each of `rules.segment_names`."""
-        return self._popular(self.rules.segment_rows)
+        return self._popular(self.rules.segment_rows, list_kinds.SEGMENT_POPULAR.length(self.options))
 
-    def _popular(self, segments: Array) -> Lists:
+    def _popular(self, segments: Array, n: int) -> Lists:
         count = len(segments)
-        n = self.scope.popular_length
         lists = Lists.empty(np.arange(count), max(n, 1))
         if n:
             limits = self._limits(csr((count, len(self.popularity))), self.rules.for_segments(segments))

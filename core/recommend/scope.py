@@ -7,7 +7,7 @@ import numpy as np
 from ..data.any_dataset import AnyDataset
 from ..linalg.matrices import Array
 from ..settings import ListOptions
-from .list_kinds import LISTS, POPULAR
+from .list_kinds import LISTS
 from .lists import require_places
 from .rules import Rules
 
@@ -68,10 +68,6 @@ class Scope:
     def no_owner(self) -> Array:
         """The one row of a list that is the same for all."""
         return np.arange(1)
-
-    @property
-    def popular_length(self) -> int:
-        return POPULAR.length(self.options)
 
     def shapes(self) -> dict[str, tuple[int, int]]:
         """The number of lists of each kind, and their length."""

@@ -102,11 +102,11 @@ def test_without_segments_there_are_no_segment_lists():
     assert listed(recommender_of(random_data()).segment_popular()) == []
 
 
-def test_a_popular_length_of_zero_empties_every_popular_list():
+def test_a_popular_length_of_zero_empties_only_the_list_for_all():
     tables = {"user_segments": columns([(0, "a")]), "segment_items": columns([("a", 1)])}
     recommender = recommender_of(random_data(), tables=tables, popular=0)
     assert listed(recommender.popular()) == [[]]
-    assert listed(recommender.segment_popular()) == [[]]
+    assert listed(recommender.segment_popular()) == [[1]]
 
 
 def test_a_rule_that_quotes_a_user_marks_the_id():
