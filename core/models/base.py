@@ -112,9 +112,6 @@ class Model(Settings):
         """Each side similarity that a fit on `data` will use, with its weight (alpha or beta)."""
         return []
 
-    def prepare(self, data: AnyDataset, workspace: Workspace) -> None:
-        self.similarities(data, workspace)
-
     def why_unusable(self, data: AnyDataset, workspace: Workspace) -> str | None:
         """Why these settings cannot be fitted to this data, with the remedy."""
         self.view(data, workspace)  # raises if `feature_weights` names an unknown feature

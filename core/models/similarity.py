@@ -18,8 +18,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import eigsh
 
-from ..data.dataset import Side, symmetric_links
 from ..data.features import Features
+from ..data.side import Side, symmetric_links
 from ..errors import InputError
 from ..kernels.neighbours import neighbours
 from ..linalg.cholesky import Analysis, cholmod_installed, entry_limit, require_cholmod

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..data.dataset import Side
+from ..data.side import Side
 from ..distributed.executor import LOCAL, Executor
 from .similarity import Recipe, Similarity
 

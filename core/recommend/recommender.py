@@ -20,6 +20,7 @@ from ..resources import blocks
 from ..settings import ListOptions
 from ..storage import storable
 from . import list_kinds
+from .list_kinds import AUDIENCES, SIMILAR_ITEMS
 from .lists import Lists, best_of, concatenated, require_places
 from .reasons import liked_history, strongest_reasons
 from .rules import Rules
@@ -249,7 +250,7 @@ class Recommender:
     # Lists for items.
 
     def similar_items(self, items: Array, n: int | None = None) -> Lists:
-        n = n or self.options.similar_items or self.options.top_n
+        n = n or SIMILAR_ITEMS.length(self.options)
         lists = Lists.empty(items, n)
         itself = sp.eye_array(len(self.popularity), format="csr", dtype=np.float32)[items]
         limits = Limits(self.data.items.eligible, itself, permitted=self.rules.for_similar_items(items))
@@ -259,7 +260,7 @@ class Recommender:
         return lists
 
     def audiences(self, items: Array, n: int | None = None) -> Lists:
-        n = n or self.options.audience or self.options.top_n
+        n = n or AUDIENCES.length(self.options)
         if not len(items):
             return Lists.empty(items, n)
         require_places(len(items) * n)

@@ -18,6 +18,7 @@ from ..models.hybrid_svd import HybridSVD
 from ..models.offsets import Offsets
 from ..settings import ListOptions
 from .search import AT_ALL, PENALTIES, Finalists, Search
+from .similarities import has_small_root
 
 _LOW_RANKS = (8, 16, 32, 48, 64, 96, 128)  # tried together, on one fit
 _HIGH_RANKS = (128, 256, 512)
@@ -33,7 +34,6 @@ _BLEND_BUDGET = 6
 # A model is affordable if a run with it takes at most this work, or this many times a default CMF's.
 _AFFORDABLE_WORK = 30
 _AFFORDABLE_MULTIPLE = 3
-_MOST_CHOLESKY_ENTRIES = 20  # for each liked pair
 
 
 class WarmSearch:
@@ -192,7 +192,6 @@ class WarmSearch:
         """A supplied similarity needs CHOLMOD, and a Cholesky factor that is not far larger than the data."""
         recipe = HybridSVD(similarity="cosine").recipe
         try:
-            analysis = self.search.trials.workspace.similarity(side, recipe).analysis
+            return has_small_root(self.search.trials.workspace.similarity(side, recipe), self.full)
         except InputError:
             return False
-        return analysis is None or analysis.entries < _MOST_CHOLESKY_ENTRIES * self.full.like_count
