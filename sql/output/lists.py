@@ -1,5 +1,6 @@
 """Reading stored lists back."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -18,11 +19,22 @@ def among(schema: Schema, column: sa.ColumnElement[Any], ids: Sequence[Any]) -> 
     """Conditions that between them match exactly these ids."""
     for start in range(0, len(ids), _KEYS_AT_ONCE):
         some = ids[start : start + _KEYS_AT_ONCE]
-        if isinstance(schema.database, Mysql) and isinstance(some[0], str):
-            # The column's collation may ignore trailing spaces. The first test takes the index.
-            yield column.in_(some) & sa.cast(column, sa.BINARY).in_([text.encode() for text in some])
-        else:
+        if not isinstance(schema.database, Mysql):
             yield column.in_(some)
+            continue
+        # The column's collation may ignore trailing spaces, so their number is compared apart.
+        padding = sa.func.length(column) - sa.func.length(sa.func.rtrim(column))
+        by_padding = defaultdict(list)
+        for one in some:
+            by_padding[_trailing_spaces(one)].append(one)
+        yield sa.or_(*(column.in_(alike) & (padding == spaces) for spaces, alike in by_padding.items()))
+
+
+def _trailing_spaces(value: Any) -> int:
+    if isinstance(value, bytes):
+        return len(value) - len(value.rstrip(b" "))
+    text = str(value)
+    return len(text) - len(text.rstrip(" "))
 
 
 def published_by(schema: Schema, kind: ListKind, run: Run) -> sa.Select[Any]:

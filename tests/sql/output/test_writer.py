@@ -110,3 +110,16 @@ def test_mysql_views_work_when_the_rights_come_from_a_role(mysql, prefect, tmp_p
     for command in ("run", "refresh", "status"):
         publisher.call(command)
     assert len(project.lists()) == 120
+
+
+def test_mysql_ids_that_differ_only_in_trailing_spaces_keep_their_own_lists(mysql, prefect, tmp_path):
+    project = Project(tmp_path, mysql.new_database())
+    project.sql(
+        "CREATE TABLE events (user_id varchar(9) COLLATE utf8mb4_bin, item_id integer)",
+        "INSERT INTO events VALUES ('a', 1), ('a ', 2), ('b', 1), ('b', 2), ('c', 3)",
+    )
+    project.configure(f'[interactions]\ntable = "events"\nuser = "user_id"\nitem = "item_id"\n{FIXED}').call("run")
+    project.sql("INSERT INTO events VALUES ('a', 2)")
+    project.call("refresh")
+    project.call("forget", "a")
+    assert set(project.lists()) == {"a ", "b", "c"}
