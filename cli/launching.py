@@ -22,8 +22,8 @@ from ..tasks.runtime import dates
 from ..tasks.runtime.config import Config
 from ..tasks.runtime.journal import PROGRESS
 from ..tasks.runtime.webhook import call_webhook
-from .printing import printable, say
 from .stopping import stoppable
+from .terminal import printable, say
 
 # Prefect gives a cancelled run 30 seconds to end, before it kills the run's process.
 _SERVE_GRACE_SECONDS = 45

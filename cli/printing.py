@@ -4,9 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .terminal import Cell, table
-from .terminal import printable as printable
-from .terminal import say as say
+from .terminal import Cell, say, table
 
 if TYPE_CHECKING:
     from ..tasks.commands.check import Findings

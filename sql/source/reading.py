@@ -12,11 +12,12 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 
 from ...core.data.assemble import Catalogue, EventStore, LinkTable, TagTable, assemble, validate
-from ...core.data.dataset import Dataset, Side
+from ...core.data.dataset import Dataset
 from ...core.data.event_log import Horizon, read_events
 from ...core.data.parsing.columns import Column, concatenated, distinct, positions
 from ...core.data.parsing.ids import clean_ids
 from ...core.data.parsing.times import microseconds, moment
+from ...core.data.side import Side
 from ...core.errors import InputError, suggestion
 from ...core.recommend.rules import Rules, build_rules
 from ...core.settings import Clock, Feature

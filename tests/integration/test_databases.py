@@ -287,6 +287,7 @@ def test_postgresql_types_schemas_and_least_rights(prefect, postgresql, tmp_path
 
 
 @pytest.mark.parametrize("server", ["postgresql", "mysql"])
+@pytest.mark.real_prefect
 def test_the_password_appears_nowhere(request, prefect, tmp_path, server):
     project = Project(tmp_path, request.getfixturevalue(server).new_database()).shop()
     project.config.unlink()
