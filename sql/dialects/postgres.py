@@ -154,8 +154,10 @@ class Postgres(Database):
             describer.execution_options(postgresql_readonly=True)
             with reader.cursor() as cursor:
                 cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-                cursor.execute(_KEEP_ALIVE.format(local="true")).fetchall()
-                cursor.execute("SELECT set_config('TimeZone', $1, true)", (zone,)).fetchall()
+                cursor.execute(_KEEP_ALIVE.format(local="true"))
+                cursor.fetchall()
+                cursor.execute("SELECT set_config('TimeZone', $1, true)", (zone,))
+                cursor.fetchall()
             yield _Snapshot(describer.connection.driver_connection, reader)
 
     def _connect_reader(self) -> Any:
