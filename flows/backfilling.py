@@ -32,7 +32,8 @@ def each_date(
     """Calls one_date(config's path, date, its place in its wave, the size of that wave) for each pending date."""
     if not pending_dates(config, dates, redo):
         return []
-    store, path = config.run_store(), str(config.path)
+    store = config.run_store()
+    path = str(config.path)
     summaries = []
     with store.translate_errors():
         store.open(create=True)
@@ -40,7 +41,8 @@ def each_date(
             waiting = pending_dates(config, dates, redo)  # another backfill may have done some meanwhile
             room = 1  # until the first date has shown its size
             while waiting:
-                wave, waiting = waiting[:room], waiting[room:]
+                wave = waiting[:room]
+                del waiting[:room]
                 # Each thread gets Prefect's context, so that its date is a subflow too.
                 others = [
                     threads.submit(copy_context().run, one_date, path, date, place, len(wave))

@@ -38,7 +38,8 @@ def publish_training(run: RunContext, model: TrainedModel, approved: ApprovedLis
     with store.publishing() as claim:
         if store.kept(run_id=run.run_id):
             return _ended(run, "already done")
-        state, live = store.state(), store.live()
+        state = store.state()
+        live = store.live()
         as_of = source.as_of
         if live and not state.pinned and is_in_order(run, live):
             as_of = max(as_of, live.as_of)  # a refresh may have published newer events

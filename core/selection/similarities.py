@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from ..data.dataset import Dataset
+from ..data.any_dataset import AnyDataset
 from ..errors import InputError
 from ..evaluation.candidates import Candidate
 from ..models.hybrid_svd import HybridSVD
@@ -15,7 +15,7 @@ _FACTOR_ENTRIES_PER_LIKE = 20
 
 
 def planned_similarities(
-    data: Dataset, grids: Mapping[str, Sequence[Candidate]], workspace: Workspace
+    data: AnyDataset, grids: Mapping[str, Sequence[Candidate]], workspace: Workspace
 ) -> list[tuple[Similarity, float]]:
     """Each once, with the first weight that it will be tried at. With no grids, those of the automatic search."""
     planned = []
@@ -33,6 +33,6 @@ def planned_similarities(
     return [(similarity, weight) for similarity, weight in first_weights.items() if not similarity.is_identity]
 
 
-def has_small_root(similarity: Similarity, data: Dataset) -> bool:
+def has_small_root(similarity: Similarity, data: AnyDataset) -> bool:
     analysis = similarity.analysis
     return analysis is None or analysis.entries < _FACTOR_ENTRIES_PER_LIKE * data.like_count

@@ -16,7 +16,8 @@ from ..runtime.summaries import Summary, run_summary
 
 # A run hangs once it has taken this many times as long as any recent one of its kind, and at least these floors.
 _HANG_FACTOR, _RECENT_RUNS = 5, 10
-_READING_FLOOR, _RUNNING_FLOOR = timedelta(minutes=1), timedelta(hours=1)
+_READING_FLOOR = timedelta(minutes=1)
+_RUNNING_FLOOR = timedelta(hours=1)
 _FIRST_RUN_LIMIT = timedelta(hours=6)
 
 
@@ -39,7 +40,8 @@ def status(config: Config, limit: int = 10) -> Health:
                 "runs": [],
                 "problems": ["Nothing has run yet."],
             }
-        live, now = store.live(), datetime.now(UTC)
+        live = store.live()
+        now = datetime.now(UTC)
         problems = [*_failures(store), *_hanging_runs(store, now)]
         if live is None:
             problems.append("Nothing is published yet.")

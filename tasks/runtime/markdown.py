@@ -53,4 +53,4 @@ def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> 
     """No block at all if there are no rows."""
     if not rows:
         return []
-    return [f"### {title}", "\n".join([_row(header), "|---" * len(header) + "|", *map(_row, rows)])]
+    return [f"### {title}", "\n".join([_row(header), _row(["---"] * len(header)), *map(_row, rows)])]
