@@ -39,7 +39,7 @@ def is_in_order(run: RunContext, live: KeptRun) -> bool:
     return False
 
 
-@stage("gate_source", timed_as="ingest")
+@stage("gate_source", timed_as="gate")
 def gate_source(run: RunContext, source: Source) -> Source:
     """Against recent accepted runs. Returns the source with its facts."""
     _require_publishable(run, source)
@@ -57,7 +57,7 @@ def gate_source(run: RunContext, source: Source) -> Source:
     return attrs.evolve(source, facts=facts, deferred_checks=deferred)
 
 
-@stage("gate_source", timed_as="ingest")
+@stage("gate_source", timed_as="gate")
 def gate_past_source(run: RunContext, source: Source) -> Source:
     """A past date is not compared with the runs of today, so its lists are only checked for soundness."""
     _require_publishable(run, source)
