@@ -9,12 +9,10 @@ import pyarrow as pa
 from ..errors import InputError
 from ..linalg.matrices import Array
 from ..settings import Clock, EventColumns, Feedback
-from .catalogue import Catalogue, LinkTable, Reading, TagTable, build_side
+from .catalogue import Catalogue, Reading, build_side
 from .dataset import Dataset
 from .event_log import EventIds, Horizon, read_events
 from .events import Events
-
-__all__ = ["Catalogue", "EventStore", "LinkTable", "TagTable", "assemble", "validate"]
 
 
 class EventStore:

@@ -15,10 +15,9 @@ from ..storage import storable
 from .any_dataset import AnyDataset
 from .events import Events
 from .interactions import Interactions, Pairs
-from .side import Side, as_sparse, symmetric_links
+from .side import Side
 from .statistics import Statistics
 
-__all__ = ["Dataset", "Side", "as_sparse", "symmetric_links"]
 storable(Feedback)
 
 

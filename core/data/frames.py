@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from ..errors import InputError, suggestion
 from ..settings import CatalogueColumns, Clock, EventColumns, Feature
-from .assemble import Catalogue, LinkTable, TagTable, assemble
+from .assemble import assemble
+from .catalogue import Catalogue, LinkTable, TagTable
 from .dataset import Dataset
 from .event_log import Horizon
 from .parsing.columns import Column, from_values

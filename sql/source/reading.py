@@ -11,7 +11,8 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
-from ...core.data.assemble import Catalogue, EventStore, LinkTable, TagTable, assemble, validate
+from ...core.data.assemble import EventStore, assemble, validate
+from ...core.data.catalogue import Catalogue, LinkTable, TagTable
 from ...core.data.dataset import Dataset
 from ...core.data.event_log import Horizon, read_events
 from ...core.data.parsing.columns import Column, concatenated, distinct, positions

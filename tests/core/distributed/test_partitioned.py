@@ -7,7 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from recmill.core.data.assemble import Catalogue, LinkTable, assemble
+from recmill.core.data.assemble import assemble
+from recmill.core.data.catalogue import Catalogue, LinkTable
 from recmill.core.data.event_log import Horizon
 from recmill.core.data.spill import SpilledStore
 from recmill.core.evaluation.candidates import Candidate

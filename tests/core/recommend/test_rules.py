@@ -14,7 +14,8 @@ from recmill.core import Dataset, Ease, HybridSVD, InputError, Popular
 from recmill.core.evaluation.splits import splits
 from recmill.core.linalg.matrices import csr
 from recmill.core.ranking.permitted import Permitted
-from recmill.core.ranking.top_n import Limits, Scores, top_n
+from recmill.core.ranking.scores import Scores
+from recmill.core.ranking.top_n import Limits, top_n
 from recmill.core.recommend.explanation import explain
 from recmill.core.recommend.recommender import Recommender
 from recmill.core.recommend.rules import Rules, build_rules
