@@ -84,8 +84,8 @@ def test_the_reports_headline_is_what_its_table_shows(project):
     project.call("run")
     page = Path(project.call("report").out.strip()).read_text()
     headline = re.search(r"<b>([\d.]+)&times;</b>as good as best sellers", page)[1]
-    chosen = re.search(r'svd(?:</b>)?</td><td class="figure">([\d.]+)', page)[1]
-    popular = re.search(r'popular</td><td class="figure">([\d.]+)', page)[1]
+    chosen = re.search(r'svd(?:</b>)?</td>\s*<td class="figure">([\d.]+)', page)[1]
+    popular = re.search(r'popular</td>\s*<td class="figure">([\d.]+)', page)[1]
     assert "recent_days" in page
     assert float(headline) == pytest.approx(float(chosen) / float(popular), abs=0.06)
 
