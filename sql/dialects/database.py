@@ -274,6 +274,16 @@ class Database:
         name = ".".join(self.quote(part) for part in (table.schema, table.name) if part)
         return f"{name} ({', '.join(map(self.quote, columns))})"
 
+    def limited(
+        self, change: sa.Delete | sa.Update, table: sa.Table, where: sa.ColumnElement[bool], rows: int
+    ) -> sa.Executable:
+        """The change, to at most so many of the rows `where` it applies."""
+        raise NotImplementedError
+
+    def batch_seconds(self) -> float:
+        """How long one batch of a large change should take: well under any timeout that an application could bear."""
+        return 0.2
+
     def after_load(self, table: sa.Table) -> None:
         """Called after many rows were written."""
 

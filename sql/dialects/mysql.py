@@ -195,6 +195,11 @@ class Mysql(Database):
                 held.update(match["rights"].split(", "))
         return "ALL PRIVILEGES" in held or held >= _RIGHTS_TO_WRITE
 
+    def limited(
+        self, change: sa.Delete | sa.Update, table: sa.Table, where: sa.ColumnElement[bool], rows: int
+    ) -> sa.Executable:
+        return change.where(where).with_dialect_options(mysql_limit=rows)
+
     @contextmanager
     def try_lock(self, name: str) -> Iterator[bool]:
         key = hashlib.sha256(f"{self.url.database} {name}".encode()).hexdigest()  # locks are shared by the whole server

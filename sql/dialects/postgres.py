@@ -240,6 +240,21 @@ class Postgres(Database):
                 csv.write_csv(batch, text, csv.WriteOptions(include_header=False))
                 copy.write(memoryview(text.getvalue()).cast("B"))
 
+    def limited(
+        self, change: sa.Delete | sa.Update, table: sa.Table, where: sa.ColumnElement[bool], rows: int
+    ) -> sa.Executable:
+        address = sa.literal_column("ctid")
+        some = sa.select(address).select_from(table).where(where).limit(rows).correlate(None)
+        # Only an array of addresses is sure to be fetched without a scan.
+        return change.where(address == sa.any_(sa.func.array(some.scalar_subquery())))
+
+    def batch_seconds(self) -> float:
+        """Each batch passes over the dead rows of those before it, so they are as long as the timeout allows."""
+        setting = sa.text("SELECT setting::int FROM pg_settings WHERE name = 'statement_timeout'")
+        with self.engine.connect() as connection:
+            milliseconds = connection.scalar(setting)
+        return milliseconds / 1000 / 4 if milliseconds else 5.0
+
     def after_load(self, table: sa.Table) -> None:
         with self.writing() as connection:
             execute(connection, f"ANALYZE {self.target(table, ['generation', 'valid_from', 'valid_until'])}")

@@ -125,6 +125,12 @@ class Sqlite(Database):
         while rows := cursor.fetchmany(BATCH_ROWS):
             yield as_batch(rows, columns)
 
+    def limited(
+        self, change: sa.Delete | sa.Update, table: sa.Table, where: sa.ColumnElement[bool], rows: int
+    ) -> sa.Executable:
+        rowid = sa.literal_column("rowid")
+        return change.where(rowid.in_(sa.select(rowid).select_from(table).where(where).limit(rows).correlate(None)))
+
     @contextmanager
     def try_lock(self, name: str) -> Iterator[bool]:
         lock = FileLock(f"{self.path}-{name}.lock", timeout=0, thread_local=False)

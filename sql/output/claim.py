@@ -15,12 +15,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..dialects.database import TransientError
-from ..dialects.mysql import Mysql
-from ..dialects.postgres import Postgres
 from .schema import Schema
 
-_FIRST_BATCH, _LARGEST_BATCH = 2_000, 200_000  # rows
-_BATCH_SECONDS = 0.2  # well under any statement timeout that an application could live with
+_FIRST_BATCH, _SMALLEST_BATCH = 2_000, 100  # rows
+_GROWTH = 4  # at most, from one batch to the next
 
 
 class LostClaimError(TransientError):
@@ -66,25 +64,15 @@ class Claim:
 
     def _in_batches(self, change: sa.Delete | sa.Update, table: sa.Table, where: sa.ColumnElement[bool]) -> None:
         """No one statement runs into a timeout, or keeps a SQLite file from the application for long."""
+        database = self.schema.database
+        wanted_seconds = database.batch_seconds()
         size = _FIRST_BATCH
         while True:
             with self.writing() as connection:
                 start = time.monotonic()
-                changed = connection.execute(self._limited(change, table, where, size)).rowcount
+                changed = connection.execute(database.limited(change, table, where, size)).rowcount
                 seconds = time.monotonic() - start
             if changed < size:
                 return
-            growth = min(4, _BATCH_SECONDS / max(seconds, 1e-3))
-            size = min(max(int(size * growth), 100), _LARGEST_BATCH)
-
-    def _limited(
-        self, change: sa.Delete | sa.Update, table: sa.Table, where: sa.ColumnElement[bool], size: int
-    ) -> sa.Executable:
-        if isinstance(self.schema.database, Mysql):
-            return change.where(where).with_dialect_options(mysql_limit=size)
-        is_postgres = isinstance(self.schema.database, Postgres)
-        address = sa.literal_column("ctid" if is_postgres else "rowid")
-        some = sa.select(address).select_from(table).where(where).limit(size).correlate(None)
-        if is_postgres:  # only an array of addresses is sure to be fetched without a scan
-            return change.where(address == sa.any_(sa.func.array(some.scalar_subquery())))
-        return change.where(address.in_(some))
+            growth = min(_GROWTH, wanted_seconds / max(seconds, 1e-3))
+            size = max(int(size * growth), _SMALLEST_BATCH)
