@@ -13,12 +13,13 @@ from ...data.events import Events
 from ...data.histogram import Histogram
 from ...data.parsing.times import DAY, UNKNOWN, microseconds
 from ...linalg.matrices import Array
+from ...resources import parallel
 from .facts import AVAILABLE, Facts
 from .ids import id_hashes, mixed, sketches
 from .times import EventTimes
 
 _HOUR = DAY // 24
-_EVENTS_AT_ONCE = 1_000_000
+_EVENTS_AT_ONCE = 100_000  # so that a block's arrays stay in the cache
 _HASH_BITS = 39  # of an event's key; the rest hold its hour
 _UNDATED = -(2**24)  # the lowest hour that fits: before the year 60
 
@@ -71,8 +72,8 @@ def _block_summaries(partition: Dataset, user_hashes: Array, item_hashes: Array)
     """In blocks of whole users, which bounds the memory."""
     events = partition.events
     starts = np.unique(events.user.searchsorted(events.user[::_EVENTS_AT_ONCE]))
-    spans = pairwise([*starts, len(events.user)])
-    return [_block_summary(events.take(slice(start, stop)), user_hashes, item_hashes) for start, stop in spans]
+    spans = [slice(start, stop) for start, stop in pairwise([*starts, len(events.user)])]
+    return parallel(lambda rows: _block_summary(events.take(rows), user_hashes, item_hashes), spans)
 
 
 def _block_summary(events: Events, user_hashes: Array, item_hashes: Array) -> _BlockSummary:
