@@ -19,7 +19,7 @@ from ..sql.output import offers
 from ..sql.output.claim import Claim
 from ..sql.output.records import DONE, HELD, PUBLISHED, SUPERSEDED
 from ..sql.output.runs import RunStore
-from ..sql.output.writer import ListWriter
+from ..sql.output.writer import WRITER_THREADS, ListWriter
 from .gate import is_in_order
 from .runtime.context import RunContext
 from .runtime.offers import packed
@@ -118,7 +118,8 @@ def _write_lists(run: RunContext, claim: Claim, lists: ScoredLists, generation: 
         owners = ids[(kind.owner or kind.member).role]
         writer.retire(kind, None if change.retired is None else owners.take(change.retired))
         count, length = begun.columns.shape
-        lists_in_a_shard = min(_ROWS_IN_A_SHARD // length, math.ceil(count / executor.count))
+        lists_for_each_writer = math.ceil(count / max(executor.count, WRITER_THREADS))
+        lists_in_a_shard = min(_ROWS_IN_A_SHARD // length, lists_for_each_writer)
         shards = [partial(as_table, kind, begun.take(rows), ids) for rows in blocks(count, lists_in_a_shard)]
         writer.add(kind, shards, executor)
     run.folder.save("overviews", run.run_id, overview(lists.source.data, lists.edition.lists[RECOMMENDATIONS.name]))

@@ -26,7 +26,7 @@ from .retention import remove_partial_writes
 from .runs import RunStore
 from .schema import KEPT
 
-_WRITER_THREADS = 2
+WRITER_THREADS = 2
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class ListWriter:
             return self._shards.write(kind, number, shards[number]())
 
         if executor is LOCAL or not is_server:
-            with ThreadPoolExecutor(_WRITER_THREADS if is_server else 1) as threads:
+            with ThreadPoolExecutor(WRITER_THREADS if is_server else 1) as threads:
                 counts = list(threads.map(write, range(len(shards))))
         else:
             counts = executor.results(
