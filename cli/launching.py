@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from threading import Event, Thread
 from typing import Any
@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
-from ..core.errors import InputError
+from ..core.errors import InputError, RecmillError
 from ..flows.local_server import PrefectServerError, prefect_server
 from ..tasks.runtime import dates
 from ..tasks.runtime.config import Config
@@ -70,6 +70,7 @@ def launch(kind: str, config: Config, **parameters: Any) -> Any:
         from ..flows.calling import call_flow
         from ..flows.pipelines import FLOWS
 
+        _warm_up(config)
         server_is_up()
         # Prefect puts in a SIGTERM handler of its own, whose exception database drivers do not know.
         on_sigterm = signal.getsignal(signal.SIGTERM)
@@ -134,6 +135,16 @@ def _prepare(config: Config) -> None:
         gc.freeze()
     finally:
         gc.enable()
+
+
+def _warm_up(config: Config) -> None:
+    """Our server takes a second or two longer than the imports. Load meanwhile what the first stages would wait for."""
+    from ..core.linalg.matrices import column_counts, csr
+
+    column_counts(csr((1, 1)))  # the first kernel to be called starts Numba
+    with suppress(RecmillError):  # the run will say what is wrong, and record it
+        database = config.run_store().database
+        database.engine.dispose()  # making it imported the driver
 
 
 def _import_flows() -> None:
