@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -112,7 +112,7 @@ def parallel(work: Callable[[T], R], pieces: Iterable[T]) -> list[R]:
     return list(_pool(thread_count(), os.getpid()).map(work, pieces))
 
 
-def ahead(items: Iterable[T]) -> Iterator[T]:
+def ahead(items: Iterable[T]) -> Generator[T, None, None]:
     """Makes each item in another thread while the one before it is in use. No item may be None."""
     source: Iterator[Any] = iter(items)
     with ThreadPoolExecutor(1) as maker:

@@ -1,7 +1,7 @@
 """Reading events a batch at a time into compact arrays."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -57,23 +57,19 @@ class EventLog:
     value_range: tuple[float, float] | None  # ratings are clipped to it
 
 
-def _nobody(_: Column) -> list[int]:
-    return []
-
-
 @dataclass(frozen=True)
 class Horizon:
     """What a run may see."""
 
     as_of: int = NEVER
     strict: bool = False  # a backfill: a row with no time may be from the future
-    forgotten: Callable[[Column], list[int]] = _nobody  # the places, among user ids, of those to leave out
+    forgotten: Callable[[Column], list[int]] | None = None  # the places, among user ids, of those to leave out
 
     def is_forgotten(self, ids: Column) -> Array:
         """Which of these distinct user ids were forgotten, however they were spelled at the time."""
         is_forgotten = np.zeros(len(ids), bool)
         # Spelling every id again takes time. A register of forgotten users is false while it is empty.
-        if self.forgotten is _nobody or not self.forgotten:
+        if not self.forgotten:
             return is_forgotten
         is_forgotten[self.forgotten(ids)] = True
         for spelling in other_spellings(ids):
@@ -125,7 +121,7 @@ def read_events(
         return 4 * max(len(users.known), len(items.known))
 
     # On an error, no read may still be under way when the connection closes.
-    with closing(_read_ahead(batches)) as arriving:
+    with closing(ahead(batches)) as arriving:
         usable = _usable_rows(_with_times(arriving, names.time, clock), names, horizon, dropped)
         for chunk in ahead(_chunks(usable, chunk_size)):
             time = _concatenated([rows.time for rows in chunk])
@@ -137,10 +133,6 @@ def read_events(
             item = items.encode([rows.item_ids for rows in chunk])
             keep(Events(user, item, time, value))
     return EventLog(users, items, _rating_scale(ratings, names) if has_ratings else None)
-
-
-def _read_ahead(batches: Iterable[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:
-    yield from ahead(batches)
 
 
 def _concatenated(pieces: list[Array | None]) -> Array | None:
