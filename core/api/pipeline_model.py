@@ -41,13 +41,14 @@ class PipelineModel:
     def similar_items(self, n: int = 10, items: Iterable[Any] | None = None) -> pd.DataFrame:
         """The items most like each of `items`, or like each available item."""
         recommender = self._with_length(n)
-        lists = recommender.similar_items(_positions(self.data.items, items, "item", recommender.similar_item_rows))
+        owners = _positions(self.data.items, items, "item", recommender.scope.similar_item_rows)
+        lists = recommender.similar_items(owners)
         return self._table(SIMILAR_ITEMS, lists).to_pandas()
 
     def audiences(self, n: int = 10, items: Iterable[Any] | None = None) -> pd.DataFrame:
         """The users most likely to want each of `items`, or each item with no events."""
         recommender = self._with_length(n)
-        lists = recommender.audiences(_positions(self.data.items, items, "item", recommender.audience_items))
+        lists = recommender.audiences(_positions(self.data.items, items, "item", recommender.scope.audience_items))
         return self._table(AUDIENCES, lists).to_pandas()
 
     def _with_length(self, n: int) -> Recommender:

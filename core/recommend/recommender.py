@@ -132,21 +132,6 @@ class Recommender:
     def users(self) -> Array:
         return self.scope.users
 
-    @property
-    def audience_users(self) -> Array:
-        return self.scope.audience_users
-
-    @property
-    def audience_items(self) -> Array:
-        return self.scope.audience_items
-
-    @property
-    def similar_item_rows(self) -> Array:
-        return self.scope.similar_item_rows
-
-    def notes(self) -> list[str]:
-        return self.scope.notes()
-
     # Lists for users.
 
     def recommendations(self, users: Array, n: int | None = None, reasons: bool = False) -> Lists:
@@ -271,7 +256,7 @@ class Recommender:
         """Among one partition's users. The most active fill what the model leaves."""
         lists = Lists.empty(items, n)
         is_reachable = np.zeros(len(everyone), bool)
-        is_reachable[self.audience_users] = True
+        is_reachable[self.scope.audience_users] = True
         excluded = csr(self._excluded(everyone)[:, items].T)
         limits = Limits(is_reachable, excluded, permitted=self.rules.for_audiences(items))
         has_users = self.data.item_counts[items] > 0

@@ -13,7 +13,7 @@ from .recommender import SOURCES
 
 def as_table(kind: ListKind, lists: Lists, ids: Mapping[Role, Column]) -> pa.Table:
     """A row for each filled place of each list."""
-    cells = np.nonzero(lists.columns >= 0)
+    cells = np.nonzero(lists.is_filled)
     rows, places = cells
     columns = {
         "position": (places + 1).astype(np.int32),

@@ -114,7 +114,7 @@ def test_lists_obey_every_rule_and_are_as_long_as_they_can_be(
         assert len(listed) == min(n, np.minimum(np.bincount(eligible % 3), cap or 12).sum())
         assert np.bincount(listed % 3).max(initial=0) <= (cap or n)
         assert all((user, item) in log for item in because[because >= 0])
-    audiences = recommender.audiences(recommender.audience_items)
+    audiences = recommender.audiences(recommender.scope.audience_items)
     for item, row in zip(audiences.rows, audiences.columns, strict=True):
         assert set(row[row >= 0]) <= {user for user in range(7) if may_get(user, item)}
         assert (row >= 0).sum() == min(n, sum(may_get(user, item) for user in range(7)))

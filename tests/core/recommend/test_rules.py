@@ -128,11 +128,11 @@ def shop_with(users):
 @pytest.mark.parametrize(("rows", "reachable"), [(None, 118), (30, 30), (0, 0)])
 def test_audiences_hold_only_the_rows_of_users(rows, reachable):
     recommender = recommender_of(shop_with(rows), audiences="all", audience=200)
-    audiences = listed(recommender.audiences(recommender.audience_items))
+    audiences = listed(recommender.audiences(recommender.scope.audience_items))
     assert {user for audience in audiences for user in audience} == set(range(reachable))
-    assert recommender.audience_users.tolist() == list(range(reachable))
+    assert recommender.scope.audience_users.tolist() == list(range(reachable))
     assert len(recommender.users) == 118
-    counts = [note.split()[0] for note in recommender.notes()]
+    counts = [note.split()[0] for note in recommender.scope.notes()]
     assert counts == ([] if rows is None else [str(118 - rows)])
 
 
