@@ -45,7 +45,7 @@ class Settings(BaseModel):
         return self.model_copy(update=changes)
 
 
-def _named(*columns: str | None) -> list[str]:
+def given_columns(*columns: str | None) -> list[str]:
     """The columns that are set, each once, in order."""
     return list(dict.fromkeys(column for column in columns if column))
 
@@ -108,7 +108,7 @@ class EventColumns(Feedback, Clock):
         return self
 
     def columns(self) -> list[str]:
-        return _named(self.user, self.item, self.time, self.value, self.type)
+        return given_columns(self.user, self.item, self.time, self.value, self.type)
 
 
 class Feature(Settings):
@@ -140,7 +140,7 @@ class CatalogueColumns(Clock):
     """A kind, or a table of feature settings, for each column to learn from."""
 
     def columns(self) -> list[str]:
-        return _named(self.id, self.available, self.created, self.label, *self.features)
+        return given_columns(self.id, self.available, self.created, self.label, *self.features)
 
 
 class ListOptions(Settings):

@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from ...core.settings import CatalogueColumns, Clock, EventColumns, Settings
+from ...core.settings import CatalogueColumns, Clock, EventColumns, Settings, given_columns
 
 
 class Source(Settings):
@@ -40,7 +40,7 @@ class Interactions(EventColumns, Source):
 
     def named_columns(self) -> list[str]:
         """`columns`, and those that a run does not read."""
-        return list(dict.fromkeys(name for name in (*self.columns(), self.basket, self.amount) if name))
+        return given_columns(*self.columns(), self.basket, self.amount)
 
 
 class Tags(Source):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
+from ...core.evaluation.baseline import VS_BASELINE
 from .summaries import Metric, Summary
 
 COHORTS = {
@@ -11,7 +12,6 @@ COHORTS = {
     "cold_item": "New items",
     "both_cold": "New users on new items",
 }
-_VS_BASELINE = "_vs_baseline"
 
 _Verdict = Literal["better", "worse", "level"]
 _AGAINST_THE_CHOSEN = {"better": "better", "worse": "worse", "level": "no clear difference"}
@@ -58,8 +58,8 @@ def comparison_rows(summary: Summary, metric: str) -> dict[str, list[ModelRow]]:
 def _goal(rows: Sequence[Metric], configured: str) -> str:
     """The metric that the run chose by; the config may name another by now."""
     for row in rows:
-        if row["metric"] == "rmse" or row["metric"].endswith(_VS_BASELINE):
-            return row["metric"].removesuffix(_VS_BASELINE)
+        if row["metric"] == "rmse" or row["metric"].endswith(VS_BASELINE):
+            return row["metric"].removesuffix(VS_BASELINE)
     return configured
 
 
@@ -91,7 +91,7 @@ def _model_row(result: Metric, tested: Sequence[Metric], settings: Mapping[str, 
     # Of a model that scores nothing, it is idle to ask whether features helped.
     vs_no_features = measured(f"{goal}_vs_no_features") if result["value"] else None
     # A run of 0.1.0 has no baseline, and its lift is over all-time best sellers.
-    lift = measured("lift") if measured(goal + _VS_BASELINE) else None
+    lift = measured("lift") if measured(goal + VS_BASELINE) else None
     return ModelRow(
         model=model,
         protocol=result["protocol"],
