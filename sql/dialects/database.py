@@ -26,6 +26,8 @@ BATCH_ROWS = 250_000
 LOCK_WAIT_SECONDS = 6 * 3600
 # A run makes dozens of short statements, and a login can take longer than all of them.
 ONE_SPARE_CONNECTION = {"pool_size": 1, "max_overflow": -1, "pool_pre_ping": True, "hide_parameters": True}
+# A pattern over a user's query matches this first, so that what it seeks is left alone in quoted text and comments.
+QUOTED_OR_COMMENT = r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/"""
 _LONGEST_LOCK_PAUSE_SECONDS = 2
 _SYSTEM_SCHEMAS = {"information_schema", "mysql", "performance_schema", "sys", "system", "guest"}
 
@@ -121,6 +123,10 @@ class Database:
 
     def quote(self, name: str) -> str:
         return quote_identifier(self.engine.dialect, name)
+
+    def qualified(self, schema: str | None, name: str) -> str:
+        """A table or view, quoted for SQL text."""
+        return ".".join(self.quote(part) for part in (schema, name) if part)
 
     def relation(self, table: str) -> Relation:
         """From a config's `table`. A dot ends the schema, unless a table has that very name."""
@@ -271,7 +277,7 @@ class Database:
 
     def target(self, table: sa.Table, columns: Sequence[str]) -> str:
         """As INSERT, COPY and ANALYZE name a table and its columns."""
-        name = ".".join(self.quote(part) for part in (table.schema, table.name) if part)
+        name = self.qualified(table.schema, table.name)
         return f"{name} ({', '.join(map(self.quote, columns))})"
 
     def limited(

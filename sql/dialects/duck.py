@@ -12,15 +12,14 @@ import sqlalchemy as sa
 
 from ...core.errors import InputError
 from .csv_files import identifier, line_error, tidy_query
-from .database import Database, Keys, Relation, TableName, text_literal
+from .database import QUOTED_OR_COMMENT, Database, Keys, Relation, TableName, text_literal
 from .urls import file_in
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 FILE_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
-# Quoted text and comments are matched first, so that a call inside them is left alone.
-_TIDY_CSV = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\btidy_csv\('((?:[^']|'')*)'\)""", re.DOTALL)
+_TIDY_CSV = re.compile(rf"{QUOTED_OR_COMMENT}|\btidy_csv\('((?:[^']|'')*)'\)", re.DOTALL)
 
 
 class Duck(Database):

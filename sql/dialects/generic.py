@@ -28,8 +28,7 @@ class Generic(Database):
         matches = [name for name in self.table_names(schema) if str(name).lower() == str(as_written.table).lower()]
         if len(matches) != 1:
             return as_written
-        sql = ".".join(self.quote(name) for name in (schema, matches[0]) if name)
-        return Relation(sql, matches[0], schema)
+        return Relation(self.qualified(schema, matches[0]), matches[0], schema)
 
     def time_literal(self, local: datetime) -> str:
         return time_literal(self.engine.dialect, local)

@@ -163,7 +163,7 @@ class Schema:
 
     def qualified(self, name: str) -> str:
         """A table or view, quoted for SQL text."""
-        return ".".join(self.database.quote(part) for part in (self.schema, name) if part)
+        return self.database.qualified(self.schema, name)
 
     def record_views(self) -> dict[str, sa.Select[Any]]:
         public = [column for column in self.runs.c if column.name not in PRIVATE]

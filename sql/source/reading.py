@@ -23,13 +23,12 @@ from ...core.errors import InputError, suggestion
 from ...core.recommend.rules import Rules, build_rules
 from ...core.settings import Clock, Feature
 from ..dialects.connect import translating
-from ..dialects.database import Database, Relation
+from ..dialects.database import QUOTED_OR_COMMENT, Database, Relation
 from ..dialects.id_types import IdType
 from ..dialects.interrupts import cancelled_by_signals
 from .settings import Described, Interactions, Source, Sources, UserRule
 
-# Quoted text and comments are matched first, so that a :as_of inside them is left alone.
-_AS_OF = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?<![:\w])(:as_of)\b""", re.DOTALL)
+_AS_OF = re.compile(rf"{QUOTED_OR_COMMENT}|(?<![:\w])(:as_of)\b", re.DOTALL)
 _REMEDY = "Correct the table's name or the query."
 
 
