@@ -1,6 +1,6 @@
 """The record of runs, and the pointer to the live one."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -119,6 +119,11 @@ class RunStore:
     def kept(self, limit: int | None = None, **equal: Any) -> list[KeptRun]:
         """Likewise among those whose lists are stored."""
         return [KeptRun(**row) for row in self._select_runs(limit, storage=KEPT, **equal)]
+
+    def runs_by_id(self, run_ids: Sequence[int]) -> list[Run]:
+        """In the order given. One that is not on record is left out."""
+        rows = {row["run_id"]: row for row in self._select_runs(None, self._runs.c.run_id.in_(run_ids))}
+        return [Run(**rows[run_id]) for run_id in run_ids if run_id in rows]
 
     def run(self, **equal: Any) -> Run | None:
         return next(iter(self.runs(1, **equal)), None)

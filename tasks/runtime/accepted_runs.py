@@ -33,8 +33,8 @@ def earlier_records(store: RunStore, last: Run | None, config: Config, definitio
     if not record.facts.is_surveyed:
         same_config = last.config_key == config.key("rules")
         return [replace(record, facts=completed(record.facts, definitions, same_config))]
-    references = [store.run(run_id=run_id) for run_id in record.facts.references]
-    return [record, *(_as_record(run) for run in references if run)]
+    references = store.runs_by_id(record.facts.references)
+    return [record, *map(_as_record, references)]
 
 
 def _as_record(run: Run) -> Record:
