@@ -28,7 +28,6 @@ def ingest_again(run: RunContext, model: TrainedModel, overtaken: Overtaken, dat
 
 @stage("load_live_model", timed_as="fold_in")
 def load_live_model(run: RunContext) -> Base:
-    run.store.require_live()
     output_seen = _look_at_output(run)
     generation = run.store.require_live().generation
     head = run.store.head(generation)

@@ -19,7 +19,8 @@ def pending_dates(config: Config, dates: list[datetime], redo: bool) -> list[dat
     store = config.run_store()
     with store.translate_errors():
         done = store.kept(kind="backfill", config_key=config.key("rules")) if not redo and store.exists() else []
-    return [date for date in dates if date not in {run.as_of for run in done}]
+    done_dates = {run.as_of for run in done}
+    return [date for date in dates if date not in done_dates]
 
 
 def drop_backfills(config: Config, first: datetime, last: datetime) -> int:
