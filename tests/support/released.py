@@ -8,7 +8,11 @@ VIEWS = ("recommendations", "similar_items", "audiences", "popular", "recommenda
 
 
 def restore(project):
-    project.sql(*(RELEASE / project.kind / "tables.sql").read_text().splitlines())
+    dump = (RELEASE / project.kind / "tables.sql").read_text()
+    if project.kind == "mysql" and "MariaDB" not in project.sql("SELECT VERSION()")[0][0]:
+        # The dump is MariaDB's. This is how the release spelled the ids' types on Oracle's server.
+        dump = dump.replace("utf8mb4_nopad_bin", "utf8mb4_0900_bin").replace("bigint(20)", "bigint")
+    project.sql(*dump.splitlines())
     shutil.copytree(RELEASE / project.kind / "state", project.state)
     return project.configure((RELEASE / "sections.toml").read_text())
 
