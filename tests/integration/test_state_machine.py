@@ -239,6 +239,11 @@ class Pipeline(RuleBasedStateMachine):
             if not run.is_over:
                 self.go_on(run, 1000)
 
+    @rule(first=CHANGES, second=CHANGES, stages=STAGES, in_order=st.booleans())
+    def overlapping_refreshes(self, first, second, stages, in_order):
+        """The commonest race in production: one refresh is still under way when the schedule starts the next."""
+        self.race((first, "refresh", stages), (second, "refresh", stages), in_order)
+
     @rule(change=CHANGES)
     def change_the_data(self, change):
         what, user, item = change
