@@ -16,9 +16,9 @@ from implicit.cpu.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
 from recmill.core import CMF, Dataset, Offsets, Workspace
+from recmill.core.data.splits import Split
 from recmill.core.evaluation.candidates import Candidate
 from recmill.core.evaluation.folds import units_of
-from recmill.core.evaluation.splits import Split
 from recmill.core.evaluation.trials import Trials
 from recmill.core.linalg.matrices import entry_rows, pair_products
 from recmill.core.resources import thread_count

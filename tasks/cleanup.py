@@ -1,6 +1,6 @@
 """Retention, and the end of a run. `after` only puts a stage after the publication, in Prefect's graph too."""
 
-from ..core.evaluation.splits import WARM
+from ..core.data.splits import WARM
 from ..sql.output import retention
 from ..sql.output.records import DONE
 from .runtime.artifacts import leave_artifact

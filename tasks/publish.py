@@ -8,7 +8,7 @@ import math
 from functools import partial
 from typing import Any
 
-from ..core.evaluation.splits import WARM
+from ..core.data.splits import WARM
 from ..core.publishing.offer import Offer
 from ..core.publishing.overview import overview
 from ..core.recommend.list_kinds import LISTS, RECOMMENDATIONS

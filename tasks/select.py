@@ -3,8 +3,8 @@
 from dataclasses import asdict
 
 from ..core.data.parsing.times import DAY, microseconds
+from ..core.data.splits import WARM
 from ..core.evaluation.comparison import ROLES, Comparison, Pick
-from ..core.evaluation.splits import WARM
 from ..core.selection.selector import ModelSelector
 from .runtime.context import RunContext
 from .runtime.keys import result_key

@@ -1,6 +1,6 @@
 """Fitting the chosen models on all the data."""
 
-from ..core.evaluation.splits import WARM
+from ..core.data.splits import WARM
 from ..core.recommend.recommender import Recommender
 from ..core.selection import training
 from .runtime.context import RunContext

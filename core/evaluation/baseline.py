@@ -4,9 +4,9 @@ from collections.abc import Container
 
 from ..data.any_dataset import AnyDataset
 from ..data.parsing.times import DAY
+from ..data.splits import COLD_ITEM
 from ..models.baselines.popular import Popular
 from .candidates import Candidate
-from .splits import COLD_ITEM
 from .trials import Trials
 
 ALL_TIME = Candidate(Popular())

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.any_dataset import AnyDataset
+from ..data.splits import COLD_ITEM, COLD_USER, WARM
 from ..errors import InputError
 from ..models.workspace import Workspace
 from ..storage import storable
@@ -13,7 +14,6 @@ from .baseline import ALL_TIME, VS_BASELINE, baseline_name, best_sellers, is_pla
 from .candidates import Candidate
 from .folds import Key, Sample
 from .metrics import Estimate, estimate
-from .splits import COLD_ITEM, COLD_USER, WARM
 from .trials import Trials
 
 ROLES = (WARM, COLD_USER, COLD_ITEM)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.side import Side
+from ..data.splits import COLD_ITEM, Cases, Split
 from ..errors import InputError
 from ..linalg.matrices import Array, entry_rows, row_counts
 from ..models.base import Model
@@ -18,7 +19,6 @@ from ..settings import ListOptions
 from . import metrics
 from .candidates import Candidate
 from .metrics import RANKING_METRICS, RATING_K
-from .splits import COLD_ITEM, Cases, Split
 
 Key = tuple[str, int | None]  # a metric and its k
 

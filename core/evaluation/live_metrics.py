@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data.dataset import Dataset
 from ..data.parsing.times import DAY, NEVER, UNKNOWN
+from ..data.splits import COLD_ITEM, Cases, Split, cut_at, sampled
 from ..kernels.pairs import count_keys
 from ..linalg.matrices import Array, column_counts, row_counts
 from ..models.baselines.popular import FittedPopular, Popular
@@ -18,7 +19,6 @@ from ..settings import Evaluation
 from .baseline import baseline_name, half_lives
 from .comparison import Measurement, measurement
 from .metrics import RANKING_METRICS, estimate, hits, ranking_metric
-from .splits import COLD_ITEM, Cases, Split, cut_at, sampled
 
 _EVENTS_AT_ONCE = 1_000_000  # a copy of all the past would double a run's memory
 _OVERSAMPLING = 4  # users are drawn before their cohort is known, and some have nothing to be tested on

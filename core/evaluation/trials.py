@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..data.dataset import Dataset
+from ..data.splits import BOTH_COLD, COLD_ITEM, COLD_USER, WARM, protocol_for, splits
 from ..distributed.executor import Handle
 from ..linalg.matrices import Array
 from ..models.base import Model
@@ -16,7 +17,6 @@ from . import metrics
 from .candidates import Candidate, widest_settings
 from .folds import Fold, Key, Outcome, Sample
 from .metrics import Estimate, estimate
-from .splits import BOTH_COLD, COLD_ITEM, COLD_USER, WARM, protocol_for, splits
 
 Progress = Callable[[str], None]
 

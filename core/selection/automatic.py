@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..data.dataset import Dataset
+from ..data.splits import COLD_ITEM, COLD_USER, WARM
 from ..evaluation.candidates import Candidate
 from ..evaluation.comparison import ROLES, Comparison, Pick, report
-from ..evaluation.splits import COLD_ITEM, COLD_USER, WARM
 from ..evaluation.trials import Progress, Trials
 from ..models.hybrid_svd import HybridSVD
 from ..models.workspace import Workspace

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..data.dataset import Dataset
+from ..data.splits import COLD_ITEM
 from ..evaluation.baseline import pace_days
 from ..evaluation.candidates import Candidate
-from ..evaluation.splits import COLD_ITEM
 from ..evaluation.trials import Trials
 from ..models.base import Model
 

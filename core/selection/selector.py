@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..data.dataset import Dataset
+from ..data.splits import WARM
 from ..errors import InputError
 from ..evaluation.candidates import Candidate
 from ..evaluation.comparison import Comparison, compare, report
-from ..evaluation.splits import WARM
 from ..evaluation.trials import Progress, Trials
 from ..models.cmf import CMF
 from ..models.offsets import Offsets

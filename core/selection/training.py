@@ -10,9 +10,9 @@ from ..data.any_dataset import AnyDataset
 from ..data.dataset import Dataset
 from ..data.parsing.columns import Column
 from ..data.side import Side
+from ..data.splits import COLD_ITEM, COLD_USER, WARM
 from ..evaluation.candidates import widest_settings
 from ..evaluation.comparison import Pick
-from ..evaluation.splits import COLD_ITEM, COLD_USER, WARM
 from ..models.base import Model
 from ..models.fitted import Fitted
 from ..models.workspace import Workspace

@@ -6,10 +6,10 @@ import numpy as np
 
 from ..data.any_dataset import AnyDataset
 from ..data.side import Side
+from ..data.splits import WARM
 from ..errors import InputError
 from ..evaluation.baseline import best_sellers
 from ..evaluation.candidates import Candidate
-from ..evaluation.splits import WARM
 from ..evaluation.trials import Trials
 from ..models.base import Model
 from ..models.cmf import CMF

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, ndcg_score
 
 from recmill.core import CMF, Dataset, Ease, HybridSVD, InputError, Offsets, Popular, Workspace
+from recmill.core.data.splits import cut_at, splits
 from recmill.core.evaluation import metrics
 from recmill.core.evaluation.candidates import Candidate
 from recmill.core.evaluation.comparison import compare
-from recmill.core.evaluation.splits import cut_at, splits
 from recmill.core.evaluation.trials import Trials
 from recmill.core.linalg.matrices import csr
 from recmill.core.models.registry import expand

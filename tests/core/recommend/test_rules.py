@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recmill.core import Dataset, Ease, HybridSVD, InputError, Popular
-from recmill.core.evaluation.splits import splits
+from recmill.core.data.splits import splits
 from recmill.core.linalg.matrices import csr
 from recmill.core.ranking.permitted import Permitted
 from recmill.core.ranking.scores import Scores

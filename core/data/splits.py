@@ -6,11 +6,11 @@ from itertools import count, islice
 
 import numpy as np
 
-from ..data.dataset import Dataset
-from ..data.parsing.times import DAY, NEVER
 from ..errors import InputError
 from ..linalg.matrices import Array, Sparse, contains, csr, entries_where, entry_rows, row_counts
 from ..settings import Evaluation, Protocol
+from .dataset import Dataset
+from .parsing.times import DAY, NEVER
 
 # The cohorts.
 WARM = "warm"
