@@ -90,6 +90,8 @@ class EventColumns(Feedback, Clock):
     """The column of item ids."""
     time: str | None = None
     """The column of event times."""
+    order: str | None = None
+    """Without `time`: a column of whole numbers that rise along each user's events. Equal ones are one step."""
     value: str | None = None
     """The column of quantities, play counts or ratings."""
     type: str | None = None
@@ -103,12 +105,14 @@ class EventColumns(Feedback, Clock):
             raise ValueError("feedback = 'ratings' needs `value`, the column of ratings, and takes no `weights`")
         if bool(self.type) != bool(self.weights):
             raise ValueError("`type` and `weights` go together; give both or neither")
+        if self.time and self.order:
+            raise ValueError("`order` is for logs with no clock, and `time` already orders the events; remove one")
         if self.user == self.item:
             raise ValueError("`user` and `item` must be different columns")
         return self
 
     def columns(self) -> list[str]:
-        return given_columns(self.user, self.item, self.time, self.value, self.type)
+        return given_columns(self.user, self.item, self.time, self.order, self.value, self.type)
 
 
 class Feature(Settings):
@@ -162,12 +166,12 @@ class ListOptions(Settings):
     """The length of the popular list; 0 for none. Unset: `top_n`."""
 
 
-Protocol = Literal["temporal", "holdout", "cold_items", "cold_users", "ratings"]
+Protocol = Literal["temporal", "next_item", "holdout", "cold_items", "cold_users", "ratings"]
 
 
 class Evaluation(Settings):
     protocol: Protocol | None = None
-    """How data is held out. Unset: `temporal` with a `time` column, else `holdout`."""
+    """How data is held out. Unset: `temporal` with a `time` column, `next_item` with `order`, else `holdout`."""
     metric: Literal["ndcg", "mrr", "hit_rate", "precision", "recall", "map"] = "ndcg"
     """What settings are chosen by, at the first `k`. The `ratings` protocol chooses by RMSE."""
     k: tuple[Annotated[int, Field(ge=1, le=1000)], ...] = Field(default=(10,), min_length=1)

@@ -54,6 +54,11 @@ class AnyDataset(ABC):
 
     @property
     @abstractmethod
+    def has_order(self) -> bool:
+        """Whether each user's events have a sequence, from their times or from an `order` column."""
+
+    @property
+    @abstractmethod
     def has_values(self) -> bool: ...
 
     @abstractmethod

@@ -64,7 +64,7 @@ def assemble(
         value = chunk.value
         if value is not None and log.value_range:
             value = value.clip(*log.value_range)
-        chunk = Events(user_index[chunk.user], item_index[chunk.item], chunk.time, value)
+        chunk = replace(chunk, user=user_index[chunk.user], item=item_index[chunk.item], value=value)
         return chunk.take(chunk.user >= 0) if forgotten_events else chunk
 
     frame = Dataset(
@@ -92,7 +92,8 @@ def _no_events(names: EventColumns) -> Events:
     positions = np.empty(0, np.int32)
     time = np.empty(0, np.int64) if names.time else None
     value = np.empty(0, np.float32) if names.value or names.type else None
-    return Events(positions, positions, time, value)
+    order = np.empty(0, np.int64) if names.order else None
+    return Events(positions, positions, time, value, order)
 
 
 def _feedback(names: EventColumns, like: Dataset | None) -> Feedback:

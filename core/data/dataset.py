@@ -92,7 +92,7 @@ class Dataset(AnyDataset):
 
     @property
     def liked_at(self) -> Array:
-        """The latest time of each entry of `liked`."""
+        """The latest `Events.sequence` of each entry of `liked`. It is a time only if `has_times`."""
         return self.interactions.liked_at
 
     @property
@@ -126,6 +126,10 @@ class Dataset(AnyDataset):
     @property
     def has_times(self) -> bool:
         return self.events.time is not None
+
+    @property
+    def has_order(self) -> bool:
+        return self.events.sequence is not None
 
     @property
     def has_values(self) -> bool:

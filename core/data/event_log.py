@@ -16,7 +16,7 @@ from ..resources import ahead
 from ..settings import Clock, EventColumns
 from .events import Events
 from .histogram import Histogram
-from .parsing.columns import Column, fold, folded, numbers, positions, present
+from .parsing.columns import Column, fold, folded, numbers, positions, present, whole_numbers
 from .parsing.ids import clean_ids, other_spellings, same_type
 from .parsing.times import DAY, NEVER, UNKNOWN, microseconds, read_times
 
@@ -84,16 +84,14 @@ class _Rows:
 
     user_ids: Column
     item_ids: Column
-    time: Array | None
-    value: Array | None
+    columns: dict[str, Array]  # the other fields of `Events`, by name
 
     def __len__(self) -> int:
         return len(self.user_ids)
 
     def filter(self, mask: Array) -> "_Rows":
-        time = None if self.time is None else self.time[mask]
-        value = None if self.value is None else self.value[mask]
-        return _Rows(self.user_ids.filter(mask), self.item_ids.filter(mask), time, value)
+        columns = {name: column[mask] for name, column in self.columns.items()}
+        return _Rows(self.user_ids.filter(mask), self.item_ids.filter(mask), columns)
 
 
 _TimedBatch = tuple[pa.RecordBatch, Array | None]
@@ -124,21 +122,15 @@ def read_events(
     with closing(ahead(batches)) as arriving:
         usable = _usable_rows(_with_times(arriving, names.time, clock), names, horizon, dropped)
         for chunk in ahead(_chunks(usable, chunk_size)):
-            time = _concatenated([rows.time for rows in chunk])
-            value = _concatenated([rows.value for rows in chunk])
-            if has_ratings and value is not None:
+            columns = {name: np.concatenate([rows.columns[name] for rows in chunk]) for name in chunk[0].columns}
+            if has_ratings:
+                value = columns["value"]
                 value[value == names.unrated] = np.nan
                 ratings = Histogram.joined([ratings, Histogram.of(value[~np.isnan(value)])])
             user = users.encode([rows.user_ids for rows in chunk])
             item = items.encode([rows.item_ids for rows in chunk])
-            keep(Events(user, item, time, value))
+            keep(Events(user, item, **columns))
     return EventLog(users, items, _rating_scale(ratings, names) if has_ratings else None)
-
-
-def _concatenated(pieces: list[Array | None]) -> Array | None:
-    """None for a column that the events do not have."""
-    arrays = [piece for piece in pieces if piece is not None]
-    return np.concatenate(arrays) if arrays else None
 
 
 def _chunks(batches: Iterable[_Rows], size: Callable[[], int]) -> Iterator[list[_Rows]]:
@@ -182,7 +174,11 @@ def _cleaned(
     user_ids = clean_ids(batch[names.user], f"Column '{names.user}'")
     item_ids = clean_ids(batch[names.item], f"Column '{names.item}'")
     faults = {"no user": ~present(user_ids), "no item": ~present(item_ids)}
+    columns = {}
+    if names.order:
+        columns["order"] = whole_numbers(batch[names.order], f"Column '{names.order}'", missing=UNKNOWN)
     if time is not None:
+        columns["time"] = time
         faults["after as-of"] = time >= horizon.as_of
         faults["no time"] = (time == UNKNOWN) & horizon.strict
     value = None
@@ -196,20 +192,21 @@ def _cleaned(
         weights = np.array(list(names.weights.values()))[type_index]
         value = weights if value is None else weights * value
     if value is not None:
-        value = value.astype(np.float32)
+        columns["value"] = value.astype(np.float32)
 
     is_usable = np.ones(len(batch), bool)
     for reason, has_fault in faults.items():  # a row counts under its first fault only
         dropped[reason] += int((is_usable & has_fault).sum())
         is_usable &= ~has_fault
-    rows = _Rows(user_ids, item_ids, time, value)
+    rows = _Rows(user_ids, item_ids, columns)
     if not is_usable.all():
         rows = rows.filter(is_usable)
 
-    if rows.time is not None:
-        dropped["no time (kept as old history)"] += int((rows.time == UNKNOWN).sum())
-    if rows.value is not None:
-        dropped["unusable value (kept as seen)"] += int(np.isnan(rows.value).sum())
+    for name in ("time", "order"):
+        if name in rows.columns:
+            dropped[f"no {name} (kept as old history)"] += int((rows.columns[name] == UNKNOWN).sum())
+    if "value" in rows.columns:
+        dropped["unusable value (kept as seen)"] += int(np.isnan(rows.columns["value"]).sum())
     return rows
 
 

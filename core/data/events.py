@@ -22,27 +22,36 @@ class Events:
     item: Array
     time: Array | None = None  # UTC microseconds
     value: Array | None = None  # NaN: seen, with no usable value
+    order: Array | None = None  # int64, for a log with no times: rising is later, and UNKNOWN is the oldest
+
+    @property
+    def sequence(self) -> Array | None:
+        """What tells a user's earlier events from later ones. Equal values are one step."""
+        return self.order if self.time is None else self.time
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """Those that these events have, by name."""
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: column for name, column in columns.items() if column is not None}
 
     @classmethod
     def joined(cls, pieces: list["Events"]) -> "Events":
         """Empties the list, so that each column's pieces are freed as soon as it is made."""
-        names = [field.name for field in fields(cls) if getattr(pieces[0], field.name) is not None]
+        names = list(pieces[0].columns)
         columns = {name: [getattr(piece, name) for piece in pieces] for name in names}
         pieces.clear()
         return cls(**{name: np.concatenate(columns.pop(name)) for name in names})
 
     def take(self, rows: Array | slice) -> "Events":
-        time = None if self.time is None else self.time[rows]
-        value = None if self.value is None else self.value[rows]
-        return Events(self.user[rows], self.item[rows], time, value)
+        return Events(**{name: column[rows] for name, column in self.columns.items()})
 
     def in_order(self, users: int) -> "Events":
         """Sorted by user and then item. The events of one pair stay in the order in which they were read."""
         starts, packed = group_by_user(self.user, self.item, users)
         user = np.repeat(np.arange(users, dtype=np.int32), np.diff(starts))
         item = np.empty_like(self.item)
-        time = None if self.time is None else np.empty_like(self.time)
-        value = None if self.value is None else np.empty_like(self.value)
+        others = {name: np.empty_like(column) for name, column in self.columns.items() if name not in ("user", "item")}
         # A sort key is, from its high bits down: the user's place in its block, the item, the event's row.
         user_shift = _ROW_BITS + int(self.item.max(initial=0)).bit_length()
 
@@ -52,10 +61,9 @@ class Events:
             keys.sort()
             item[rows] = (keys & (2**user_shift - 1)) >> _ROW_BITS
             source_rows = keys & (2**_ROW_BITS - 1)
-            for out, column in ((time, self.time), (value, self.value)):
-                if out is not None and column is not None:
-                    out[rows] = column[source_rows]
+            for name, out in others.items():
+                out[rows] = getattr(self, name)[source_rows]
 
         users_in_spare_bits = 2 ** (63 - user_shift)
         parallel(sort_block, blocks(users, min(_USERS_PER_SORT, users_in_spare_bits)))
-        return Events(user, item, time, value)
+        return Events(user, item, **others)

@@ -50,8 +50,8 @@ class Pairs:
             values = np.empty(len(items), np.float32)
             np.subtract(starts[1:], starts[:-1], out=values, casting="unsafe")  # np.diff, with no int64 copy
         else:
-            times = np.empty(0, np.int64) if self.events.time is None else self.events.time
-            values = combine(starts, self.events.value, times, self.is_ratings)
+            sequence = np.empty(0, np.int64) if self.events.sequence is None else self.events.sequence
+            values = combine(starts, self.events.value, sequence, self.is_ratings)
         return csr((values, items, indptr), self.shape)
 
 
@@ -113,10 +113,10 @@ class Interactions:
 
     @cached_property
     def liked_at(self) -> Array:
-        times = self.pairs.events.time
-        if times is None or not self.pairs.seen.nnz:
+        sequence = self.pairs.events.sequence
+        if sequence is None or not self.pairs.seen.nnz:
             return np.full(self.liked.nnz, UNKNOWN)
-        return latest(self.pairs.starts, times, self.is_liked)
+        return latest(self.pairs.starts, sequence, self.is_liked)
 
     @property
     def known_times(self) -> Array:

@@ -85,6 +85,10 @@ class PartitionedDataset(AnyDataset):
         return self.events.time is not None
 
     @property
+    def has_order(self) -> bool:
+        return self.events.sequence is not None
+
+    @property
     def has_values(self) -> bool:
         return self.events.value is not None
 

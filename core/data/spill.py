@@ -4,7 +4,7 @@ import math
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -29,7 +29,7 @@ class _SpillFile:
     def __init__(self, folder: Path, like: Events) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._columns = [column.name for column in fields(like) if getattr(like, column.name) is not None]
+        self._columns = list(like.columns)
 
     def write(self, events: Events) -> int:
         """Returns the offset to `read` them from."""

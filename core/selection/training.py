@@ -17,6 +17,7 @@ from ..models.base import Model
 from ..models.fitted import Fitted
 from ..models.workspace import Workspace
 from ..publishing.fingerprints import row_fingerprints
+from ..publishing.gate.ids import mixed
 from ..recommend.recommender import Recommender
 from ..recommend.rules import Rules
 from ..settings import ListOptions
@@ -90,9 +91,13 @@ def _value_bytes(column: Column) -> bytes:
 
 
 def _events_key(partition: Dataset) -> bytes:
-    """Of each pair's value, the sum of its times and the number of its events."""
+    """Of each pair's value, the sum of its times or places in the order, and the number of its events."""
     digest = hashlib.sha256(row_fingerprints(len(partition.users), [partition.seen]).data)
-    if partition.events.time is not None and partition.event_count:
-        digest.update(np.add.reduceat(partition.events.time, partition.pair_starts[:-1]).data)
+    events = partition.events
+    if events.time is not None and partition.event_count:
+        digest.update(np.add.reduceat(events.time, partition.pair_starts[:-1]).data)
+    if events.order is not None and partition.event_count:
+        # Hashed first, since small numbers often have equal sums: 1 + 4 = 2 + 3.
+        digest.update(np.add.reduceat(mixed(events.order.view(np.uint64)), partition.pair_starts[:-1]).data)
     digest.update(np.diff(partition.pair_starts).astype(np.int32).data)
     return digest.digest()

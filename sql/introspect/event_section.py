@@ -5,10 +5,14 @@ from .conditions import Condition, all_of, as_number, counted_events, from_claus
 from .config_text import comment, setting
 from .draft import Draft, free_name
 from .event_tables import EventTable
-from .guessing import as_numbers, is_clear_time, is_count, is_time, value_kind
+from .guessing import are_whole, as_numbers, is_clear_time, is_count, is_time, value_kind
 from .sampling import SampledColumn, SampledTable
 
 _MOST_EVENT_TYPES = 12
+_SEQUENCE = "sequence|seq|step|ordinal"
+_POSITION = "position|pos|index|idx|order"
+_OF_EVENTS = "event|interaction|history|user|visit|click|play|purchase|in|no|nr|num|number"
+_DISTINCT_POSITIONS = 0.95  # of the events; a rule of thumb
 
 
 def events_section(draft: Draft, events: EventTable) -> list[str]:
@@ -20,7 +24,12 @@ def events_section(draft: Draft, events: EventTable) -> list[str]:
     _doubt_statuses_and_types(draft, columns)
 
     lines = [setting("user", events.user.column.name), setting("item", events.item.column.name)]
-    lines += _time(draft, columns)
+    time = _time(draft, columns)
+    lines += time
+    if not time and (order := _order(events.user.column, columns)):
+        lines.append(setting("order", order.name))
+        draft.doubts.append(f"That {order.name} rises along each user's events.")
+        columns = [column for column in columns if column is not order]
     lines += _value(columns)
     if basket := _basket(log, columns):
         lines.append(setting("basket", basket))
@@ -73,6 +82,22 @@ def _time(draft: Draft, columns: list[SampledColumn]) -> list[str]:
     if not is_clear_time(time):
         lines.append(comment(setting("time_format", "%d/%m/%Y", f"needed: {time.texts[0]} can be read in two ways")))
     return lines
+
+
+def _order(user: SampledColumn, columns: list[SampledColumn]) -> SampledColumn | None:
+    """A column that numbers each user's events."""
+    for column in columns:
+        says_no_more = all(hints(word, f"{_SEQUENCE}|{_POSITION}|{_OF_EVENTS}") for word in words_of(column.name))
+        values = as_numbers(column)
+        if not says_no_more or values is None or not are_whole(values):
+            continue
+        steps = len(set(zip(user.values.to_pylist(), column.values.to_pylist(), strict=True)))
+        if hints(column.name, _SEQUENCE) and steps > len(user.distinct):
+            return column
+        # A position may be a place on a page, but then one user has the same one many times.
+        if hints(column.name, _POSITION) and steps >= _DISTINCT_POSITIONS * len(user.values):
+            return column
+    return None
 
 
 def _value(columns: list[SampledColumn]) -> list[str]:

@@ -133,7 +133,7 @@ def unreadable_values(database: Database, sources: Sources, as_of: datetime) -> 
     clock = sources.event_clock
     problems = []
     without_values = sources.interactions.but(value=None, feedback="implicit")
-    without_times = sources.interactions.but(time=None)
+    without_times = sources.interactions.but(time=None, order=None)
     # Each try has a snapshot of its own, since a database's error may end the transaction.
     for events in (without_values, without_times):
         try:

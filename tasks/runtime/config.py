@@ -164,11 +164,13 @@ class Config(Clock):
 
     def meaning(self) -> dict[str, Any]:
         """What a trained model takes the data to mean. Sources may move and features be added without changing it."""
-        meaning = {
+        meaning: dict[str, Any] = {
             "interactions": self.interactions.model_dump(
                 include={*Feedback.model_fields, "user", "item", "value", "weights"}
             )
         }
+        if self.interactions.order:
+            meaning["interactions.order"] = self.interactions.order
         for role, side in (("users", self.users), ("items", self.items)):
             meaning |= {f"{role}.features.{name}": feature.model_dump() for name, feature in side.features.items()}
             meaning |= {

@@ -18,6 +18,7 @@ def source_definitions(sources: Sources) -> dict[str, str]:
     events = sources.interactions
     columns = events.model_dump(include={"user", "item", "time", "type"})
     columns["weights"] = sorted(events.weights)  # a kind of event without a weight is dropped
+    columns |= events.model_dump(include={"order"}, exclude_none=True)  # stored digests were made without the key
     settings = {EVENTS: [origin(events), columns, sources.event_clock.model_dump(exclude_defaults=True)]}
     for section, side in (("users", sources.users), ("items", sources.items)):
         if side.is_given:

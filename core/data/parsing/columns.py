@@ -1,6 +1,7 @@
 """Reading a column as people really fill it: text, numbers and true/false."""
 
 import unicodedata
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -76,6 +77,24 @@ def numbers(column: Column, what: str) -> np.ndarray:
             )
     values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def whole_numbers(column: Column, what: str, missing: int) -> np.ndarray:
+    """int64, exact even where float64 is not, and `missing` where there is none."""
+    column = plain(column)
+    if not pa.types.is_temporal(column.type):
+        with suppress(pa.ArrowException):
+            exact = filled(column, what) if is_text(column) else column
+            return exact.cast(pa.int64()).fill_null(missing).to_numpy()
+    values = numbers(column, what)  # such as "7.0", or floats with a NaN
+    is_known = ~np.isnan(values)
+    invalid = values[is_known & ((values != np.round(values)) | (np.abs(values) >= 2.0**63))]
+    if len(invalid):
+        raise InputError(
+            f"{what} holds {invalid[0]}, which is not a whole number of at most 18 digits. "
+            "Scale and round the column in a query."
+        )
+    return np.where(is_known, np.nan_to_num(values).astype(np.int64), missing)
 
 
 def flags(column: Column, what: str) -> np.ndarray:

@@ -80,9 +80,10 @@ def _block_summary(events: Events, user_hashes: Array, item_hashes: Array) -> _B
     time = np.full(len(events.user), UNKNOWN) if events.time is None else events.time
     # The factor tells (a, b) from (b, a) where users and items have the same ids.
     pairs = mixed(user_hashes[events.user] * np.uint64(3) + item_hashes[events.item])
+    steps = pairs if events.order is None else mixed(pairs + events.order.view(np.uint64))  # a later step is no copy
     firsts = np.flatnonzero(np.diff(events.user, prepend=-1))
     return _BlockSummary(
-        hours=_distinct_by_hour(pairs, time),
+        hours=_distinct_by_hour(steps, time),
         newest=int(time.max()),
         users=user_hashes[events.user[firsts]],
         histories=np.minimum.reduceat(pairs, firsts),

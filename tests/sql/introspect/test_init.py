@@ -167,3 +167,19 @@ def test_basket_and_amount_must_exist(tmp_path):
     (problem,) = missing_columns(config.source(), config.sources, datetime.now(UTC))
     assert "no column 'cart'" in problem
     assert "no column 'sum'" in problem
+
+
+@pytest.mark.parametrize("name", ["position", "event_seq", "StepNo"])
+def test_a_sequence_with_no_clock(tmp_path, name):
+    events = shop_frames()["events"].drop(columns="at")
+    events[name] = events.groupby("user_id").cumcount() + 1
+    text, read = proposed(tmp_path, as_files(tmp_path, events=events))
+    expected = {"table": "events.csv", "user": "user_id", "item": "item_id", "order": name}
+    assert tomllib.loads(text)["interactions"] == expected
+    assert read.data.has_order
+
+
+def test_a_place_on_a_page_is_no_order(tmp_path):
+    events = shop_frames()["events"].drop(columns="at")
+    text, _ = proposed(tmp_path, as_files(tmp_path, events=events.assign(position=events.index % 2)))
+    assert "order" not in tomllib.loads(text)["interactions"]
