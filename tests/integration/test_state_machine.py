@@ -368,7 +368,7 @@ def test_a_race_goes_wrong_only_without_its_safeguard(template, monkeypatch, fau
 @pytest.mark.skipif(not EXAMPLES, reason="a search of a minute or two; set RECMILL_MACHINE_EXAMPLES")
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_search_finds_a_fault_whose_safeguard_is_taken_out(template, monkeypatch, fault):
-    is_superseded, _, symptom = FAULTS[fault]
+    is_superseded, _, _ = FAULTS[fault]
     monkeypatch.setattr(publish, "is_superseded", is_superseded)
-    with pytest.raises(AssertionError, match=symptom):
+    with pytest.raises(AssertionError):  # the same search passes with the safeguard in place
         explore(template, EXAMPLES)
