@@ -1,5 +1,6 @@
 """The settings of columns, lists and evaluation. Importing this loads no numerical library."""
 
+import unicodedata
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -45,6 +46,11 @@ class Settings(BaseModel):
         return self.model_copy(update=changes)
 
 
+def fold(value: str) -> str:
+    """In one Unicode form, without case or stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
+
+
 def given_columns(*columns: str | None) -> list[str]:
     """The columns that are set, each once, in order."""
     return list(dict.fromkeys(column for column in columns if column))
@@ -81,6 +87,16 @@ class Feedback(Settings):
     """The lowest rating that counts as liking. Unset: three quarters up the scale."""
     unrated: float | None = None
     """A rating that means seen but not rated, such as 0."""
+    consumed: tuple[str, ...] | Literal["auto"] | None = None
+    """With `type`: the event types that take an item off a user's lists, such as `["purchase"]`, or `"auto"` to decide
+    from the data. Unset: `"auto"` in a config with no `[models]`, else every type."""
+
+    @field_validator("consumed", mode="before")
+    @classmethod
+    def _list_or_auto(cls, given: Any) -> Any:
+        if isinstance(given, str) and given != "auto":
+            raise ValueError('give a list of event types, such as ["purchase"], or "auto"')
+        return given
 
 
 class EventColumns(Feedback, Clock):
@@ -110,6 +126,26 @@ class EventColumns(Feedback, Clock):
         if self.user == self.item:
             raise ValueError("`user` and `item` must be different columns")
         return self
+
+    @model_validator(mode="after")
+    def _known_consumed_types(self) -> Self:
+        if self.consumed is not None and not self.type:
+            raise ValueError("`consumed` names event types, so it needs `type` and `weights`")
+        if isinstance(self.consumed, tuple):
+            for name in self.consumed:
+                if fold(name) not in map(fold, self.weights):
+                    raise ValueError(
+                        f"`consumed` names '{name}', which has no weight. {suggestion(name, self.weights)}"
+                    )
+        return self
+
+    @property
+    def type_is_consumed(self) -> list[bool] | None:
+        """For each key of `weights`. None unless `consumed` lists only some of them."""
+        if not isinstance(self.consumed, tuple):
+            return None
+        is_consumed = [fold(name) in map(fold, self.consumed) for name in self.weights]
+        return None if all(is_consumed) else is_consumed
 
     def columns(self) -> list[str]:
         return given_columns(self.user, self.item, self.time, self.order, self.value, self.type)

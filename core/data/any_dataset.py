@@ -73,6 +73,9 @@ class AnyDataset(ABC):
     def with_feedback(self, feedback: Feedback, graded: bool) -> Self:
         """Another transform of the same events."""
 
+    @abstractmethod
+    def with_every_event_consumed(self) -> Self: ...
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.users), len(self.items)

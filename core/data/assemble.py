@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..linalg.matrices import Array
 from ..settings import Clock, EventColumns, Feedback
 from .catalogue import Catalogue, Reading, build_side
+from .consumption import consumed_types, decided
 from .dataset import Dataset
 from .event_log import EventIds, Horizon, read_events
 from .events import Events
@@ -46,6 +47,8 @@ def assemble(
 ) -> Dataset:
     """With `like`, its users and items keep their positions and feature columns, and new ones follow them."""
     store = store or EventStore()
+    must_decide = names.consumed == "auto" and like is None
+    names = names.but(consumed=consumed_types(names, like))
     reading = Reading(clock, horizon)
     log = read_events(batches, names, names.clock(clock), horizon, reading.dropped, store.append)
 
@@ -76,6 +79,8 @@ def assemble(
         notes=tuple(reading.notes),
     )
     data = store.dataset(frame, map(with_positions, store.drain()), user_events)
+    if must_decide:
+        data = decided(data, names)
     if not data.like_count:
         rule = f"no rating reaches {data.liked_from:g}" if data.is_ratings else "every total is 0 or less"
         raise InputError(f"No user likes any item: {rule}. Check `value`, `feedback` and `liked_from`.")
@@ -93,7 +98,8 @@ def _no_events(names: EventColumns) -> Events:
     time = np.empty(0, np.int64) if names.time else None
     value = np.empty(0, np.float32) if names.value or names.type else None
     order = np.empty(0, np.int64) if names.order else None
-    return Events(positions, positions, time, value, order)
+    is_consumed = np.empty(0, bool) if names.type_is_consumed else None
+    return Events(positions, positions, time, value, order, is_consumed)
 
 
 def _feedback(names: EventColumns, like: Dataset | None) -> Feedback:

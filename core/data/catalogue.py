@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from ..errors import InputError
 from ..linalg.matrices import Array, Sparse
-from ..settings import CatalogueColumns, Clock, Feature
+from ..settings import CatalogueColumns, Clock, Feature, fold
 from .encoders import Cells, encode
 from .event_log import EventIds, Horizon
-from .parsing.columns import Column, as_text, distinct, flags, fold, numbers, positions, present
+from .parsing.columns import Column, as_text, distinct, flags, numbers, positions, present
 from .parsing.ids import clean_ids, overlap, require_overlap, same_type
 from .parsing.times import NEVER, UNKNOWN, instants
 from .side import Side, as_sparse, symmetric_links

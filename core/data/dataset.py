@@ -100,6 +100,10 @@ class Dataset(AnyDataset):
         """How often each liked pair occurred: its events, or if pairs come already counted, the damped count."""
         return self.interactions.frequencies
 
+    def barred(self, repeats: bool) -> Sparse:
+        """The pairs that no list may hold: the consumed ones, or with `repeats`, those of them returned or disliked."""
+        return self.interactions.rejected if repeats else self.interactions.pairs.consumed
+
     @property
     def known_times(self) -> Array:
         """The times of the events that have one."""
@@ -142,6 +146,9 @@ class Dataset(AnyDataset):
     def with_feedback(self, feedback: Feedback, graded: bool) -> Self:
         interactions = Interactions(self.interactions.pairs, feedback, self.as_given, graded)
         return replace(self, feedback=feedback, graded=graded, shared=interactions)
+
+    def with_every_event_consumed(self) -> Self:
+        return replace(self, events=replace(self.events, is_consumed=None), feedback=self.feedback.but(consumed=None))
 
     # Subsets of the events. `PartitionedDataset` has the first four too.
 

@@ -13,10 +13,10 @@ from ..errors import InputError
 from ..kernels.pairs import count_keys
 from ..linalg.matrices import Array
 from ..resources import ahead
-from ..settings import Clock, EventColumns
+from ..settings import Clock, EventColumns, fold
 from .events import Events
 from .histogram import Histogram
-from .parsing.columns import Column, fold, folded, numbers, positions, present, whole_numbers
+from .parsing.columns import Column, folded, numbers, positions, present, whole_numbers
 from .parsing.ids import clean_ids, other_spellings, same_type
 from .parsing.times import DAY, NEVER, UNKNOWN, microseconds, read_times
 
@@ -191,6 +191,8 @@ def _cleaned(
         faults["event type has no weight"] = type_index < 0
         weights = np.array(list(names.weights.values()))[type_index]
         value = weights if value is None else weights * value
+        if names.type_is_consumed:
+            columns["is_consumed"] = np.array(names.type_is_consumed)[type_index]
     if value is not None:
         columns["value"] = value.astype(np.float32)
 

@@ -23,6 +23,7 @@ class Events:
     time: Array | None = None  # UTC microseconds
     value: Array | None = None  # NaN: seen, with no usable value
     order: Array | None = None  # int64, for a log with no times: rising is later, and UNKNOWN is the oldest
+    is_consumed: Array | None = None  # whether it takes the item off the user's lists; None if every event does
 
     @property
     def sequence(self) -> Array | None:

@@ -54,6 +54,17 @@ class Pairs:
             values = combine(starts, self.events.value, sequence, self.is_ratings)
         return csr((values, items, indptr), self.shape)
 
+    @cached_property
+    def is_consumed(self) -> Array:
+        """For each entry of `seen`: whether any of its events takes the item off the user's lists."""
+        if self.events.is_consumed is None:
+            return np.ones(self.seen.nnz, bool)
+        return np.logical_or.reduceat(self.events.is_consumed, self.starts[:-1])
+
+    @cached_property
+    def consumed(self) -> Sparse:
+        return self.seen if self.events.is_consumed is None else entries_where(self.seen, self.is_consumed)
+
 
 @dataclass(frozen=True, eq=False)
 class Interactions:
@@ -99,6 +110,12 @@ class Interactions:
         if transform == "log":
             totals = np.log2(1 + np.maximum(totals, 0))
         return with_values(liked, totals)
+
+    @cached_property
+    def rejected(self) -> Sparse:
+        """The consumed pairs that were returned or disliked."""
+        seen = self.pairs.seen
+        return entries_where(seen, self.pairs.is_consumed & ~self.is_liked & ~np.isnan(seen.data))
 
     @property
     def liked_totals(self) -> Array:

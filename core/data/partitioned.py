@@ -98,6 +98,11 @@ class PartitionedDataset(AnyDataset):
     def with_feedback(self, feedback: Feedback, graded: bool) -> Self:
         return replace(self, feedback=feedback, graded=graded)
 
+    def with_every_event_consumed(self) -> Self:
+        stored = self.stored.map(Dataset.with_every_event_consumed, keep=True)
+        events = replace(self.events, is_consumed=None)
+        return replace(self, stored=stored, events=events, feedback=self.feedback.but(consumed=None))
+
     def of_users(self, users: Array) -> Dataset:
         pieces = self.stored.each(lambda part, wanted: part.of_users(wanted).events, own=partial(within, users))
         first_users = np.searchsorted(users, self._first_users)

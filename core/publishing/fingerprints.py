@@ -55,6 +55,8 @@ def _history_fingerprints(recommender: Recommender, everyone: Array) -> Array:
         inputs.append(data.frequencies)
     # Unavailable items may not be given as reasons, so a withdrawal changes the lists of those who liked it.
     inputs.append(entries_where(data.liked, ~data.items.eligible[data.liked.indices]))
+    if data.events.is_consumed is not None:
+        inputs.append(data.barred(repeats=False))
     return row_fingerprints(len(everyone), inputs)
 
 

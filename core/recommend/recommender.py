@@ -207,10 +207,7 @@ class Recommender:
 
     def _excluded(self, users: Array) -> Sparse:
         """users x items: the pairs that no list may hold."""
-        barred = self.data.seen
-        if self.options.repeat_items:  # what was returned or disliked still stays out
-            barred = entries_where(barred, ~self.data.is_liked & ~np.isnan(barred.data))
-        barred = rows_of(barred, users)
+        barred = rows_of(self.data.barred(self.options.repeat_items), users)
         return barred if self.rules.excluded is None else union(barred, self.rules.excluded[users])
 
     # Lists for visitors that the run did not know.

@@ -91,7 +91,7 @@ def _value_bytes(column: Column) -> bytes:
 
 
 def _events_key(partition: Dataset) -> bytes:
-    """Of each pair's value, the sum of its times or places in the order, and the number of its events."""
+    """Of each pair's value, the sum of its times or places in the order, and how many events it has and consumes."""
     digest = hashlib.sha256(row_fingerprints(len(partition.users), [partition.seen]).data)
     events = partition.events
     if events.time is not None and partition.event_count:
@@ -99,5 +99,7 @@ def _events_key(partition: Dataset) -> bytes:
     if events.order is not None and partition.event_count:
         # Hashed first, since small numbers often have equal sums: 1 + 4 = 2 + 3.
         digest.update(np.add.reduceat(mixed(events.order.view(np.uint64)), partition.pair_starts[:-1]).data)
+    if events.is_consumed is not None and partition.event_count:
+        digest.update(np.add.reduceat(events.is_consumed, partition.pair_starts[:-1], dtype=np.int32).data)
     digest.update(np.diff(partition.pair_starts).astype(np.int32).data)
     return digest.digest()

@@ -118,7 +118,10 @@ class Config(Clock):
 
     @property
     def sources(self) -> Sources:
-        return Sources(self.interactions, self.users, self.items, self.rules, self.clock(self))
+        events = self.interactions
+        if events.type and events.consumed is None and not self.models:
+            events = events.but(consumed="auto")
+        return Sources(events, self.users, self.items, self.rules, self.clock(self))
 
     @property
     def list_options(self) -> ListOptions:
@@ -166,7 +169,7 @@ class Config(Clock):
         """What a trained model takes the data to mean. Sources may move and features be added without changing it."""
         meaning: dict[str, Any] = {
             "interactions": self.interactions.model_dump(
-                include={*Feedback.model_fields, "user", "item", "value", "weights"}
+                include={*Feedback.model_fields, "user", "item", "value", "weights"}, exclude={"consumed"}
             )
         }
         if self.interactions.order:

@@ -1,6 +1,5 @@
 """Reading a column as people really fill it: text, numbers and true/false."""
 
-import unicodedata
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
+from ...settings import fold
 
 Column: TypeAlias = Any  # a pyarrow Array or ChunkedArray
 
@@ -37,11 +37,6 @@ def as_text(column: Column, what: str) -> Column:
         return plain(column).cast(pa.large_string())
     except pa.ArrowException:
         raise InputError(f"{what} holds {column.type} values, not text. Cast it in a query.") from None
-
-
-def fold(value: str) -> str:
-    """In one Unicode form, without case or stray spaces."""
-    return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
 
 
 def folded(column: Column, what: str) -> Column:
