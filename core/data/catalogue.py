@@ -45,6 +45,7 @@ class Catalogue:
     table: pa.Table | None = None
     tags: tuple[TagTable, ...] = ()
     links: LinkTable | None = None
+    are_items: bool = False  # of users: the items are the same table, by the same key
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,8 @@ def build_side(
         if source.name not in features.names:
             reading.notes.append(f"The {role} feature '{source.name}' is constant or empty, and was ignored.")
     links = None if catalogue.links is None else _links(catalogue.links, ids, forgotten, role, reading)
-    return Side(ids, features, exists, exists & available, since, links, labels), event_positions
+    side = Side(ids, features, exists, exists & available, since, links, labels, are_items=catalogue.are_items)
+    return side, event_positions
 
 
 def _table_ids(role: str, catalogue: Catalogue) -> Column:

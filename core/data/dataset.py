@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import InitVar, dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from ..distributed.executor import Partitions
 from ..errors import InputError
 from ..kernels.pairs import count_keys
-from ..linalg.matrices import Array, Sparse, csr, entry_rows
+from ..linalg.matrices import Array, Sparse, csr, entry_rows, union
 from ..settings import Feedback, FeedbackKind
 from ..storage import storable
 from .any_dataset import AnyDataset
@@ -101,8 +102,21 @@ class Dataset(AnyDataset):
         return self.interactions.frequencies
 
     def barred(self, repeats: bool) -> Sparse:
-        """The pairs that no list may hold: the consumed ones, or with `repeats`, those of them returned or disliked."""
-        return self.interactions.rejected if repeats else self.interactions.pairs.consumed
+        """The pairs that no list may hold: the consumed ones, or with `repeats`, those of them returned or disliked.
+
+        If users are items, also each with themselves. That takes the ids, which `partitions` may lack.
+        """
+        if self.users.are_items:
+            return self._barred_to_people[repeats]
+        return self.interactions.barred(repeats)
+
+    @cached_property
+    def _barred_to_people(self) -> dict[bool, Sparse]:
+        """By `repeats`."""
+        own_items = self.items.find(self.users.ids, "The user ids")
+        users = np.flatnonzero(own_items >= 0)
+        themselves = csr((np.ones(len(users)), (users, own_items[users])), self.shape)
+        return {repeats: union(self.interactions.barred(repeats), themselves) for repeats in (False, True)}
 
     @property
     def known_times(self) -> Array:

@@ -1,6 +1,7 @@
 """A dataset from pandas or Arrow tables."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeAlias
 
@@ -26,6 +27,8 @@ def from_frames(
     remaining = dict(settings)
     users = _catalogue("user", remaining)
     items = _catalogue("item", remaining)
+    if users.table is not None and settings["users"] is settings.get("items") and users.names.id == items.names.id:
+        users = replace(users, are_items=True)
     names = EventColumns.parse(remaining, "from_frames")
     clock = names.clock(Clock())
     end = NEVER if as_of is None else int(instants(pa.array([as_of]), clock, "as_of")[0])

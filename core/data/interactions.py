@@ -117,6 +117,9 @@ class Interactions:
         seen = self.pairs.seen
         return entries_where(seen, self.pairs.is_consumed & ~self.is_liked & ~np.isnan(seen.data))
 
+    def barred(self, repeats: bool) -> Sparse:
+        return self.rejected if repeats else self.pairs.consumed
+
     @property
     def liked_totals(self) -> Array:
         """For each entry of `liked`, before any cap or transform."""

@@ -1,6 +1,6 @@
 """The users, or the items. One of them is a position in the ids of its side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ class Side:
     since: Array  # when it came to exist; NEVER if only its events say so
     links: Sparse | None = None  # a supplied similarity: symmetric, with no diagonal
     labels: Column | None = None
+    are_items: bool = False  # of users: each is also the item with the same id, as in who follows whom
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -54,7 +55,8 @@ class Side:
         return self.has_features or self.links is not None
 
     def take(self, rows: Array) -> "Side":
-        return Side(
+        return replace(
+            self,
             ids=self.ids.take(rows),
             features=self.features.take(rows),
             listed=self.listed[rows],

@@ -55,7 +55,7 @@ def _history_fingerprints(recommender: Recommender, everyone: Array) -> Array:
         inputs.append(data.frequencies)
     # Unavailable items may not be given as reasons, so a withdrawal changes the lists of those who liked it.
     inputs.append(entries_where(data.liked, ~data.items.eligible[data.liked.indices]))
-    if data.events.is_consumed is not None:
+    if data.events.is_consumed is not None or data.users.are_items:  # otherwise `seen` says what is barred
         inputs.append(data.barred(repeats=False))
     return row_fingerprints(len(everyone), inputs)
 

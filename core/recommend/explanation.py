@@ -112,7 +112,8 @@ def _distinct_labels(features: Features, columns: Array) -> list[str]:
 
 
 def _why_absent(recommender: Recommender, users: Array, item: int, listed: Array) -> str:
-    items = recommender.data.items
+    data = recommender.data
+    items = data.items
     rules = recommender.rules
     limits = recommender.limits(users)
     allowed = limits.allowed.copy()
@@ -127,6 +128,8 @@ def _why_absent(recommender: Recommender, users: Array, item: int, listed: Array
         return "rules.segment_items does not allow it for this user's segment."
     if rules.excluded is not None and contains(rules.excluded, users, np.array([item]))[0]:
         return "rules.exclude lists this pair."
+    if data.users.are_items and items.find(data.users.ids.take(users), "user")[0] == item:
+        return "It is the user themselves."
     if item in limits.excluded.indices:
         return "The user has already seen it."
 

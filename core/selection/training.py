@@ -78,6 +78,7 @@ def _side_contents(side: Side) -> Iterator[bytes]:
     matrices = [features.matrix, features.missing, side.links, side.listed, side.eligible]
     yield row_fingerprints(len(side), matrices).tobytes()
     yield side.since.tobytes()
+    yield bytes([side.are_items])
     yield _value_bytes(side.ids)
     for encoder in features.encoders:
         if encoder.vocabulary is not None:

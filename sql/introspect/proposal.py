@@ -35,7 +35,7 @@ def propose(database: Database, name: str, address: str, schema: str | None) -> 
     lines += events_section(draft, best)
     lines += side_section(draft, "item", best, spare)
     lines += side_section(draft, "user", best, spare)
-    if best.of_people:
+    if best.of_people and not best.item.table:  # with a table, a run sees that users are items
         lines += _not_themselves(database, best)
     lines += ["", "# With no [models] section, recmill chooses the models itself.", "[output]", "top_n = 10"]
     if draft.doubts:
@@ -64,9 +64,9 @@ def _note_rivals(draft: Draft, ranked: list[EventTable]) -> None:
 
 
 def _not_themselves(database: Database, events: EventTable) -> list[str]:
-    """A rule for a table of who follows whom."""
+    """A rule for who follows whom, where no table lists the people."""
     people = events.item
     name = f"t.{database.quote(people.ids.name)}"
     pairs = f"{name} AS {database.quote('user_id')}, {name} AS {database.quote('item_id')}"
-    query = f"SELECT DISTINCT {pairs} FROM {from_clause(database, people.table or events.log)}"
+    query = f"SELECT DISTINCT {pairs} FROM {from_clause(database, events.log)}"
     return ["", "[rules]", setting("exclude", {"query": query}, "no one is offered themselves")]

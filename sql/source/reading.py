@@ -182,7 +182,7 @@ def ingest(
     """Reads every source. With `like`, the data is laid out as that one is, with new ids appended."""
     events = sources.interactions
     with reading(database, moment(horizon.as_of), sources.event_clock) as reader:
-        users = _catalogue(reader, "users", sources.users)
+        users = replace(_catalogue(reader, "users", sources.users), are_items=sources.users_are_items)
         items = _catalogue(reader, "items", sources.items)
         rule_rows = {
             name: _rule(reader, name, source, columns, horizon)

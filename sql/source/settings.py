@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from ...core.settings import CatalogueColumns, Clock, EventColumns, Settings, given_columns
+from ...core.settings import CatalogueColumns, Clock, EventColumns, Settings, fold, given_columns
 
 
 class Source(Settings):
@@ -182,6 +182,11 @@ class Sources:
     def event_clock(self) -> Clock:
         return self.interactions.clock(self.clock)
 
+    @property
+    def users_are_items(self) -> bool:
+        """Whether [users] and [items] are one table and key."""
+        return self.users.is_given and _rows_and_key(self.users) == _rows_and_key(self.items)
+
     def wanted(self) -> Iterator[tuple[str, Source, list[str]]]:
         """Each source's name in the config, and the columns that it must have."""
         yield "[interactions]", self.interactions, self.interactions.named_columns()
@@ -194,3 +199,7 @@ class Sources:
                 yield f"{section}.similarity", side.similarity, side.similarity.columns()
         for name, (rule, columns) in self.rules.given().items():
             yield f"rules.{name}", rule, columns
+
+
+def _rows_and_key(side: Described) -> list[str]:
+    return [fold(text or "") for text in (side.table, side.query, side.id)]

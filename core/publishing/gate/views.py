@@ -7,7 +7,7 @@ import numpy as np
 
 from ...data.any_dataset import AnyDataset
 from ...data.dataset import Dataset
-from ...linalg.matrices import Array
+from ...linalg.matrices import Array, entry_rows
 from ...recommend import list_kinds
 from ...recommend.list_kinds import AUDIENCES, POPULAR, RECOMMENDATIONS, SEGMENT_POPULAR, SIMILAR_ITEMS
 from ...recommend.lists import Lists
@@ -49,10 +49,9 @@ def is_exhausted(data: AnyDataset, recommendations: Lists) -> bool:
 
 
 def _pairs_among(partition: Dataset, users: Array, items: Array) -> int:
-    """How many distinct pairs of a flagged user and a flagged item have events."""
-    events = partition.events
-    firsts = partition.pair_starts[:-1]
-    return int((users[events.user[firsts]] & items[events.item[firsts]]).sum())
+    """How many pairs of a flagged user and a flagged item are barred."""
+    barred = partition.barred(repeats=False)
+    return int((users[entry_rows(barred)] & items[barred.indices]).sum())
 
 
 def soundness_checks(facts: Facts, plan: Plan) -> list[Check]:

@@ -157,7 +157,7 @@ def test_who_follows_whom(tmp_path, keys):
     config = tomllib.loads(text)
     assert (config["interactions"]["user"], config["interactions"]["item"]) == ("follower_id", "followed_id")
     assert config["items"] == {"table": "users", "id": "id", "features": {"city": "category"}}
-    assert read.source_rows["rules.exclude"] == 40
+    assert read.data.users.are_items
 
 
 def test_basket_and_amount_must_exist(tmp_path):
