@@ -189,13 +189,15 @@ class ListOptions(Settings):
     repeat_items: bool = False
     """Whether items that the user already had may be recommended again."""
     new_item_slots: int = Field(default=0, ge=0, le=1000)
-    """Places in each personal list reserved for items that have features but no events yet."""
+    """Places in each personal list reserved for new items that have features."""
+    new_days: float = Field(default=30.0, gt=0)
+    """An item is new while it has no events. With `created`, only if it is also at most this old."""
     similar_items: int | None = Field(default=None, ge=0, le=1000)
     """The length of each item's list of similar items; 0 for none. Unset: `top_n`."""
     substitutes: bool = False
     """Whether unavailable items get similar items too, to offer in their place."""
     audiences: Literal["new", "all", "none"] = "new"
-    """Which items get an audience: those with no events, all, or none."""
+    """Which items get an audience: the new ones, all, or none."""
     audience: int | None = Field(default=None, ge=1, le=1000)
     """The length of each audience. Unset: `top_n`."""
     popular: int | None = Field(default=None, ge=0, le=1000)

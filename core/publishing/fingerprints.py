@@ -72,4 +72,6 @@ def item_fingerprints(recommender: Recommender) -> Array:
         inputs += [item_factors for _, item_factors in tier.terms]
     inputs.append(rules.groups)
     inputs.append(None if rules.allowed is None else csr(rules.allowed.T))
+    if recommender.options.new_item_slots:
+        inputs.append(recommender.scope.is_new_item)
     return row_fingerprints(len(data.items), inputs)

@@ -165,11 +165,11 @@ class Recommender:
         lists.sources[(lists.sources == HISTORY) & is_new_item] = ITEM_FEATURES
 
     def _new_item_slots(self, by_history: Scores, n: int, limits: Limits) -> Ranked | None:
-        """Each user's best items with no events, for the places that are reserved for those."""
+        """Each user's best new items, for the places that are reserved for those."""
         slots = min(self.options.new_item_slots, n)
         if not slots:
             return None
-        new_items = limits.allowed & ~self.data.item_has_events & by_history.known(1)
+        new_items = limits.allowed & self.scope.is_new_item & by_history.known(1)
         reserved = top_n(by_history, slots, replace(limits, allowed=new_items))
         has_no_history = ~by_history.known(0)
         reserved.columns[has_no_history] = -1

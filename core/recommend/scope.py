@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.any_dataset import AnyDataset
+from ..data.parsing.times import DAY, NEVER, UNKNOWN
 from ..linalg.matrices import Array
 from ..settings import ListOptions
 from .list_kinds import LISTS
@@ -35,6 +36,19 @@ class Scope:
         return users[self.data.reachable[users]]
 
     @property
+    def is_new_item(self) -> Array:
+        """For each item: it has no events, and if the catalogue has creation times, it is recent."""
+        data = self.data
+        created = data.items.since
+        is_dated = (created != UNKNOWN) & (created != NEVER)
+        if not is_dated.any():
+            return ~data.item_has_events
+        # Age is reckoned from where the data ends, so that an old export gives the lists that it gave then.
+        end = data.timeline[0] if data.timeline else created[is_dated].max()
+        is_recent = is_dated & (created >= end - self.options.new_days * DAY)
+        return is_recent & ~data.item_has_events
+
+    @property
     def audience_items(self) -> Array:
         """Those that get an audience."""
         eligible = self.data.items.eligible
@@ -42,7 +56,7 @@ class Scope:
             case "all":
                 return np.flatnonzero(eligible)
             case "new":
-                return np.flatnonzero(eligible & ~self.data.item_has_events)
+                return np.flatnonzero(eligible & self.is_new_item)
             case "none":
                 return np.empty(0, int)
 
