@@ -30,9 +30,9 @@ from .features import Encoder, Features, idf
 from .parsing.columns import Column, as_text, distinct, filled, folded, is_text, numbers, plain, positions, present
 from .parsing.ids import without_zero_fraction
 from .parsing.times import UNKNOWN, instants
+from .parsing.words import words
 
 _QUANTILES = 10
-_BETWEEN_WORDS = r"[^\p{L}\p{M}\p{N}]+"  # anything but letters, their marks, and digits
 _JSON_LIST = r"^\s*\[.*\]\s*$"
 _JSON_PUNCTUATION = r'^\s*\[|\]\s*$|"'
 _DATE = r"\d[-/]\w+[-/]\d"
@@ -166,11 +166,11 @@ def _list_lengths(lists: Column) -> Array:
     return pc.list_value_length(lists).fill_null(0).to_numpy()
 
 
-def _tokens(cells: Cells) -> tuple[Column, Array]:
+def _tokens(cells: Cells, character_pairs: bool) -> tuple[Column, Array]:
     """Every category, tag or word, and the row that it belongs to."""
     values = plain(cells.values)
     if cells.feature.kind == "text":
-        values = pc.split_pattern_regex(folded(values, cells.what), _BETWEEN_WORDS)
+        values = words(folded(values, cells.what), character_pairs)
     elif cells.feature.kind == "tags" and not cells.from_tag_table and not _is_list(values):
         text = as_text(values, cells.what)
         is_json = pc.match_substring_regex(text, _JSON_LIST)
@@ -183,7 +183,7 @@ def _tokens(cells: Cells) -> tuple[Column, Array]:
 
 def _encode_tokens(cells: Cells, rows: int, encoder: Encoder | None) -> tuple[Sparse, Encoder]:
     """A column for each token: 0/1 for categories and tags, and TF-IDF for text."""
-    tokens, token_rows = _tokens(cells)
+    tokens, token_rows = _tokens(cells, encoder.character_pairs if encoder else True)
     vocabulary = encoder.vocabulary if encoder else distinct(tokens)
     assert vocabulary is not None
     columns = positions(tokens, vocabulary)
@@ -193,7 +193,7 @@ def _encode_tokens(cells: Cells, rows: int, encoder: Encoder | None) -> tuple[Sp
     counts = csr((np.ones(is_known.sum()), (token_rows[is_known], columns[is_known])), (rows, len(vocabulary)))
     if encoder is None:
         levels = idf(counts) if cells.feature.kind == "text" else None
-        encoder = Encoder(cells.name, vocabulary, levels, len(vocabulary))
+        encoder = Encoder(cells.name, vocabulary, levels, len(vocabulary), character_pairs=True)
     if encoder.levels is None:
         return pattern(counts), encoder
     term_frequencies = with_values(counts, 1 + np.log(counts.data))

@@ -26,6 +26,7 @@ class Encoder:
     levels: Array | None = None  # a word's IDF, or a number's quantiles
     width: int = 0  # before `projection`
     projection: Array | None = None  # width x components
+    character_pairs: bool = False  # whether text with no spaces is split; 0.1.0 learned each run of it as one word
 
 
 @storable

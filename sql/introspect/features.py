@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.data.parsing.words import UNSPACED
 from ..dialects.names import hints
 from .guessing import ID_LIKE, SEVERAL_WORDS, are_whole, as_numbers, is_clear_time, is_sensitive, is_time, share
 from .sampling import SampledColumn
@@ -14,6 +15,7 @@ _FREE_FORM = (
 )
 _LIST_OF_DECIMALS = r"[\[{]\s*-?\d*\.\d"
 _LIST = r"\["
+_PROSE = f"{SEVERAL_WORDS}|.*{UNSPACED}"
 _TAG_SEPARATORS = "|;,"
 _FEW_VALUES = 12
 # More different values than these may tell one person from the others.
@@ -76,7 +78,7 @@ def _of_text(column: SampledColumn, role: str) -> FeatureEntry | LeftOut:
     names_a_maker = hints(column.name, "author|brand|maker|publisher|director|seller")
     if names_a_maker and len(column.distinct) < len(column.texts):
         return "category"
-    return "text" if share(column.texts, SEVERAL_WORDS) > 0.2 else _LIKE_AN_ID
+    return "text" if share(column.texts, _PROSE) > 0.2 else _LIKE_AN_ID
 
 
 def _splits_into_tags(texts: list[str], separator: str, role: str) -> bool:
