@@ -16,8 +16,6 @@ from .parsing.times import NEVER
 from .side import Side
 from .statistics import Statistics
 
-_OUTSIDE_USERS = "user not in [users] (kept)"  # a key of `dropped`
-
 
 class AnyDataset(ABC):
     """A `Dataset` or a `PartitionedDataset`. It has no events and no matrices: reach those through `partitions`."""
@@ -134,8 +132,7 @@ class AnyDataset(ABC):
     @property
     def reachable(self) -> Array:
         """The users whom an audience may name: the available ones, and if [users] has a source, only its rows."""
-        # `since` alone cannot tell an empty [users] from none.
-        if self.dropped.get(_OUTSIDE_USERS):
+        if self.users.has_table:
             return self.users.eligible & (self.users.since != NEVER)
         return self.users.eligible
 

@@ -56,10 +56,9 @@ def assemble(
     user_side, user_index = build_side("user", users, log.users, reading, like.users if like else None)
     item_side, item_index = build_side("item", items, log.items, reading, like.items if like else None)
 
-    is_remembered = user_index >= 0
-    forgotten_events = int(log.users.counts[~is_remembered].sum())
-    reading.dropped["forgotten user"] = forgotten_events
-    user_events = np.bincount(user_index[is_remembered], log.users.counts[is_remembered], len(user_side))
+    is_kept = user_index >= 0
+    keeps_everyone = is_kept.all()
+    user_events = np.bincount(user_index[is_kept], log.users.counts[is_kept], len(user_side))
     if not user_events.any():
         raise InputError("Every event is a forgotten user's. Load some others.")
 
@@ -68,7 +67,7 @@ def assemble(
         if value is not None and log.value_range:
             value = value.clip(*log.value_range)
         chunk = replace(chunk, user=user_index[chunk.user], item=item_index[chunk.item], value=value)
-        return chunk.take(chunk.user >= 0) if forgotten_events else chunk
+        return chunk if keeps_everyone else chunk.take(chunk.user >= 0)
 
     frame = Dataset(
         user_side,

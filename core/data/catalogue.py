@@ -16,6 +16,8 @@ from .parsing.ids import clean_ids, overlap, require_overlap, same_type
 from .parsing.times import NEVER, UNKNOWN, instants
 from .side import Side, as_sparse, symmetric_links
 
+FORGOTTEN = "forgotten user"  # a key of `dropped` that the gate reads
+
 
 @dataclass(frozen=True)
 class TagTable:
@@ -94,6 +96,7 @@ def build_side(
     new = current.filter(positions(current, earlier) < 0)
     ids = pa.concat_arrays([earlier, new])
     event_positions = np.where(is_remembered, positions(event_ids, ids), -1).astype(np.int32)
+    reading.dropped[FORGOTTEN] += int(events.counts[~is_remembered].sum())
 
     exists = np.zeros(len(ids), bool)
     # An event is enough for a user. An item must also be in the catalogue, if there is one.
@@ -123,7 +126,17 @@ def build_side(
         if source.name not in features.names:
             reading.notes.append(f"The {role} feature '{source.name}' is constant or empty, and was ignored.")
     links = None if catalogue.links is None else _links(catalogue.links, ids, forgotten, role, reading)
-    side = Side(ids, features, exists, exists & available, since, links, labels, are_items=catalogue.are_items)
+    side = Side(
+        ids,
+        features,
+        exists,
+        exists & available,
+        since,
+        links,
+        labels,
+        has_table=rows is not None,
+        are_items=catalogue.are_items,
+    )
     return side, event_positions
 
 

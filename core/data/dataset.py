@@ -61,9 +61,7 @@ class Dataset(AnyDataset):
         users = Side.numbered(matrix.shape[0], user_features, user_similarity)
         items = Side.numbered(matrix.shape[1], item_features, item_similarity)
         events = Events(entry_rows(matrix), matrix.indices, value=matrix.data)
-        data = cls(users, items, events, Feedback(feedback=feedback), as_given=True)
-        _ = data.liked  # built now, so that the first fit does not pay for it
-        return data
+        return cls(users, items, events, Feedback(feedback=feedback), as_given=True)
 
     # The matrices, all users x items.
 

@@ -26,6 +26,7 @@ class Side:
     since: Array  # when it came to exist; NEVER if only its events say so
     links: Sparse | None = None  # a supplied similarity: symmetric, with no diagonal
     labels: Column | None = None
+    has_table: bool = False  # `since` alone cannot tell an empty table from none
     are_items: bool = False  # of users: each is also the item with the same id, as in who follows whom
 
     def __len__(self) -> int:

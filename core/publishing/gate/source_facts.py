@@ -8,6 +8,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from ...data.any_dataset import AnyDataset
+from ...data.catalogue import FORGOTTEN
 from ...data.dataset import Dataset
 from ...data.events import Events
 from ...data.histogram import Histogram
@@ -59,7 +60,7 @@ def measure_sources(
         events=data.event_count,
         event_age_hours=None if newest == UNKNOWN else (microseconds(as_of) - newest) / _HOUR,
         distinct_events=times.total,
-        forgotten_events=data.dropped.get("forgotten user", 0),
+        forgotten_events=data.dropped.get(FORGOTTEN, 0),
         times=times.histogram(),
         rows={**source_rows, AVAILABLE: int(data.items.eligible.sum())},
         sketches=sketches(users, item_hashes[data.item_has_events], histories),
