@@ -114,6 +114,8 @@ class EventColumns(Feedback, Clock):
     """The column of event types, for `weights`."""
     weights: dict[str, float] = {}
     """A weight for each event type, such as `{ view = 1, purchase = 5 }`. Other types are dropped and counted."""
+    drop_placeholders: bool = True
+    """Whether to leave out the events of a user id that has far more than any other, such as 0 for all guests."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -5,6 +5,7 @@ from datetime import datetime
 from ..core.data.dataset import Dataset
 from ..core.data.event_log import Horizon
 from ..core.data.parsing.times import microseconds
+from ..core.data.placeholders import named_placeholders
 from ..core.publishing.gate.facts import Facts
 from ..core.settings import ListOptions
 from .runtime.accepted_runs import last_accepted
@@ -65,6 +66,8 @@ def _read(
     journal.details.facts = facts
     journal.dropped = data.dropped
     journal.add_notes(data.notes)
+    for sentence in named_placeholders(data.users):
+        journal.tell_terminal(sentence)
     journal.outcome = f"{facts.events:,} events, {data.users.listed.sum():,} users, {data.items.listed.sum():,} items"
     run.store.update(run.run_id, stage_seconds=journal.seconds)  # which tells `status` that the reading is over
     return Source(data, read.rules, read.id_types, read.source_rows, as_of, options, output_seen, facts)

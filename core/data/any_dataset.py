@@ -12,7 +12,6 @@ from ..linalg.matrices import Array, with_values
 from ..settings import Feedback, Transform
 from .features import Features, require_known
 from .interactions import like_threshold
-from .parsing.times import NEVER
 from .side import Side
 from .statistics import Statistics
 
@@ -131,10 +130,10 @@ class AnyDataset(ABC):
 
     @property
     def reachable(self) -> Array:
-        """The users whom an audience may name: the available ones, and if [users] has a source, only its rows."""
-        if self.users.has_table:
-            return self.users.eligible & (self.users.since != NEVER)
-        return self.users.eligible
+        """The users whom an audience may name: the available ones, but for placeholders and those outside [users]."""
+        users = self.users
+        is_reachable = users.eligible & ~users.is_outside_table
+        return is_reachable if users.is_placeholder is None else is_reachable & ~users.is_placeholder
 
     def sampled_users(self, events: int, seed: int) -> Array | None:
         """Random users with about so many events, or None if everyone together has not many more."""

@@ -49,10 +49,10 @@ def assemble(
     store = store or EventStore()
     must_decide = names.consumed == "auto" and like is None
     names = names.but(consumed=consumed_types(names, like))
-    reading = Reading(clock, horizon)
+    reading = Reading(clock, horizon, names.drop_placeholders)
     log = read_events(batches, names, names.clock(clock), horizon, reading.dropped, store.append)
 
-    # The stored events hold the log's codes. These map a code to its position, or to -1 for a forgotten user.
+    # The stored events hold the log's codes. These map a code to its position, or to -1 for a user who is left out.
     user_side, user_index = build_side("user", users, log.users, reading, like.users if like else None)
     item_side, item_index = build_side("item", items, log.items, reading, like.items if like else None)
 
@@ -60,7 +60,7 @@ def assemble(
     keeps_everyone = is_kept.all()
     user_events = np.bincount(user_index[is_kept], log.users.counts[is_kept], len(user_side))
     if not user_events.any():
-        raise InputError("Every event is a forgotten user's. Load some others.")
+        raise InputError("Every event is a forgotten user's or a placeholder's. Load some others.")
 
     def with_positions(chunk: Events) -> Events:
         value = chunk.value

@@ -14,9 +14,12 @@ from .event_log import EventIds, Horizon
 from .parsing.columns import Column, as_text, distinct, flags, numbers, positions, present
 from .parsing.ids import clean_ids, overlap, require_overlap, same_type
 from .parsing.times import NEVER, UNKNOWN, instants
+from .placeholders import find_placeholders, placeholder_note
 from .side import Side, as_sparse, symmetric_links
 
-FORGOTTEN = "forgotten user"  # a key of `dropped` that the gate reads
+# The keys of `dropped` that the gate reads.
+FORGOTTEN = "forgotten user"
+PLACEHOLDER = "placeholder user"
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Reading:
 
     clock: Clock
     horizon: Horizon
+    drops_placeholders: bool = False
     dropped: Counter[str] = field(default_factory=Counter)  # rows, by reason
     notes: list[str] = field(default_factory=list)
 
@@ -75,7 +79,7 @@ class _Rows:
 def build_side(
     role: str, catalogue: Catalogue, events: EventIds, reading: Reading, like: Side | None
 ) -> tuple[Side, Array]:
-    """The users or items, and the position among them of each of the events' ids, or -1 for a forgotten user."""
+    """The users or items, and the position among them of each of the events' ids, or -1 if its events must go."""
     names = catalogue.names
     section = f"[{role}s]"
     table_ids = _table_ids(role, catalogue)
@@ -97,6 +101,11 @@ def build_side(
     ids = pa.concat_arrays([earlier, new])
     event_positions = np.where(is_remembered, positions(event_ids, ids), -1).astype(np.int32)
     reading.dropped[FORGOTTEN] += int(events.counts[~is_remembered].sum())
+    is_placeholder = None
+    if role == "user" and reading.drops_placeholders:
+        is_placeholder = _placeholders(events, event_positions, len(ids), reading, like)
+    if is_placeholder is not None:
+        event_positions[is_placeholder[event_positions]] = -1
 
     exists = np.zeros(len(ids), bool)
     # An event is enough for a user. An item must also be in the catalogue, if there is one.
@@ -136,8 +145,22 @@ def build_side(
         labels,
         has_table=rows is not None,
         are_items=catalogue.are_items,
+        is_placeholder=is_placeholder,
     )
     return side, event_positions
+
+
+def _placeholders(
+    events: EventIds, event_positions: Array, users: int, reading: Reading, like: Side | None
+) -> Array | None:
+    """Finds and reports them."""
+    is_remembered = event_positions >= 0
+    user_events = np.bincount(event_positions[is_remembered], events.counts[is_remembered], users)
+    is_placeholder = find_placeholders(user_events, like)
+    if is_placeholder is not None and user_events[is_placeholder].any():
+        reading.dropped[PLACEHOLDER] = int(user_events[is_placeholder].sum())
+        reading.notes.append(placeholder_note(is_placeholder, user_events))
+    return is_placeholder
 
 
 def _table_ids(role: str, catalogue: Catalogue) -> Column:

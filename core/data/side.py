@@ -13,7 +13,7 @@ from ..storage import storable
 from .features import Features
 from .parsing.columns import Column, from_values, positions
 from .parsing.ids import clean_ids, same_type
-from .parsing.times import UNKNOWN
+from .parsing.times import NEVER, UNKNOWN
 
 
 @storable
@@ -28,6 +28,7 @@ class Side:
     labels: Column | None = None
     has_table: bool = False  # `since` alone cannot tell an empty table from none
     are_items: bool = False  # of users: each is also the item with the same id, as in who follows whom
+    is_placeholder: Array | None = None  # of users: the id stands for many people, and its events were left out
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -55,6 +56,11 @@ class Side:
     def is_described(self) -> bool:
         return self.has_features or self.links is not None
 
+    @property
+    def is_outside_table(self) -> Array:
+        """For each: the side has a table, and only events name this one."""
+        return (self.since == NEVER) & self.has_table
+
     def take(self, rows: Array) -> "Side":
         return replace(
             self,
@@ -65,6 +71,7 @@ class Side:
             since=self.since[rows],
             links=None if self.links is None else self.links[rows][:, rows],
             labels=None if self.labels is None else self.labels.take(rows),
+            is_placeholder=None if self.is_placeholder is None else self.is_placeholder[rows],
         )
 
     def find(self, ids: Any, what: str) -> Array:

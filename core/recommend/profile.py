@@ -8,6 +8,7 @@ from ..data.any_dataset import AnyDataset
 from ..data.dataset import Dataset
 from ..data.parsing.columns import folded, is_text, positions
 from ..data.parsing.times import NEVER
+from ..data.placeholders import named_placeholders
 from ..data.side import Side
 from ..kernels.pairs import count_keys
 from ..linalg.matrices import Array
@@ -53,6 +54,7 @@ def profile(data: AnyDataset, rules: Rules, options: ListOptions) -> Profile:
         dropped=dict(data.dropped),
         notes=[
             *data.notes,
+            *named_placeholders(data.users),
             *scope.notes(),
             *_near_duplicate_notes(data.users, "users"),
             *_near_duplicate_notes(data.items, "items"),

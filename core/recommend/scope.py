@@ -92,7 +92,7 @@ class Scope:
         return sum(count * length for count, length in self.shapes().values())
 
     def notes(self) -> list[str]:
-        outside = len(self.users) - len(self.audience_users)
+        outside = np.count_nonzero(self.data.users.is_outside_table[self.users])
         if not outside:
             return []
         return [

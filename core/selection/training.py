@@ -75,7 +75,7 @@ def data_key(data: AnyDataset) -> str:
 
 def _side_contents(side: Side) -> Iterator[bytes]:
     features = side.features
-    matrices = [features.matrix, features.missing, side.links, side.listed, side.eligible]
+    matrices = [features.matrix, features.missing, side.links, side.listed, side.eligible, side.is_placeholder]
     yield row_fingerprints(len(side), matrices).tobytes()
     yield side.since.tobytes()
     yield bytes([side.are_items])

@@ -47,6 +47,11 @@ class Journal:
         """Of something that the record of runs has no place for."""
         PROGRESS.warning("%s", text, extra={"stage": self.stage, "seconds": 0.0})
 
+    def tell_terminal(self, text: str) -> None:
+        """For text that names users. It is dropped unless the command line has taken the log for itself."""
+        if not PROGRESS.propagate:
+            self.warn(text)
+
     def add_notes(self, notes: Iterable[str]) -> None:
         self.details.notes = list(dict.fromkeys([*self.details.notes, *notes]))
 

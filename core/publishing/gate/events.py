@@ -90,7 +90,7 @@ def _volume(gate: Gate, history: History, times: EventTimes) -> list[Check]:
 def _loss_of_total(least: float, now: Record, then: Record) -> str | None:
     remaining = now.facts.volume if then.facts.is_surveyed else now.facts.events
     expected = then.facts.volume * drift(now.days_from(then))
-    if _is_short(remaining + _newly_forgotten(now, then), expected, least):
+    if _is_short(remaining + _newly_left_out(now, then), expected, least):
         return f"at least {least * expected:,.0f} are needed"
     return None
 
@@ -109,7 +109,7 @@ def _loss_by_time(least: float, now: Record, then: Record, times: EventTimes, st
         # The window has moved past all that the run saw. Another season may well have half the trade.
         return _loss_of_total(least / 2, now, then)
     remaining = sum(period.now for period in bins) + min(times.undated, before.undated)
-    if _is_short(remaining + _newly_forgotten(now, then), expected, least):
+    if _is_short(remaining + _newly_left_out(now, then), expected, least):
         return (
             f"of {expected:,} that run {then.run_id} saw and that cannot have aged out, "
             f"{remaining:,} remain, and at least {least:.0%} must"
@@ -147,7 +147,7 @@ def _bins(now: Record, then: Record, times: EventTimes) -> list[_Bin]:
 
 def _newest(now: Record, last: Record) -> list[Check]:
     before = _newest_hour(last)
-    if before is None or now.as_of < last.as_of or _newly_forgotten(now, last) > new_strays(last.facts.volume):
+    if before is None or now.as_of < last.as_of or _newly_left_out(now, last) > new_strays(last.facts.volume):
         return []
     newest = _newest_hour(now)
     if newest is None:
@@ -163,9 +163,9 @@ def _gap(now: Record, last: Record, times: EventTimes) -> list[Check]:
     """A missing partition, too small for the volume check. Only in the newer half, where no kind of event expires."""
     bins = _bins(now, last, times)
     start = now.facts.times.edges[0] if now.facts.times else 0
-    forgotten = _newly_forgotten(now, last)
+    left_out = _newly_left_out(now, last)
     for period in bins[len(bins) // 2 :]:
-        if period.start >= start and period.then >= _FEWEST_IN_GAP and period.now + forgotten < _GAP * period.then:
+        if period.start >= start and period.then >= _FEWEST_IN_GAP and period.now + left_out < _GAP * period.then:
             span = f"from {_date(period.start)} to {_date(period.stop)}"
             finding = f"events in {EVENTS} {span}: {period.now:,} now, {described([period.then])}"
             return [Check("gap", False, finding)]
@@ -190,8 +190,11 @@ def _is_short(remaining: float, expected: float, least: float) -> bool:
     return remaining < least * expected and is_beyond_chance(expected, remaining)
 
 
-def _newly_forgotten(now: Record, then: Record) -> int:
-    return max(now.facts.forgotten_events - then.facts.forgotten_events, 0)
+def _newly_left_out(now: Record, then: Record) -> int:
+    """Events that the earlier run counted, and that are now left out on purpose."""
+    forgotten = max(now.facts.forgotten_events - then.facts.forgotten_events, 0)
+    # A placeholder that the earlier run knew has gained only new events, which excuse no loss of old ones.
+    return forgotten if then.facts.placeholder_events else forgotten + now.facts.placeholder_events
 
 
 def _newest_hour(run: Record) -> float | None:

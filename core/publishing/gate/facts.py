@@ -60,6 +60,7 @@ class Facts(BaseModel, frozen=True, extra="allow"):  # other stages record facts
     # 0.1.0 recorded none of the rest.
     distinct_events: int | None = None  # by user, item and time
     forgotten_events: int = 0  # in the source, but left out
+    placeholder_events: int = 0  # likewise
     times: TimeBins | None = None
     rows: dict[str, int] = {}  # by source, and AVAILABLE
     sketches: dict[str, Sketch] = {}

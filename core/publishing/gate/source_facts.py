@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from ...data.any_dataset import AnyDataset
-from ...data.catalogue import FORGOTTEN
+from ...data.catalogue import FORGOTTEN, PLACEHOLDER
 from ...data.dataset import Dataset
 from ...data.events import Events
 from ...data.histogram import Histogram
@@ -61,6 +61,7 @@ def measure_sources(
         event_age_hours=None if newest == UNKNOWN else (microseconds(as_of) - newest) / _HOUR,
         distinct_events=times.total,
         forgotten_events=data.dropped.get(FORGOTTEN, 0),
+        placeholder_events=data.dropped.get(PLACEHOLDER, 0),
         times=times.histogram(),
         rows={**source_rows, AVAILABLE: int(data.items.eligible.sum())},
         sketches=sketches(users, item_hashes[data.item_has_events], histories),
