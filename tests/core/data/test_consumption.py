@@ -18,6 +18,8 @@ from recmill.core.selection.training import data_key
 from recmill.core.settings import Clock, EventColumns, ListOptions
 from recmill.tasks.runtime.config import Config
 from tests.core.distributed.apart import Apart
+from tests.support.project import FIXED, Project, shop_frames
+from tests.support.rescoring import assert_views_equal, rescored_views
 
 WEIGHTS = {"view": 1, "purchase": 5, "return": -5}
 LOOKS_THEN_BUYS = [(1, "a", "view", 1), (1, "a", "purchase", 2), (1, "b", "view", 3), (2, "c", "purchase", 1)]
@@ -124,3 +126,20 @@ def test_only_a_config_with_no_models_decides(models, consumed):
     events = {"table": "events", "user": "u", "item": "i", "type": "kind", "weights": WEIGHTS}
     config = Config.parse({"name": "shop", "database": "sqlite://", "interactions": events, "models": models})
     assert config.sources.interactions.consumed == consumed
+
+
+def test_a_refresh_takes_off_what_was_viewed_and_is_now_bought(tmp_path):
+    events = shop_frames()["events"].assign(kind="view")
+    events = pd.concat([events, events[1::2].assign(kind="purchase")])
+    viewed = events.item_id.iloc[0]
+    project = Project(tmp_path).load(events=events)
+    project.configure(
+        '[interactions]\ntable = "events"\nuser = "user_id"\nitem = "item_id"\ntype = "kind"\n'
+        f'weights = {{ view = 1, purchase = 1 }}\nconsumed = ["purchase"]\n[output]\ntop_n = 40\n{FIXED}'
+    )
+    project.call("run")
+    assert viewed in project.lists()[1000]
+    project.sql(f"UPDATE events SET kind = 'purchase' WHERE user_id = 1000 AND item_id = '{viewed}'")
+    project.call("refresh")
+    assert viewed not in project.lists()[1000]
+    assert_views_equal(project.views(), rescored_views(project))

@@ -17,6 +17,7 @@ from recmill.core.data.spill import SpilledStore
 from recmill.core.selection.training import data_key
 from recmill.core.settings import Clock, EventColumns
 from tests.core.distributed.apart import Apart
+from tests.support.project import Project, shop_frames
 
 
 def ordered(items, steps, **settings):
@@ -94,3 +95,14 @@ def test_partitions_keep_the_order(tmp_path):
         assert not partitioned.has_times
         liked_at = np.concatenate(list(partitioned.partitions.each(lambda part: part.liked_at)))
     np.testing.assert_array_equal(liked_at, read(None).liked_at)
+
+
+def test_a_run_takes_an_order_and_a_backfill_does_not(tmp_path):
+    events = shop_frames()["events"]
+    project = Project(tmp_path).shop().load(events=events.assign(step=events.groupby("user_id").cumcount()))
+    project.config.write_text(project.config.read_text().replace('time = "at"', 'order = "step"'))
+    project.call("run")
+    project.call("refresh")
+    assert (
+        "Name a `time` column" in project.call("backfill", "--from", "2024-02-01", "--to", "2024-02-02", expect=2).err
+    )
