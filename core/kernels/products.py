@@ -67,6 +67,24 @@ def strongest_entries(
 
 
 @kernel
+def strongest_links(
+    indptr: Array, indices: Array, data: Array, links: tuple[Array, Array, Array], lists: Array, out: Array
+) -> None:
+    """As `strongest_entries`, where the effects are a sparse matrix with sorted rows."""
+    starts, targets, weights = links
+    best = np.empty(lists.shape[1], np.float32)
+    for row in range(len(lists)):
+        best[:] = 0
+        for at in range(indptr[row], indptr[row + 1]):
+            first = starts[indices[at]]
+            linked = targets[first : starts[indices[at] + 1]]
+            for place, target in enumerate(lists[row]):
+                link = np.searchsorted(linked, target)
+                if link < len(linked) and linked[link] == target and data[at] * weights[first + link] > best[place]:
+                    best[place], out[row, place] = data[at] * weights[first + link], indices[at]
+
+
+@kernel
 def add_gram(
     by_column: tuple[Array, Array, Array], by_row: tuple[Array, Array, Array], first: int, stop: int, out: Array
 ) -> None:

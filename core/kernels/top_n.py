@@ -11,30 +11,45 @@ Array = np.ndarray
 GROUP = 6
 PANEL = 64 if "+avx512f" in TARGET.features.split(",") else 16
 _ROWS = 16 * GROUP
+_LOWEST = np.finfo(np.float32).min
+_BISECTIONS = 16
 
 
 @inlined
 def offer(columns: Array, scores: Array, row: int, column: int, score: float, last: int) -> None:
     """Insert, if it beats place `last`, which then drops out."""
-    place = last
-    while place >= 0 and (score > scores[row, place] or (score == scores[row, place] and column < columns[row, place])):
-        if place < last:
-            columns[row, place + 1], scores[row, place + 1] = columns[row, place], scores[row, place]
-        place -= 1
-    if place < last:
-        columns[row, place + 1], scores[row, place + 1] = column, score
+    own_columns = columns[row]
+    own_scores = scores[row]
+    # Counting those ahead takes all vector lanes at once, where a search would mispredict its branches.
+    place = np.int32(0)
+    for at in range(last + 1):
+        place += np.int32((own_scores[at] > score) | ((own_scores[at] == score) & (own_columns[at] <= column)))
+    if place > last or np.isnan(score):
+        return
+    for at in range(last - place):
+        own_columns[np.uint64(last - at)] = own_columns[np.uint64(last - at - 1)]
+        own_scores[np.uint64(last - at)] = own_scores[np.uint64(last - at - 1)]
+    own_columns[place] = column
+    own_scores[place] = score
 
 
 @inlined
 def _rival(columns: Array, row: int, column: int, groups: Array, cap: int) -> int:
-    """The place that `column` must beat: the last of its group if that is full, else the last of all."""
+    """The place that `column` must beat: the last of its group if that is full, else the first empty or last of all."""
     if cap and groups[column] >= 0:
         members = 0
         for place in range(columns.shape[1]):
             members += columns[row, place] >= 0 and groups[columns[row, place]] == groups[column]
             if members == cap:
                 return place
-    return columns.shape[1] - 1
+    low, high = 0, columns.shape[1] - 1
+    while low < high and columns[row, high] < 0:
+        middle = (low + high) // 2
+        if columns[row, middle] < 0:
+            high = middle
+        else:
+            low = middle + 1
+    return high
 
 
 @inlined
@@ -68,15 +83,46 @@ def best_of_entries(
 ) -> None:  # fmt: skip
     """Rank only the entries of a sparse block."""
     starts, members, values = block
+    length = columns.shape[1]
+    is_open = allowed.copy()
+    boosted = np.empty(np.diff(starts).max() if len(columns) else 0, np.float32)
     for row in range(len(columns)):
         barred = excluded[indptr[row] : indptr[row + 1]]
-        for at in range(starts[row], starts[row + 1]):
-            column = members[at]
-            score = _boosted(values[at], boost[column])
-            if allowed[column] and score >= scores[row, -1]:
-                place = np.searchsorted(barred, column)
-                if place == len(barred) or barred[place] != column:
-                    offer(columns, scores, row, column, score, _rival(columns, row, column, groups, cap))
+        own = members[starts[row] : starts[row + 1]]
+        for column in barred:
+            is_open[column] = False
+        for at, column in enumerate(own):
+            boosted[at] = _boosted(values[starts[row] + at], boost[column]) if is_open[column] else -np.inf
+        for column in barred:
+            is_open[column] = allowed[column]
+
+        # A cap may pass over any number of better entries, so then all must be offered.
+        floor = _LOWEST if cap else _floor(boosted[: len(own)], length)
+        for at in np.flatnonzero(boosted[: len(own)] >= floor):
+            offer(columns, scores, row, own[at], boosted[at], _rival(columns, row, own[at], groups, cap))
+
+
+@kernel
+def _floor(values: Array, count: int) -> float:
+    """A value that at least `count` of them reach, and few more. Bisection counts on all vector lanes at once."""
+    if len(values) <= count:
+        return _LOWEST
+    low = np.float32(0)
+    high = np.float32(0)
+    for value in values:
+        high = max(high, value)
+    for _ in range(_BISECTIONS):
+        middle = low + (high - low) * np.float32(0.25)  # most scores are far below the best
+        reaching = np.int32(0)
+        for at in range(len(values)):
+            reaching += np.int32(values[at] >= middle)
+        if reaching < count:
+            high = middle
+        elif reaching <= count + count // 8:
+            return middle
+        else:
+            low = middle
+    return low if low > 0 else _LOWEST
 
 
 @kernel

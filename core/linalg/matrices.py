@@ -32,6 +32,12 @@ def csr_arrays(matrix: Sparse) -> tuple[Array, Array, Array]:
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
 
 
+def csr_rows(matrix: Sparse, rows: slice) -> tuple[Array, Array, Array]:
+    """As `csr_arrays`, for some rows. No entry is copied, so the pointers need not start at 0."""
+    pointers = matrix.indptr[rows.start : rows.stop + 1].astype(np.int64)
+    return pointers, matrix.indices.astype(np.int32, copy=False), matrix.data
+
+
 def with_values(matrix: Sparse, values: Array) -> Sparse:
     """The same pattern with other values."""
     return sp.csr_array((values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape)
@@ -80,6 +86,13 @@ def resized(matrix: Matrix, rows: int, columns: int | None = None) -> Matrix:
         corner.resize((rows, columns))
         return corner
     return np.pad(corner, [(0, rows - corner.shape[0]), (0, columns - corner.shape[1])])
+
+
+def widened(matrix: Sparse, columns: int) -> Sparse:
+    """With empty columns added. Unlike `resized`, it copies nothing."""
+    if columns == matrix.shape[1]:
+        return matrix
+    return sp.csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.shape[0], columns))
 
 
 def sparse_hstack(pieces: list[Any]) -> Sparse:

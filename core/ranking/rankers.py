@@ -9,12 +9,14 @@ import scipy.sparse as sp
 
 from ..kernels import top_n as kernels
 from ..kernels.products import paired_dots
+from ..kernels.sparse_scores import product_entries
 from ..linalg.matrices import (
     Array,
     Matrix,
     aligned,
     csr,
     csr_arrays,
+    csr_rows,
     entry_rows,
     padded,
     product,
@@ -140,14 +142,17 @@ def _blocked(scores: Scores, boost: Array, allowed: Array, permitted: Permitted 
 def _sparse(scores: Scores, boost: Array, allowed: Array, permitted: Permitted | None) -> Ranker:
     """For one product of two sparse matrices. Pairs with nothing in common have no score, and are not listed."""
     left, right = scores.terms[0]
-    transposed = csr(right.T)
+    transposed = csr_arrays(csr(right.T))
+    width = scores.shape[1]
 
     def rank(rows: slice, *lists: Any) -> None:
-        block = left[rows] @ transposed
+        entries = product_entries(csr_rows(left, rows), transposed, width)
         if permitted is not None:
-            block = csr(block.multiply(permitted.cells(rows)))
-        kernels.best_of_entries(csr_arrays(block), allowed, boost, *lists)
+            block = sp.csr_array(entries[::-1], shape=(rows.stop - rows.start, width))
+            entries = csr_arrays(block.multiply(permitted.cells(rows)))
+        kernels.best_of_entries(entries, allowed, boost, *lists)
 
-    # A sparse block is seldom full, so its worst case may be four times the size of a dense one.
-    block_rows = 4 * _BLOCK_BYTES // (_ENTRY_BYTES * scores.shape[1])
-    return Ranker(rank, min(block_rows, 1024))
+    # A row has no more entries than the rows of right' that it sums.
+    mean_entries = np.diff(transposed[0])[left.indices].sum() / max(left.shape[0], 1)
+    block_rows = _BLOCK_BYTES / (8 * _ENTRY_BYTES * min(mean_entries + 1, width))
+    return Ranker(rank, int(np.clip(block_rows, 16, 1024)))

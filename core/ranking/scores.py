@@ -5,8 +5,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from ..linalg.matrices import Array, Matrix, dense, product, row_lengths, rows_of, scale_rows
+from ..kernels import sparse_scores as kernels
+from ..linalg.matrices import (
+    Array,
+    Matrix,
+    Sparse,
+    csr_arrays,
+    csr_rows,
+    dense,
+    product,
+    row_lengths,
+    rows_of,
+    scale_rows,
+)
 from ..resources import serial_blas
+
+_ROUNDING = 2e-6  # of a float32 product of fitted factors, relative to their lengths
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,11 @@ class Scores:
     @classmethod
     def of(cls, left: Matrix, right: Matrix, boost: Array | None = None) -> "Scores":
         return cls(((left, right),), boost)
+
+    @classmethod
+    def of_entries(cls, entries: Sparse, boost: Array | None = None) -> "Scores":
+        """Scores that are already computed."""
+        return cls.of(entries, sp.eye_array(entries.shape[1], format="csr", dtype=np.float32), boost)
 
     @classmethod
     def same_for_all(cls, rows: int, scores: Array) -> "Scores":
@@ -52,6 +71,18 @@ class Scores:
         """Which rows (0) or columns (1) the scores say anything about."""
         return np.any([row_lengths(term[axis]) != 0 for term in self.terms], axis=0)
 
+    def rounding_errors(self) -> Array:
+        """For each row, the most that rounding can leave of a score that should be 0. Sparse terms leave nothing."""
+        errors = np.zeros(self.shape[0], np.float32)
+        for left, right in self.terms:
+            if not sp.issparse(left) and not sp.issparse(right):
+                errors += _ROUNDING * row_lengths(left) * row_lengths(right).max(initial=0)
+        return errors
+
+    def column_inputs(self) -> list[Matrix | None]:
+        """All that the scores take from a column, as arrays with a row for each."""
+        return [self.boost, *(right for _, right in self.terms)]
+
     def plus(self, other: "Scores", weights: Array | float = 1.0) -> "Scores":
         """With `other` added, times one weight or a weight for each row. The boost stays this one's."""
         terms = list(self.terms)
@@ -65,9 +96,7 @@ class Scores:
         return replace(self, terms=tuple(terms))
 
     def boosted(self, boost: Array | None) -> "Scores":
-        if boost is None:
-            return self
-        return replace(self, boost=boost if self.boost is None else boost * self.boost)
+        return replace(self, boost=combined_boosts(self.boost, boost))
 
     def row(self, row: int) -> Array:
         """One row, whole."""
@@ -80,5 +109,34 @@ class Scores:
             return values
         return np.where(values > 0, values * self.boost, values)
 
+    def at(self, rows: slice, columns: Array) -> Array:
+        """Some cells of these rows, without the boost. `columns` is rows x places; where it is -1, the result is 0."""
+        out = np.zeros(columns.shape, np.float32)
+        for left, right in self.terms:
+            _add_cells(left, rows, right, columns, out)
+        return out
+
     def take(self, rows: Array) -> "Scores":
         return replace(self, terms=tuple((rows_of(left, rows), right) for left, right in self.terms))
+
+
+def combined_boosts(first: Array | None, second: Array | None) -> Array | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return first * second
+
+
+def _add_cells(left: Matrix, rows: slice, right: Matrix, columns: Array, out: Array) -> None:
+    """Of left[rows] @ right'. A sparse `right` in column order is a transposed matrix of links, and is read as one."""
+    if not sp.issparse(left):
+        block = np.ascontiguousarray(left[rows], np.float32)
+        if sp.issparse(right):
+            kernels.cells_of_dense_left(block, csr_arrays(right.tocsr()), columns, out)
+        else:
+            kernels.cells_of_factors(block, np.ascontiguousarray(right, np.float32), columns, out)
+    elif not sp.issparse(right):
+        kernels.cells_of_dense_right(csr_rows(left, rows), right.T, columns, out)
+    elif right.format == "csc":
+        kernels.cells_by_source(csr_rows(left, rows), csr_arrays(right), right.shape[0], columns, out)
+    else:
+        kernels.cells_by_target(csr_rows(left, rows), csr_arrays(right), right.shape[1], columns, out)
