@@ -1,9 +1,12 @@
 """The one top-N: scores are computed a block at a time, and only each row's best are kept."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self, TypeAlias
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..errors import DivergedError, InputError
 from ..linalg.matrices import Array, Sparse, csr, csr_arrays, rows_of, union
@@ -44,8 +47,37 @@ class Limits:
         return replace(self, excluded=rows_of(self.excluded, rows), permitted=permitted)
 
 
-def top_n(scores: Scores, n: int, limits: Limits, taken: Array | None = None) -> Ranked:
+class Shortlisting(ABC):
+    """Scores that exist only for the candidates that each row's limits leave. `Scores` says what the methods mean."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]: ...
+
+    @abstractmethod
+    def known(self, axis: int) -> Array: ...
+
+    @abstractmethod
+    def column_inputs(self) -> list[Array | None]: ...
+
+    @abstractmethod
+    def take(self, rows: Array) -> Self: ...
+
+    @abstractmethod
+    def boosted(self, boost: Array | None) -> Self: ...
+
+    @abstractmethod
+    def shortlists(self, n: int, limits: Limits) -> Iterator[tuple[slice, Scores]]:
+        """For each block of rows, the scores of enough candidates to fill lists of `n` within the limits."""
+
+
+AnyScores: TypeAlias = Scores | Shortlisting
+
+
+def top_n(scores: AnyScores, n: int, limits: Limits, taken: Array | None = None) -> Ranked:
     """Each row's n best columns; ties go to the lower one. Places in `taken` stay, with an infinite score."""
+    if isinstance(scores, Shortlisting):
+        return _top_n_of_shortlists(scores, n, limits, taken)
     if not scores.is_finite():
         raise DivergedError("The model's factors hold NaN or infinite values.")
     lists = Ranked.empty(scores.shape[0], n)
@@ -61,6 +93,16 @@ def top_n(scores: Scores, n: int, limits: Limits, taken: Array | None = None) ->
         _fill(row_lists, scores.take(rows), row_limits)
         lists.columns[rows] = row_lists.columns
         lists.scores[rows] = row_lists.scores
+    return lists
+
+
+def _top_n_of_shortlists(scores: Shortlisting, n: int, limits: Limits, taken: Array | None) -> Ranked:
+    lists = Ranked.empty(scores.shape[0], n)
+    for block, shortlist in scores.shortlists(n, limits):
+        rows = np.arange(block.start, block.stop)
+        best = top_n(shortlist, n, limits.take(rows), None if taken is None else taken[block])
+        lists.columns[block] = best.columns
+        lists.scores[block] = best.scores
     return lists
 
 
@@ -93,11 +135,14 @@ def _fill(lists: Ranked, scores: Scores, limits: Limits) -> None:
         parallel(fill_block, blocks(len(lists.columns), ranker.block_rows))
 
 
-def first_of(tiers: Sequence[Scores], n: int, limits: Limits, reserved: Ranked | None = None) -> tuple[Ranked, Array]:
+def first_of(
+    tiers: Sequence[AnyScores], n: int, limits: Limits, reserved: Ranked | None = None, positive_only: bool = False
+) -> tuple[Ranked, Array]:
     """Lists, and the tier that each place came from. A list that one tier leaves short goes on in the next.
 
     A tier ranks only the rows and columns it knows, except the last, which ranks them all. `reserved` entries come
-    from the first tier, and take their places in it by score.
+    from the first tier, and take their places in it by score. With `positive_only`, a tier other than the last does not
+    know a cell that scores 0 or less.
     """
     lists = Ranked.empty(limits.excluded.shape[0], n)
     origin = np.zeros(lists.columns.shape, np.int8)
@@ -114,7 +159,12 @@ def first_of(tiers: Sequence[Scores], n: int, limits: Limits, reserved: Ranked |
         rows = np.flatnonzero(is_short)
         if len(rows):
             row_limits = replace(limits.take(rows), allowed=allowed)
-            longer = top_n(scores.take(rows), n, row_limits, taken=lists.columns[rows])
+            row_scores = scores.take(rows)
+            longer = top_n(row_scores, n, row_limits, taken=lists.columns[rows])
+            if positive_only and tier < len(tiers) - 1 and isinstance(row_scores, Scores):
+                is_nothing = longer.scores <= row_scores.rounding_errors()[:, None]
+                longer.columns[is_nothing] = -1
+                longer.scores[is_nothing] = -np.inf
             was_taken = longer.scores == np.inf
             lists.columns[rows] = longer.columns
             lists.scores[rows] = np.where(was_taken, lists.scores[rows], longer.scores)
@@ -131,7 +181,12 @@ def _sorted_by_score(lists: Ranked) -> Ranked:
 
 def as_entries(columns: Array, width: int, values: Array | None = None) -> Sparse:
     """Lists as a matrix of their `values`, or of ones."""
+    return csr(unsorted_entries(columns, width, values))
+
+
+def unsorted_entries(columns: Array, width: int, values: Array | None = None) -> Sparse:
+    """Likewise, in the lists' own order. It will do as the left factor of scores, and saves a sort."""
     is_listed = columns >= 0
-    indptr = np.append(0, np.cumsum(is_listed.sum(axis=1)))
+    indptr = np.append(0, np.cumsum(is_listed.sum(axis=1))).astype(np.int32)
     data = np.ones(indptr[-1]) if values is None else values[is_listed]
-    return csr((data, columns[is_listed], indptr), (len(columns), width))
+    return sp.csr_array((data, columns[is_listed], indptr), shape=(len(columns), width), dtype=np.float32)
