@@ -9,8 +9,10 @@ import numpy as np
 from ..errors import InputError
 from ..linalg.matrices import Array, Sparse, contains, csr, entries_where, entry_rows, row_counts
 from ..settings import Evaluation, Protocol
+from .any_dataset import AnyDataset
 from .dataset import Dataset
 from .parsing.times import DAY, NEVER
+from .steps import Steps
 
 # The cohorts.
 WARM = "warm"
@@ -19,6 +21,8 @@ COLD_ITEM = "cold_item"
 BOTH_COLD = "both_cold"
 
 FOLDS = 5
+_HIDDEN_SHARE = 0.1
+_HOLDOUT_USERS = 20_000
 # Unless `folds` is set, no more are made after either of these.
 _ENOUGH_CASES = 3000  # more add more time than certainty
 _MOST_EVENTS = 4_000_000  # in all folds together, each being a copy
@@ -37,20 +41,21 @@ class Split:
     one_truth: bool = False  # score as if one random true entry were the truth, averaged over all of them
 
 
-def protocol_for(data: Dataset, plan: Evaluation) -> Protocol:
-    return plan.protocol or ("holdout" if data.timeline is None else "temporal")
+def protocol_for(data: AnyDataset, plan: Evaluation) -> Protocol:
+    if plan.protocol:
+        return plan.protocol
+    if data.timeline is not None:
+        return "temporal"
+    return "next_item" if data.has_order and not data.has_times else "holdout"
 
 
-def splits(data: Dataset, plan: Evaluation, repeats: bool = False, hidden_share: float = 0) -> list[Split]:
-    """The folds that have anything to test.
-
-    With `hidden_share`, holdout hides that much of every user's history at once.
-    """
+def splits(data: Dataset, plan: Evaluation, repeats: bool = False, given: Iterator[Split] | None = None) -> list[Split]:
+    """The folds that have anything to test: those of the plan's protocol, or else of the `given` ones."""
     protocol = protocol_for(data, plan)
     random = np.random.default_rng(plan.seed)
     made = []
     case_count = 0
-    for split in islice(_all_splits(data, plan, repeats, hidden_share, random), plan.folds or FOLDS):
+    for split in islice(given or all_splits(data, plan, repeats, random=random), plan.folds or FOLDS):
         cohorts = [cohort for cohort, cases in split.cases.items() if len(cases.rows)]
         cases = {cohort: sampled(split.cases[cohort], plan.sample, random) for cohort in cohorts}
         if cases and split.train.liked.nnz:
@@ -70,36 +75,59 @@ def sampled(cases: Cases, most: int, random: np.random.Generator) -> Cases:
     return Cases(cases.rows[chosen], cases.truth[chosen])
 
 
+def latest_cut(data: Dataset, protocol: Protocol, repeats: bool) -> Split:
+    """The first split of a protocol, with all of its cases. Holdout hides a share of many users' likes at once."""
+    plan = Evaluation(protocol=protocol, sample=_HOLDOUT_USERS)
+    # Seeded by the size, so that a cut of what a cut leaves does not draw the same users.
+    return next(all_splits(data, plan, repeats, _HIDDEN_SHARE, np.random.default_rng(data.event_count)))
+
+
 def cut_at(data: Dataset, cut: int, stop: int, repeats: bool) -> Split:
     """Train before `cut`, and test from there until `stop`."""
     times = data.events.time
     assert times is not None
-    train = data.before(cut)
-    later = data.keeping((times >= cut) & (times < stop)).liked
+    return _tested_on(data.before(cut), data.keeping((times >= cut) & (times < stop)), repeats)
+
+
+def _tested_on(train: Dataset, hidden: Dataset, repeats: bool) -> Split:
+    """Each cohort's cases among the `hidden` events, which follow those of `train`."""
+    later = hidden.liked
+    users = entry_rows(later)
     has_history = row_counts(train.seen) > 0
 
     could_be_recommended = train.items.eligible[later.indices]
     if not repeats:
-        could_be_recommended &= ~contains(train.seen, entry_rows(later), later.indices)
+        could_be_recommended &= ~contains(train.barred(False), users, later.indices)
+    if train.events.is_consumed is not None:  # one more view of a viewed item is no success
+        is_consumed = contains(hidden.barred(False), users, later.indices)
+        could_be_recommended &= is_consumed | ~contains(train.seen, users, later.indices)
     truth = entries_where(later, could_be_recommended)
 
-    could_be_in_audience = (has_history & train.reachable)[entry_rows(later)]
+    could_be_in_audience = (has_history & train.reachable)[users]
     is_of_new_item = ~train.item_has_events[later.indices]
     audiences = csr(entries_where(later, could_be_in_audience & is_of_new_item).T)
     cases = {
         WARM: _cases(truth, has_history),
         COLD_USER: _cases(truth, ~has_history),
-        COLD_ITEM: _cases(audiences, data.items.eligible),
+        COLD_ITEM: _cases(audiences, hidden.items.eligible),
     }
     return Split(train, cases)
 
 
-def _all_splits(
-    data: Dataset, plan: Evaluation, repeats: bool, hidden_share: float, random: np.random.Generator
+def all_splits(
+    data: Dataset,
+    plan: Evaluation,
+    repeats: bool = False,
+    hidden_share: float = 0,
+    random: np.random.Generator | None = None,
 ) -> Iterator[Split]:
+    """Each made when it is asked for. With `hidden_share`, holdout hides that much of each user's history at once."""
+    random = random or np.random.default_rng(plan.seed)
     match protocol_for(data, plan):
         case "temporal":
             return _temporal(data, plan, repeats)
+        case "next_item":
+            return _next_item(data, repeats)
         case "holdout":
             return _holdout(data, plan, repeats, hidden_share, random)
         case "cold_items":
@@ -120,6 +148,18 @@ def _temporal(data: Dataset, plan: Evaluation, repeats: bool) -> Iterator[Split]
     for cut in count(end - window, -window):
         yield cut_at(data, cut, stop, repeats)
         stop = cut
+
+
+def _next_item(data: Dataset, repeats: bool) -> Iterator[Split]:
+    """Hides each user's last step, then the one before it too, and so on. A user's first step always stays."""
+    if not data.has_order:
+        raise InputError("The next_item protocol needs a `time` or an `order` column. Name one, or use 'holdout'.")
+    while True:
+        steps = Steps(data)
+        is_hidden = (steps.ages == 0) & (steps.counts > 1)[data.events.user]
+        split = _tested_on(data.keeping(~is_hidden), data.keeping(is_hidden), repeats)
+        yield replace(split, cases={WARM: split.cases[WARM]})
+        data = split.train
 
 
 def _holdout(

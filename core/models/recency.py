@@ -12,7 +12,7 @@ _RECENT_PRIOR = 0.1
 _TOTAL_PRIOR = 5
 
 
-def _decay(age: Array, half_life: float) -> Array:
+def decay(age: Array, half_life: float) -> Array:
     return np.exp2(np.clip(age / -half_life, -100, 0).astype(np.float32))  # 2^-100 is still a normal float32
 
 
@@ -22,7 +22,7 @@ def recent_counts(data: AnyDataset, days: float | None) -> Array:
         return data.item_counts
     end, pace = data.timeline
     half_life = days * DAY if days else pace
-    return data.partitions.total(lambda part: column_counts(part.liked, _decay(float(end) - part.liked_at, half_life)))
+    return data.partitions.total(lambda part: column_counts(part.liked, decay(float(end) - part.liked_at, half_life)))
 
 
 def trend(data: AnyDataset, days: float | None) -> Array:
@@ -43,5 +43,5 @@ def faded(history: Sparse, times: Array, days: float, end: int | None = None) ->
         ages = latest[rows] - times
     else:
         ages = float(end) - times
-    weights = _FADE_FLOOR + (1 - _FADE_FLOOR) * _decay(ages, days * DAY)
+    weights = _FADE_FLOOR + (1 - _FADE_FLOOR) * decay(ages, days * DAY)
     return with_values(history, history.data * weights)

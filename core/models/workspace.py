@@ -4,8 +4,13 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..data.any_dataset import AnyDataset
+from ..data.dataset import Dataset
 from ..data.side import Side
+from ..data.splits import Split, latest_cut
+from ..data.steps import Steps
 from ..distributed.executor import LOCAL, Executor
+from ..settings import Protocol
 from .similarity import Recipe, Similarity
 
 T = TypeVar("T")
@@ -21,6 +26,7 @@ class Workspace:
         self.executor = executor
         self._folder = folder
         self._results: dict[Hashable, tuple[Any, Any]] = {}
+        self._training: dict[Hashable, tuple[Any, Any]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """On a worker it starts empty: CHOLMOD's factors can neither travel nor be shared by threads."""
@@ -31,6 +37,25 @@ class Workspace:
         if (id(source), key) not in self._results:
             self._results[id(source), key] = source, make()
         return self._results[id(source), key][1]
+
+    def while_training(self, data: AnyDataset, key: Hashable, make: Callable[[], T]) -> T:
+        """As `once`, for what is large: it lasts until `end_training`."""
+        if (id(data), key) not in self._training:
+            self._training[id(data), key] = data, make()
+        return self._training[id(data), key][1]
+
+    def made_while_training(self, data: AnyDataset, key: Hashable) -> Any:
+        """None if it has not been."""
+        return self._training.get((id(data), key), (None, None))[1]
+
+    def end_training(self) -> None:
+        self._training.clear()
+
+    def steps(self, data: Dataset) -> Steps:
+        return self.while_training(data, "steps", lambda: Steps(data))
+
+    def latest_cut(self, data: Dataset, protocol: Protocol, repeats: bool) -> Split:
+        return self.while_training(data, (protocol, repeats), lambda: latest_cut(data, protocol, repeats))
 
     def similarity(self, side: Side, recipe: Recipe) -> Similarity:
         return self.once(side.features.matrix, recipe, lambda: Similarity(side, recipe, self._folder))
