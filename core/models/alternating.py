@@ -91,10 +91,6 @@ class Alternating(Model):
     def typical_memory(self, data: AnyDataset) -> float:
         return _FACTOR_BYTES * self.depth * sum(data.shape) + _PAIR_BYTES * data.like_count
 
-    def fit_work(self, data: AnyDataset) -> float:
-        rows = sum(data.shape) + data.items.features.matrix.nnz / 4
-        return (self.iterations + 2) * self.depth * (data.like_count + rows * self.depth / 2) * 1.6e-10
-
     def learn(self, data: AnyDataset, workspace: Workspace, previous: Fitted | None) -> FittedFactors:
         problem = self.problem(data)
         users, items = self.start(data, problem, previous)

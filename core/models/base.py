@@ -11,7 +11,7 @@ from ..data.dataset import Dataset
 from ..data.partitioned import PartitionedDataset
 from ..errors import InputError
 from ..resources import over_budget, serial_blas
-from ..settings import Settings, Transform
+from ..settings import ListOptions, Settings, Transform
 from .fitted import Fitted
 from .similarity import Similarity
 from .workspace import Workspace
@@ -39,6 +39,7 @@ class Model(Settings):
             "fade_days",
             "attribute_events",
             "repeats",
+            "low_ratings",
         }
     )
 
@@ -67,6 +68,8 @@ class Model(Settings):
     """The half-life of events in a user's history. Unset: they do not fade."""
     repeats: float = Field(default=1.0, ge=0)
     """With `repeat_items`, the weight of the user's own most frequent items beside the model's scores."""
+    low_ratings: float = Field(default=0.0, ge=0, le=30)
+    """With ratings, multiplies a poorly rated item's scores by (its mean rating / a middling one)^this. 0 is off."""
     seed: int = Field(default=0, ge=0)
     """Seeds the starting point."""
 
@@ -100,9 +103,17 @@ class Model(Settings):
         fitted.require_finite()
         return fitted
 
+    def shared_fit(self, data: AnyDataset, workspace: Workspace) -> Fitted:
+        """A fit that the workspace keeps, so that a ranker's scorer can also be tested alone at no cost."""
+        return workspace.while_training(data, self.fit_key(), lambda: self.fit(data, workspace))
+
     def _learn_and_leave_the_data(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> Fitted:
         """On a worker, from which the events must not travel back."""
         return self.learn(data, workspace, previous).with_data(cast(Dataset, None))
+
+    def for_lists(self, options: ListOptions) -> Self:
+        """With whatever it must know about the lists before it is trained."""
+        return self
 
     def view(self, data: AnyDataset, workspace: Workspace) -> AnyDataset:
         """The data with this model's transform and feature weights."""
@@ -120,7 +131,7 @@ class Model(Settings):
         what = f"{self.kind} for {len(data.users):,} users and {len(data.items):,} items"
         return over_budget(self.memory(data), what, "Use a factor model with a lower `rank`")
 
-    # Cost. The search spends its budget by these estimates, so that the same data gives the same choice anywhere.
+    # Memory.
 
     @property
     def depth(self) -> int:
@@ -134,16 +145,6 @@ class Model(Settings):
     def typical_memory(self, data: AnyDataset) -> float:
         """The bytes that a fit is expected to take. For factor models, `memory` is up to three times this."""
         return self.memory(data)
-
-    def fit_work(self, data: AnyDataset) -> float:
-        """The estimated cost of a fit, in units of about one second on two cores."""
-        return data.like_count * 1e-8
-
-    def list_work(self, data: AnyDataset, users: int) -> float:
-        """The estimated cost of lists for so many users, in the units of `fit_work`."""
-        ranking = (users * 5e-12 + 1e-8) * len(data.items) * (self.depth + 16)
-        folding_in = users * data.mean_history * self.depth * 5e-10
-        return ranking + folding_in
 
     # Comparing settings.
 

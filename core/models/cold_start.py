@@ -32,6 +32,11 @@ _MAP_SETTINGS = ("rank", "ridge", "idf")  # what a map depends on, among the set
 _DENSE_COLUMNS = 128  # a design this narrow is scored as a dense matrix
 
 
+def idf_profiles(features: Sparse) -> Sparse:
+    """Rows of unit length in which rare values count more, so that their products are cosines."""
+    return unit_rows(scale_columns(features, idf(features)))
+
+
 class RidgeStart:
     """For one fitted model. The model remembers the maps, so that they stay as trained when the data moves on."""
 

@@ -14,14 +14,14 @@ from pydantic import Field
 from scipy.linalg import lapack
 
 from ..data.any_dataset import AnyDataset
-from ..data.features import idf
 from ..errors import DivergedError
 from ..kernels.products import add_gram, mirror
-from ..linalg.matrices import Array, Sparse, aligned, csr, csr_arrays, row_counts, scale_columns, scale_rows, unit_rows
+from ..linalg.matrices import Array, Sparse, aligned, csr, csr_arrays, row_counts, scale_rows
 from ..ranking.scores import Scores
 from ..resources import all_blas_threads, balanced, parallel
 from ..storage import storable
 from .base import Model
+from .cold_start import idf_profiles
 from .fitted import Fitted
 from .workspace import Workspace
 
@@ -67,16 +67,6 @@ class Ease(Model):
     def typical_memory(self, data: AnyDataset) -> float:
         return _CELL_BYTES * len(data.items) ** 2
 
-    def fit_work(self, data: AnyDataset) -> float:
-        items = len(data.items)
-        inverse = items**3 * 5e-12 + items**2 * 1.5e-8
-        gram = float((data.user_counts.astype(float) ** 2).sum()) * 3e-10
-        return inverse + gram
-
-    def list_work(self, data: AnyDataset, users: int) -> float:
-        items = len(data.items)
-        return users * items * (data.mean_history * 4e-11 + 8e-10) + items**2 * 3e-9
-
     @property
     def splits_by_rows(self) -> bool:
         return True
@@ -104,7 +94,7 @@ class Ease(Model):
         penalty = self.regularization + self.dropout * gram.diagonal()
         features = data.items.features.matrix
         if self.feature_weight and features.nnz:
-            profiles = scale_rows(unit_rows(scale_columns(features, idf(features))), data.item_counts > 0)
+            profiles = scale_rows(idf_profiles(features), data.item_counts > 0)
             _add_gram(gram, csr(profiles.T) * np.float32(np.sqrt(self.feature_weight)))
         gram[np.diag_indices(size)] += penalty
         return gram

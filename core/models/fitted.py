@@ -24,9 +24,11 @@ from ..linalg.matrices import (
     rows_of,
     scale_rows,
 )
-from ..ranking.scores import Scores
+from ..ranking.scores import Scores, combined_boosts
+from ..ranking.top_n import AnyScores
 from ..resources import serial_blas
 from . import recency
+from .approval import approval
 from .cold_start import RidgeStart
 from .interface import FittedInterface
 
@@ -76,6 +78,7 @@ class Fitted(FittedInterface):
     def settle(self) -> None:
         """Remember all that must stay as it was at training when the events change."""
         self._trend()
+        self._approval()
         self._counts_to_trust()
         self._typical_history()
         self._user_inverse()
@@ -133,7 +136,9 @@ class Fitted(FittedInterface):
         if self.given_item_factors is not None:
             return self.given_item_factors
         factors = resized(self.factors, len(self.data.items))
-        if sp.issparse(factors) or not self.is_trained.any() or self.is_trained.all():
+        if sp.issparse(factors):
+            return self.with_new_items(factors)
+        if not self.is_trained.any() or self.is_trained.all():
             return factors
         cold = np.flatnonzero(~self.is_trained & (row_counts(self.ridge_start.item_design) > 0))
         late = np.setdiff1d(np.flatnonzero(self.data.item_counts), self._items_at_training(), assume_unique=True)
@@ -189,12 +194,18 @@ class Fitted(FittedInterface):
 
     @cached_property
     def boost(self) -> Array | None:
-        """What each item's positive scores are multiplied by, for its trend at training."""
-        trend = self._trend()
-        if trend is None:
+        """What each item's positive scores are multiplied by: for its trend and its ratings, both at training."""
+        boost = None
+        for base, power in ((self._trend(), self.settings.trend), (self._approval(), self.settings.low_ratings)):
+            if base is not None:
+                padded = np.pad(base, (0, len(self.data.items) - len(base)), constant_values=1)
+                boost = combined_boosts(boost, padded ** np.float32(power))
+        return boost
+
+    def _approval(self) -> Array | None:
+        if not self.settings.low_ratings or not self.data.is_ratings:
             return None
-        trend = np.pad(trend, (0, len(self.data.items) - len(trend)), constant_values=1)
-        return trend ** np.float32(self.settings.trend)
+        return self.remember("approval", (), lambda: approval(self.data))
 
     def _trend(self) -> Array | None:
         if not self.settings.trend:
@@ -217,7 +228,7 @@ class Fitted(FittedInterface):
 
     # Scores.
 
-    def scores(self, users: Array) -> Scores:
+    def scores(self, users: Array) -> AnyScores:
         """users x items, from their events. A user with none that the model knows has a zero row."""
         scores = Scores.of(self.history_factors(users), self.item_factors, self.boost)
         attributes = self.feature_scores(users) if self.settings.attribute_events else None
@@ -238,7 +249,11 @@ class Fitted(FittedInterface):
             return None
         return Scores.of(scale_rows(factors, features.described[users]), self.item_factors, self.boost)
 
-    def audience_scores(self, items: Array) -> Scores:
+    def newcomer_scores(self, users: Array) -> AnyScores | None:
+        """users x items, for the lists of those with no history."""
+        return self.feature_scores(users)
+
+    def audience_scores(self, items: Array) -> AnyScores:
         """items x users. Either all of the items have users, or none has."""
         by_ridge = self.settings.cold_start == "ridge" and not self.data.item_counts[items].any()
         return self.ridge_start.audience_scores(items) if by_ridge else self.paper_audiences(items)

@@ -97,14 +97,6 @@ class PureSVD(Model):
         basis = min(max(3 * rank, rank + 384), narrower_side)  # Lanczos vectors
         return _FACTOR_BYTES * rank * sum(data.shape) + _BASIS_CELL_BYTES * basis * narrower_side
 
-    def fit_work(self, data: AnyDataset) -> float:
-        users, items = data.shape
-        basis = min(3 * self.rank + 300, users, items)  # Lanczos vectors, each of which costs the three terms below
-        products = (data.like_count + 4 * data.items.features.matrix.nnz + 8 * (users + items)) * 9e-11
-        orthogonalizing = min(users, items) * basis * 3e-11
-        projected_problem = basis**2 * 1.5e-10
-        return basis * (products + orthogonalizing + projected_problem)
-
     def covering(self, other: Self) -> Self:
         return self if self.rank >= other.rank else other
 

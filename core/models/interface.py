@@ -61,6 +61,10 @@ class FittedInterface(ABC):
         """User factors from features alone, or None likewise."""
         return None
 
+    def with_new_items(self, factors: Sparse) -> Sparse:
+        """Sparse factors, with a row for every item, get no cold start but what this adds."""
+        return factors
+
     def paper_audiences(self, items: Array) -> Scores:
         """items x users."""
         return Scores.of(self.item_factors[items], self.user_factors)
@@ -75,13 +79,13 @@ class FittedInterface(ABC):
         """Each item's score in the list for visitors about whom nothing is known."""
         return self.data.item_counts
 
-    # Reasons. A model that defines neither method gives none.
+    # Reasons. A model that defines neither method gives none. With both, the factors serve where no weight does.
 
     def event_factors(self) -> Array | None:
         """items x k: what one event adds to its user's factors."""
         return None
 
-    def item_weights(self) -> Array | None:
+    def item_weights(self) -> Matrix | None:
         """items x items: what one event with the row's item adds to the score of the column's."""
         return None
 
