@@ -1,9 +1,13 @@
 """Which of a user's liked items lies behind a score."""
 
-import numpy as np
+from collections.abc import Callable
+from typing import Any
 
-from ..kernels.products import strongest_entries
-from ..linalg.matrices import Array, Sparse, csr, csr_arrays, padded, pattern, resized, rows_of
+import numpy as np
+import scipy.sparse as sp
+
+from ..kernels.products import strongest_entries, strongest_links
+from ..linalg.matrices import Array, Sparse, csr, csr_arrays, csr_rows, dense, padded, pattern, resized, rows_of
 from ..models.fitted import Fitted
 from ..resources import balanced, parallel
 
@@ -19,29 +23,37 @@ def liked_history(model: Fitted, liked: Sparse, users: Array) -> Sparse:
 
 def effects(model: Fitted, history: Sparse, item: int) -> Array | None:
     """What each entry of one user's history adds to the item's score, if the model can say."""
-    if (factors := model.event_factors()) is not None:
-        return history.data * (factors[history.indices] @ model.item_factors[item])
-    if (weights := model.item_weights()) is not None:
-        return history.data * weights[history.indices, item]
-    return None
+    weights = model.item_weights()
+    factors = model.event_factors()
+    if weights is not None:
+        linked = dense(weights[history.indices][:, [item]])[:, 0] if item < weights.shape[1] else 0
+        by_weights = history.data * linked
+        if factors is None or (by_weights > 0).any():
+            return by_weights
+    if factors is None:
+        return None
+    return history.data * (factors[history.indices] @ model.item_factors[item])
 
 
 def strongest_reasons(model: Fitted, history: Sparse, lists: Array) -> Array:
     """For each listed item, the entry of its row's history with the largest positive effect, or -1."""
     reasons = np.full(lists.shape, -1, np.int32)
+    weights = model.item_weights()
+    if sp.issparse(weights):
+        _find(strongest_links, history, (csr_arrays(weights),), lists, reasons)
+    elif weights is not None:
+        no_targets = np.empty((0, 0), np.float32)  # which tells the kernel to look effects up
+        _find(strongest_entries, history, (np.ascontiguousarray(weights), no_targets), lists, reasons)
     if (factors := model.event_factors()) is not None:
-        sources = padded(factors)
-        targets = padded(model.item_factors)
-    elif (weights := model.item_weights()) is not None:
-        sources = np.ascontiguousarray(weights)
-        targets = np.empty((0, 0), np.float32)  # which tells the kernel to look effects up
-    else:
-        return reasons
-    indptr, indices, values = csr_arrays(history)
+        unexplained = np.where(reasons < 0, lists, -1)
+        _find(strongest_entries, history, (padded(factors), padded(model.item_factors)), unexplained, reasons)
+    return reasons
+
+
+def _find(kernel: Callable[..., None], history: Sparse, model: tuple[Any, ...], lists: Array, reasons: Array) -> None:
+    """On all threads."""
 
     def find(rows: slice) -> None:
-        pointers = indptr[rows.start : rows.stop + 1]
-        strongest_entries(pointers, indices, values, sources, targets, lists[rows], reasons[rows])
+        kernel(*csr_rows(history, rows), *model, lists[rows], reasons[rows])
 
-    parallel(find, balanced(indptr, 64 * lists.shape[1]))
-    return reasons
+    parallel(find, balanced(history.indptr, 64 * lists.shape[1]))

@@ -1,0 +1,133 @@
+"""What follows what. Scores are p W + feature_weight p F G, for a history p in which older steps fade:
+
+    W = di^-1/2 B' L B di^-scaling,    G = (F'di)^-1/2 F' B' L B di^-scaling
+
+B is steps x items, each row divided by the root of its size, and di counts each item's users. L links a step to the
+same user's next `reach`, at 1 / their distance. F is items x features, weighted by IDF, with rows of unit length.
+Each row of W and G is cut to its largest entries.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from ..data.any_dataset import AnyDataset
+from ..data.dataset import Dataset
+from ..data.parsing.times import DAY
+from ..data.steps import Steps
+from ..linalg.matrices import Array, Matrix, Sparse, csr, resized, scale_columns, sparse_hstack, with_values
+from ..ranking.scores import Scores
+from ..ranking.top_n import Limits, as_entries, top_n
+from ..storage import storable
+from .base import Model
+from .cold_start import idf_profiles
+from .fitted import Fitted
+from .links import MOST_LINKS, FittedLinks, by_root_of_size, inverse_power, links_memory, strongest_links
+from .workspace import Workspace
+
+_MOST_FEATURES = 32  # of one item. With more, as in an embedding, G would cost too much, and only the strongest count
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class FittedSequence(FittedLinks):
+    """`factors` is [W' G']."""
+
+    profiles: Sparse  # F, of the items at training
+
+    def user_inputs(self) -> list[Matrix]:
+        return [*super().user_inputs(), Steps(self.local_data).fingerprints]
+
+    def history(self, users: Array) -> Sparse:
+        history = super().history(users)
+        return csr(history.multiply(resized(self._step_weights(users), *history.shape)))
+
+    def _step_weights(self, users: Array) -> Sparse:
+        steps = Steps(self.local_data.of_users(users))
+        # The oldest steps keep a trace, so that every liked item can still give a score.
+        weights = np.exp2(-np.minimum(steps.pair_ages / self.settings.half_life, 20))
+        return with_values(steps.data.seen, weights)
+
+    def fold_in(self, users: Array, history: Sparse) -> Sparse:
+        return sparse_hstack([history, history @ self.profiles * np.float32(self.settings.feature_weight)])
+
+    def item_weights(self) -> Sparse:
+        """W alone: a reason is an item that this one really followed."""
+        return super().item_weights()[: self.profiles.shape[0]]
+
+
+@storable
+class Sequence(Model):
+    """Items that tend to come after the latest of a history. It needs a `time` or an `order` column."""
+
+    kind: str = "sequence"
+    reach: int = Field(default=8, ge=1, le=100)
+    """How many later steps count as following one."""
+    gap_days: float | None = Field(default=None, gt=0)
+    """Two steps this far apart in time count half as much as two close ones. Unset: only their order counts."""
+    half_life: float = Field(default=1.5, gt=0)
+    """The half-life of a user's history, in steps."""
+    feature_weight: float = Field(default=0.2, ge=0)
+    """The weight of what follows the features of the history's items. It serves rare and new items."""
+    neighbours: int = Field(default=200, ge=1, le=MOST_LINKS)
+    """How many links each item, and each feature value, keeps."""
+    scaling: float = Field(default=0.2, ge=0, le=1)
+    """Scores are divided by the item's number of users^this."""
+
+    def why_unusable(self, data: AnyDataset, workspace: Workspace) -> str | None:
+        if not data.has_order:
+            return "sequence needs the order of events. Name a `time` or an `order` column."
+        if self.gap_days and not data.has_times:
+            return "`gap_days` needs event times. Name a `time` column, or remove it."
+        return super().why_unusable(data, workspace)
+
+    def memory(self, data: AnyDataset) -> float:
+        return links_memory(data, self.neighbours) + 16.0 * self.reach * data.event_count
+
+    def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedSequence:
+        steps = Steps(data)
+        baskets = by_root_of_size(steps.baskets)
+        followers = self.followers(steps)
+        item_links = self.links(baskets, followers, data)
+        profiles = strongest_features(data) if self.feature_weight else csr((len(data.items), 0))
+        feature_scales = inverse_power(profiles.T @ data.item_counts, 0.5)
+        feature_baskets = scale_columns(csr(baskets @ profiles), feature_scales)
+        feature_links = strongest_links(feature_baskets, self._scaled(followers, data), self.neighbours, to_itself=True)
+        return FittedSequence(self, data, sparse_hstack([item_links.T, feature_links.T]), profiles)
+
+    def links(self, sources: Sparse, targets: Sparse, data: Dataset) -> Sparse:
+        """Between the items of two matrices with a row for each step."""
+        sources = scale_columns(sources, inverse_power(data.item_counts, 0.5))
+        return strongest_links(sources, self._scaled(targets, data), self.neighbours)
+
+    def _scaled(self, targets: Sparse, data: Dataset) -> Sparse:
+        return scale_columns(targets, inverse_power(data.item_counts, self.scaling))
+
+    def followers(self, steps: Steps) -> Sparse:
+        """L B."""
+        count = steps.baskets.shape[0]
+        ages = np.zeros(count, np.int32)
+        ages[steps.of_events] = steps.ages
+        # A user's steps are numbered from the latest, so those that follow a step are the ones just before it.
+        reaches = np.minimum(ages, self.reach)
+        indptr = np.append(0, np.cumsum(reaches))
+        earlier = np.repeat(np.arange(count, dtype=np.int32), reaches)
+        distances = (indptr[1:][earlier] - np.arange(len(earlier))).astype(np.int32)
+        later = earlier - distances
+        weights = 1 / distances.astype(np.float32)
+        if self.gap_days:
+            days = np.zeros(count)
+            days[steps.of_events] = steps.moments / DAY
+            weights /= 1 + (days[later] - days[earlier]) / self.gap_days
+        return csr(csr((weights, later, indptr), (count, count)) @ by_root_of_size(steps.baskets))
+
+
+def strongest_features(data: AnyDataset) -> Sparse:
+    """F, with only the largest positive entries of each row."""
+    profiles = idf_profiles(data.items.features.matrix)
+    if not profiles.nnz:
+        return profiles
+    height, width = profiles.shape
+    best = top_n(Scores.of_entries(profiles), _MOST_FEATURES, Limits(np.ones(width, bool), csr((height, width))))
+    return as_entries(np.where(best.scores > 0, best.columns, -1), width, best.scores)
