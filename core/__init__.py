@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .api.dataset import Dataset
     from .api.fitted_model import FittedModel
     from .api.loading import load
-    from .api.models import CMF, Ease, HybridSVD, Offsets, Popular, PureSVD
+    from .api.models import CMF, Ease, HybridSVD, Neighbours, Offsets, Popular, PureSVD, Ranker, Sequence
     from .api.pipeline_model import PipelineModel
     from .models.workspace import Workspace
 
@@ -20,20 +20,24 @@ __all__ = [
     "FittedModel",
     "HybridSVD",
     "InputError",
+    "Neighbours",
     "Offsets",
     "PipelineModel",
     "Popular",
     "PureSVD",
+    "Ranker",
+    "Sequence",
     "Workspace",
     "load",
 ]
+_MODELS = ("CMF", "Ease", "HybridSVD", "Neighbours", "Offsets", "Popular", "PureSVD", "Ranker", "Sequence")
 _MODULES = {
     "Dataset": ".api.dataset",
     "FittedModel": ".api.fitted_model",
     "PipelineModel": ".api.pipeline_model",
     "Workspace": ".models.workspace",
     "load": ".api.loading",
-} | dict.fromkeys(("CMF", "Ease", "HybridSVD", "Offsets", "Popular", "PureSVD"), ".api.models")
+} | dict.fromkeys(_MODELS, ".api.models")
 
 
 def __getattr__(name: str) -> Any:

@@ -15,14 +15,24 @@ from .baselines.simple import Random, Sim
 from .cmf import CMF
 from .ease import Ease
 from .hybrid_svd import HybridSVD, PureSVD
+from .neighbours import Neighbours
 from .offsets import Offsets
+from .ranker.audiences import AudienceRanker
+from .ranker.newcomers import NewcomerRanker
+from .ranker.ranker import Ranker
+from .sequence import Sequence
 
 _MODELS = (
+    Ranker,
+    AudienceRanker,
+    NewcomerRanker,
     HybridSVD,
     PureSVD,
     CMF,
     Offsets,
     Ease,
+    Neighbours,
+    Sequence,
     Popular,
     Sim,
     Lce,

@@ -36,6 +36,12 @@ MODELS = {
     "offsets": LIKED,
     "offsets ratings": RATED | {"attribute_rank": 2, "free_rank": 1},
     "ease": {"regularization": 20.0},
+    "neighbours": {},
+    "sequence": {"gap_days": 30.0, "half_life": 6.0},
+    "ranker": {"rank": 4},
+    "ranker linear": {"rank": 4, "linear": True, "labels": "holdout", "low_ratings": 10.0},
+    "audience_ranker": {},
+    "newcomer_ranker": {},
     "popular": {},
     "sim": {},
     "lce": {"rank": 4, "regularization": 0.1},
@@ -43,7 +49,8 @@ MODELS = {
     "sgd": {"rank": 4},
     "random": {},
 }
-NO_FOLD_IN = ("lce", "fm", "sgd", "random", "popular")
+NOT_PERSONAL = ("popular", "random", "audience_ranker", "newcomer_ranker")
+NO_FOLD_IN = ("lce", "fm", "sgd", *NOT_PERSONAL)
 
 
 def dataset(frames=None, **more):
@@ -97,7 +104,7 @@ def test_lists_are_full_unseen_available_and_in_order(model):
 
 
 def test_tastes_are_learned(model):
-    if model.kind in ("popular", "random"):
+    if model.kind in NOT_PERSONAL:
         pytest.skip("not personal")
     fitted = fit(model, dataset())
     top = fitted.recommend(2)
@@ -128,7 +135,8 @@ def test_row_order_threads_and_subsets_change_nothing(model, monkeypatch):
     pd.testing.assert_frame_equal(two, whole[whole.user_id.isin([1007, 1119])].reset_index(drop=True), rtol=2e-3)
     monkeypatch.setenv("RECMILL_THREADS", "1")
     shuffled = {name: frame.sample(frac=1, random_state=1) for name, frame in shop_frames().items()}
-    pd.testing.assert_frame_equal(fit(model, dataset(shuffled)).recommend(), whole)
+    rounding = 1e-3 if model.kind == "ranker" else 1e-5  # a network's training magnifies its scorers'
+    pd.testing.assert_frame_equal(fit(model, dataset(shuffled)).recommend(), whole, rtol=rounding)
 
 
 def test_saving_and_loading(model, tmp_path):
@@ -178,28 +186,28 @@ def test_partitioned_events_give_the_same_lists(model, partitioned):
 
 
 @dataclass(frozen=True, eq=False)
-class FittedNeighbours(Fitted):
+class FittedShared(Fitted):
     IS_LATENT = False
 
     def fold_in(self, users, history):
         return history
 
 
-class Neighbours(Model):
+class Shared(Model):
     """The least that a model can be: sparse item-to-item weights, with no thought for a cluster."""
 
-    kind: str = "neighbours"
+    kind: str = "shared"
 
     def learn(self, data, workspace, previous):
-        return FittedNeighbours(self, data, csr(data.liked.T @ data.liked))
+        return FittedShared(self, data, csr(data.liked.T @ data.liked))
 
 
 def test_a_model_that_knows_nothing_of_partitions_works_on_them(partitioned):
-    assert_same_lists(fit(Neighbours(), partitioned), fit(Neighbours(), dataset()))
+    assert_same_lists(fit(Shared(), partitioned), fit(Shared(), dataset()))
 
 
 def test_a_model_that_wrongly_says_it_splits_fails(partitioned):
-    class Careless(Neighbours):
+    class Careless(Shared):
         @property
         def splits_by_rows(self):
             return True
@@ -228,7 +236,7 @@ def test_a_public_model_can_be_pickled_and_equals_its_loaded_self(tmp_path):
 
 def test_only_factor_models_predict():
     with pytest.raises(InputError, match="factor model"):
-        fit(Neighbours(), dataset()).predict([1001], ["i05"])
+        fit(Shared(), dataset()).predict([1001], ["i05"])
 
 
 def test_data_laid_out_differently_is_refused():
