@@ -68,8 +68,7 @@ def item_fingerprints(recommender: Recommender) -> Array:
     inputs += recommender.warm.item_inputs()
     no_users = np.empty(0, int)  # the items' side of the scores is the same for all
     for tier in recommender.tiers(no_users, repeats=False):
-        inputs.append(tier.boost)
-        inputs += [item_factors for _, item_factors in tier.terms]
+        inputs += tier.column_inputs()
     inputs.append(rules.groups)
     inputs.append(None if rules.allowed is None else csr(rules.allowed.T))
     if recommender.options.new_item_slots:

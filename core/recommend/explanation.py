@@ -1,5 +1,6 @@
 """Why a user's list holds an item, or why it does not."""
 
+from dataclasses import replace
 from typing import NotRequired, TypedDict
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ..data.features import Features, idf
 from ..data.partitioned import map_partitions
 from ..linalg.matrices import Array, Sparse, contains, dense, scale_columns, unit_rows
+from ..ranking.top_n import Shortlisting
 from . import reasons
 from .recommender import HISTORY, ITEM_FEATURES, SOURCES, Recommender
 
@@ -135,6 +137,8 @@ def _why_absent(recommender: Recommender, users: Array, item: int, listed: Array
 
     allowed[limits.excluded.indices] = False
     ahead = _items_ahead(recommender, users, item, allowed)
+    if ahead is None:
+        return "No scorer puts it high enough to be one of this user's candidates."
     reason = f"It ranks number {ahead + 1:,} for this user, and the list holds {len(listed)}."
     if _is_group_full(recommender, item, listed):
         return f"{reason} rules.variety allows only {rules.cap} of its group, and better ones took those places."
@@ -143,16 +147,27 @@ def _why_absent(recommender: Recommender, users: Array, item: int, listed: Array
     return reason
 
 
-def _items_ahead(recommender: Recommender, users: Array, item: int, candidates: Array) -> int:
-    """How many candidates outrank the item. Each is ranked in the first tier that knows both it and the user."""
+def _items_ahead(recommender: Recommender, users: Array, item: int, candidates: Array) -> int | None:
+    """How many candidates outrank the item. Each is ranked in the first tier that knows both it and the user.
+
+    None if that tier is a ranker that never considered the item.
+    """
     tiers = recommender.tiers(users)
     ahead = 0
     for tier in tiers:
-        in_tier = candidates
-        if tier is not tiers[-1]:  # the last takes all that are left
-            in_tier = candidates & tier.known(0)[0] & tier.known(1)
-        if in_tier[item]:
+        is_last = tier is tiers[-1]  # which takes all that are left
+        in_tier = candidates if is_last else candidates & tier.known(0)[0] & tier.known(1)
+        if isinstance(tier, Shortlisting):
+            limits = replace(recommender.limits(users), allowed=in_tier)
+            ((_, shortlist),) = tier.shortlists(recommender.options.top_n, limits)
+            scores = shortlist.row(0)
+            if in_tier[item] and not scores[item]:
+                return None
+        else:
             scores = tier.row(0)
+        if recommender.lists_positive_scores_only and not is_last:
+            in_tier = in_tier & (scores > 0)
+        if in_tier[item]:
             wins_tie = (scores == scores[item]) & (np.arange(len(scores)) < item)
             outranks = (scores > scores[item]) | wins_tie
             return ahead + int((in_tier & outranks).sum())

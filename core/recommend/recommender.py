@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,7 +15,7 @@ from ..models.cold_start import MAX_CELLS
 from ..models.fitted import Fitted, ModelPiece
 from ..ranking.permitted import Permitted
 from ..ranking.scores import Scores
-from ..ranking.top_n import Limits, Ranked, first_of, top_n
+from ..ranking.top_n import AnyScores, Limits, Ranked, first_of, top_n
 from ..resources import blocks
 from ..settings import ListOptions
 from ..storage import storable
@@ -31,7 +31,6 @@ SOURCES = ("history", "user_features", "popular", "item_features")
 HISTORY, USER_FEATURES, POPULAR, ITEM_FEATURES = range(4)
 _USERS_AT_ONCE = 250_000
 _PLACES_AT_ONCE = 5_000_000  # ranking a block takes several copies of its lists
-_BLEND_SAMPLE = 500  # users, whose top scores set the scales of two blended models
 _POPULAR_SIMILARITY = 1e-3  # the most that an item scores as similar by popularity alone: below any real similarity
 storable(ListOptions)
 
@@ -56,7 +55,7 @@ class Recommender:
     cold_items: Fitted
     popularity: Array  # of each item, for those about whom nothing is known
     options: ListOptions
-    partner: Fitted | None = None  # blended with `warm`
+    partner: Fitted | None = None  # blended with `warm`, in a model that 0.1.0 stored
     partner_weight: float = 0.0
     rules: Rules = field(default_factory=Rules)
 
@@ -70,21 +69,6 @@ class Recommender:
         if cold_users.boost is not None:
             popularity = popularity * cold_users.boost
         return cls(data, warm, cold_users, cold_items, popularity.astype(np.float32), options)
-
-    def blended(self, partner: Fitted, share: float) -> Self:
-        """With `partner` making up `share` of a typical top score."""
-        active = np.flatnonzero(self.data.user_counts)
-        sample = active[:: 1 + len(active) // _BLEND_SAMPLE]
-
-        def scale(model: Fitted) -> float:
-            return sum(map_partitions(replace(self, warm=model), Recommender._top_score_sum, sample)) + 1e-12
-
-        weight = share / (1 - share) * scale(self.warm) / scale(partner)
-        return replace(self, partner=partner, partner_weight=weight)
-
-    def _top_score_sum(self, users: Array) -> float:
-        best = top_n(replace(self.warm.scores(users), boost=None), 10, self.limits(users)).scores
-        return float(np.abs(best[np.isfinite(best)]).sum())
 
     @property
     def models(self) -> list[Fitted]:
@@ -152,7 +136,7 @@ class Recommender:
         tiers = self.tiers(users)
         limits = self.limits(users)
         reserved = self._new_item_slots(tiers[HISTORY], lists.length, limits)
-        lists.put(slice(None), *first_of(tiers, lists.length, limits, reserved))
+        lists.put(slice(None), *first_of(tiers, lists.length, limits, reserved, self.lists_positive_scores_only))
         if reasons:
             history = liked_history(self.warm, self.data.liked, users)
             available = entries_where(history, self.data.items.eligible[history.indices])
@@ -164,7 +148,12 @@ class Recommender:
         is_new_item = (self.data.item_counts == 0)[lists.columns]
         lists.sources[(lists.sources == HISTORY) & is_new_item] = ITEM_FEATURES
 
-    def _new_item_slots(self, by_history: Scores, n: int, limits: Limits) -> Ranked | None:
+    @property
+    def lists_positive_scores_only(self) -> bool:
+        """A score of 0 means no evidence, so the next source knows better. A predicted rating may be anything."""
+        return not any(model.predicts_ratings for model in self.models)
+
+    def _new_item_slots(self, by_history: AnyScores, n: int, limits: Limits) -> Ranked | None:
         """Each user's best new items, for the places that are reserved for those."""
         slots = min(self.options.new_item_slots, n)
         if not slots:
@@ -176,14 +165,15 @@ class Recommender:
         reserved.scores[has_no_history] = -np.inf
         return reserved
 
-    def tiers(self, users: Array, repeats: bool = True) -> list[Scores]:
+    def tiers(self, users: Array, repeats: bool = True) -> list[AnyScores]:
         """users x items, in the order of SOURCES: by history, by the user's features, by popularity."""
         by_history = self.warm.scores(users)
-        if self.partner:
-            by_history = by_history.plus(self.partner.scores(users), self.partner_weight)
-        if repeats and self.options.repeat_items and self.warm.settings.repeats:
-            by_history = self._with_repeats(by_history, users)
-        by_features = self.cold_users.feature_scores(users) or Scores.same_for_all(len(users), 0 * self.popularity)
+        if isinstance(by_history, Scores):  # a ranker has weighed all that these add
+            if self.partner:
+                by_history = by_history.plus(cast(Scores, self.partner.scores(users)), self.partner_weight)
+            if repeats and self.options.repeat_items and self.warm.settings.repeats:
+                by_history = self._with_repeats(by_history, users)
+        by_features = self.cold_users.newcomer_scores(users) or Scores.same_for_all(len(users), 0 * self.popularity)
         by_popularity = Scores.same_for_all(len(users), self.popularity)
         return [tier.boosted(self.rules.boost) for tier in (by_history, by_features, by_popularity)]
 
@@ -195,7 +185,7 @@ class Recommender:
         scale = np.divide(1, best, where=best > 0, out=np.ones_like(best))
         scaled = replace(scores, terms=tuple((scale_rows(left, scale), right) for left, right in scores.terms))
         frequencies = self.warm.faded(self.warm.local_data.frequencies, users)
-        return scaled.plus(Scores.of(frequencies, csr(sp.eye_array(items))), self.warm.settings.repeats)
+        return scaled.plus(Scores.of_entries(frequencies), self.warm.settings.repeats)
 
     def limits(self, users: Array) -> Limits:
         """What these users' lists may hold."""

@@ -4,7 +4,6 @@ from functools import partial
 from operator import attrgetter
 
 import numpy as np
-import scipy.sparse as sp
 
 from ..data.any_dataset import AnyDataset
 from ..distributed.executor import within
@@ -28,7 +27,7 @@ def similarity_tiers(model: Fitted, items: Array, n: int, limits: Limits) -> lis
     trust = model.item_trust
     if model.similar_items_follow_events:
         cosines = _by_shared_users(model.data, items, n + 1, limits, trust)  # one more, for the item itself
-        return [Scores.of(cosines, csr(sp.eye_array(len(trust)))), by_features]
+        return [Scores.of_entries(cosines), by_features]
     positions = unit_rows(model.item_positions())
     trained = scale_rows(positions, model.is_trained)
     by_behaviour = Scores.of(trained[items], trained, trust)

@@ -7,9 +7,11 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from recmill.core import CMF, Dataset, Ease, HybridSVD, Popular, Workspace
+from recmill.core import CMF, Dataset, Ease, HybridSVD, Neighbours, Popular, Ranker, Sequence, Workspace
 from recmill.core.evaluation.candidates import Candidate
 from recmill.core.evaluation.comparison import ROLES, Pick
+from recmill.core.models.ranker.audiences import AudienceRanker
+from recmill.core.models.ranker.newcomers import NewcomerRanker
 from recmill.core.publishing.edition import first_edition
 from recmill.core.publishing.refresh import next_edition
 from recmill.core.recommend.list_kinds import LISTS, RECOMMENDATIONS, SEGMENT_POPULAR, SIMILAR_ITEMS
@@ -106,7 +108,12 @@ SETUPS = {
     "svd with repeats": (Candidate(SVD), {"repeat_items": True, "substitutes": True}),
     "cmf": (Candidate(CMF(rank=4, regularization=2.0)), {"audiences": "all"}),
     "ease": (Candidate(Ease(regularization=10.0)), {}),
-    "blend": (Candidate(SVD, Ease(regularization=10.0), 0.3), {}),
+    "neighbours": (Candidate(Neighbours()), {}),
+    "sequence": (Candidate(Sequence()), {}),
+    "ranker": (Candidate(Ranker(rank=4, candidates=10)), {}),
+    "ranker with repeats": (Candidate(Ranker(rank=4, repeat_items=True)), {"repeat_items": True, "new_item_slots": 1}),
+    "audience ranker": (Candidate(AudienceRanker()), {}),
+    "newcomer ranker": (Candidate(NewcomerRanker()), {}),
     "popular": (Candidate(Popular()), {}),
 }
 
