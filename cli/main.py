@@ -117,7 +117,9 @@ def refresh(path: ConfigPath = DEFAULT_CONFIG, as_of: AsOf = None, force: Force 
 @app.command()
 def evaluate(
     path: ConfigPath = DEFAULT_CONFIG,
-    protocol: Annotated[str | None, typer.Option(help="temporal, holdout, cold_items, cold_users or ratings.")] = None,
+    protocol: Annotated[
+        str | None, typer.Option(help="temporal, next_item, holdout, cold_items, cold_users or ratings.")
+    ] = None,
     as_of: AsOf = None,
     json: Json = False,
 ) -> None:

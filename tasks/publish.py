@@ -140,7 +140,7 @@ def _changed_offer(run: RunContext, lists: ScoredLists) -> offers.PackedOffer | 
 
 def _model_columns(run: RunContext, model: TrainedModel) -> dict[str, Any]:
     choice = model.selection.comparison.choice
-    settings = {cohort: {"name": pick.name, **pick.candidate.settings()} for cohort, pick in choice.items()}
+    settings = {cohort: {"name": pick.name, **pick.candidate.model.model_dump()} for cohort, pick in choice.items()}
     return {"model": choice[WARM].name, "settings": settings, "trained_as_of": run.as_of}
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from ..core.data.parsing.times import DAY, microseconds
 from ..core.data.splits import WARM
 from ..core.evaluation.comparison import ROLES, Comparison, Pick
+from ..core.selection.automatic import CANDIDATES_VERSION
 from ..core.selection.selector import ModelSelector
 from .runtime.context import RunContext
 from .runtime.keys import result_key
@@ -18,7 +19,7 @@ def select_models(run: RunContext, source: Source, roots: Roots, retune: bool) -
     """For a training, which reuses an earlier search while that holds up."""
     if not retune and (only := _only_candidate(run)):
         return _recorded(run, only)
-    config_key = run.config.key()
+    config_key = _search_key(run)
     key = result_key(source.data, roots.workspace, config_key)
     selector = _selector(run, source, roots)
     if choice := run.folder.load("comparisons", key):
@@ -46,6 +47,11 @@ def compare_models(run: RunContext, source: Source, roots: Roots) -> Selection:
     return _recorded(run, _search(run, source, roots, ablate_all=True))
 
 
+def _search_key(run: RunContext) -> str:
+    """A choice holds only for its config, and an automatic one only for the candidates that it was made among."""
+    return run.config.key() if run.grids else f"{run.config.key()} {CANDIDATES_VERSION}"
+
+
 def _only_candidate(run: RunContext) -> Comparison | None:
     picks = [Pick(name, candidate) for name, grid in run.grids.items() for candidate in grid]
     return Comparison(dict.fromkeys(ROLES, picks[0])) if len(picks) == 1 else None
@@ -66,7 +72,7 @@ def _search(run: RunContext, source: Source, roots: Roots, ablate_all: bool) -> 
 def _last_choice_if_it_holds(run: RunContext, selector: ModelSelector) -> Comparison | None:
     """With today's figures."""
     last: Choice | None = run.folder.load("choices", "last")
-    if last is None or last.config_key != run.config.key():
+    if last is None or last.config_key != _search_key(run):
         return None
     age = microseconds(run.as_of) - last.as_of
     if not 0 <= age < run.config.evaluation.search_every_days * DAY:

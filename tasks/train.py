@@ -31,7 +31,7 @@ def train(run: RunContext, source: Source, roots: Roots, selection: Selection) -
 
 def _warm_start(run: RunContext, selection: Selection) -> Recommender | None:
     """The live model, if any of the chosen ones would start from it."""
-    models = [model for pick in selection.comparison.choice.values() for model in pick.candidate.models]
+    models = [pick.candidate.model for pick in selection.comparison.choice.values()]
     if not any(model.starts_warm for model in models):
         return None
     live = run.store.live()

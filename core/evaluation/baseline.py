@@ -38,7 +38,7 @@ def best_sellers(trials: Trials, cohort: str) -> Candidate:
 
 
 def is_plain(candidate: Candidate) -> bool:
-    return candidate.model.is_plain and not candidate.partner
+    return candidate.model.is_plain
 
 
 def baseline_name(taken: Container[str]) -> str:

@@ -1,9 +1,8 @@
-"""What a search tries: one model's settings, or a blend of two."""
+"""What a search tries: one model's settings."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
 
 from ..data.any_dataset import AnyDataset
 from ..models.base import Model
@@ -14,31 +13,20 @@ from ..storage import storable
 @dataclass(frozen=True)
 class Candidate:
     model: Model
+    # Never set now. A choice that 0.1.0 stored may hold a blend, which is opened but never trained again.
     partner: Model | None = None
-    share: float = 0.0  # the partner's
+    share: float = 0.0
 
     @cached_property
     def key(self) -> str:
         """Equal for equal candidates."""
-        partner = self.partner.model_dump_json() if self.partner else None
-        return f"{self.model.model_dump_json()} {partner} {self.share}"
-
-    @property
-    def models(self) -> list[Model]:
-        return [self.model, self.partner] if self.partner else [self.model]
-
-    def settings(self) -> dict[str, Any]:
-        blend = {"blended_with": self.partner.model_dump(), "share": self.share} if self.partner else {}
-        return self.model.model_dump() | blend
+        return self.model.model_dump_json()
 
     def describe(self) -> str:
-        if self.partner:
-            return f"{self.model.describe()} with {self.share:.0%} {self.partner.describe()}"
         return self.model.describe()
 
     def without_features(self, data: AnyDataset) -> "Candidate":
-        partner = self.partner.without_features(data) if self.partner else None
-        return Candidate(self.model.without_features(data), partner, self.share)
+        return Candidate(self.model.without_features(data))
 
 
 def widest_settings(models: Iterable[Model]) -> Model:

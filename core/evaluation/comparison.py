@@ -12,6 +12,7 @@ from ..models.workspace import Workspace
 from ..storage import storable
 from .baseline import ALL_TIME, VS_BASELINE, baseline_name, best_sellers, is_plain
 from .candidates import Candidate
+from .contributions import FROM
 from .folds import Key, Sample
 from .metrics import Estimate, estimate
 from .trials import Trials
@@ -159,6 +160,8 @@ def report(
         estimates = _estimates(trials, cohort, candidate, rivals)
         if baseline:
             estimates |= _against_baseline(trials, cohort, candidate, baseline)
+        if name == winner and cohort == WARM and baseline:
+            estimates |= _by_scorer(trials, candidate)
         measurements += [
             measurement(name, trials.protocol, cohort, metric, k, result)
             for (metric, k), result in estimates.items()
@@ -198,6 +201,12 @@ def _against_baseline(trials: Trials, cohort: str, candidate: Candidate, baselin
     estimates["lift", k] = _ratio(trials, cohort, candidate, baseline)
     estimates["lift_over_all_time", k] = _ratio(trials, cohort, candidate, ALL_TIME)
     return estimates
+
+
+def _by_scorer(trials: Trials, candidate: Candidate) -> dict[Key, Estimate]:
+    goal, k = trials.goal
+    losses = trials.losses_by_scorer(candidate)
+    return {(goal + FROM + scorer, k): estimate(loss.values, loss.units) for scorer, loss in losses.items()}
 
 
 def _paired_difference(trials: Trials, cohort: str, candidate: Candidate, rival: Candidate) -> Estimate:

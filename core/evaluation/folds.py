@@ -1,6 +1,6 @@
 """Fitting a candidate on one split, and scoring it there. This is what a cluster's workers do in a search."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.side import Side
-from ..data.splits import COLD_ITEM, Cases, Split
+from ..data.splits import COLD_ITEM, WARM, Cases, Split
 from ..errors import InputError
 from ..linalg.matrices import Array, entry_rows, row_counts
 from ..models.base import Model
@@ -18,6 +18,7 @@ from ..recommend.recommender import Recommender
 from ..settings import ListOptions
 from . import metrics
 from .candidates import Candidate
+from .contributions import losses_by_scorer
 from .metrics import RANKING_METRICS, RATING_K
 
 Key = tuple[str, int | None]  # a metric and its k
@@ -29,6 +30,11 @@ class Sample:
 
     values: Array
     units: Array  # the user or item of each value, as a hash of its id
+
+    @classmethod
+    def joined(cls, samples: Sequence["Sample"]) -> "Sample":
+        values = np.concatenate([sample.values for sample in samples])
+        return cls(values, np.concatenate([sample.units for sample in samples]))
 
 
 @dataclass(frozen=True)
@@ -55,14 +61,27 @@ class Fold:
     predicts_ratings: bool  # the other protocols rank
 
     def fit(self, model: Model, workspace: Workspace) -> Fitted:
-        return model.fit(self.split.train, workspace)
+        train = self.split.train
+        scorer: Fitted | None = workspace.made_while_training(train, model.fit_key())
+        if scorer and scorer.settings.covering(model) is scorer.settings:  # a ranker has fitted it already
+            return scorer
+        return model.fit(train, workspace)
 
-    def outcomes(self, candidate: Candidate, cohorts: Sequence[str], *fits: Fitted) -> dict[str, Outcome]:
-        """`fits` serve the candidate's models."""
-        variants = [fit.variant(model) for fit, model in zip(fits, candidate.models, strict=True)]
-        recommender = Recommender.of(self.split.train, self.options, variants[0])
-        if candidate.partner:
-            recommender = recommender.blended(variants[1], candidate.share)
+    def losses_by_scorer(
+        self, model: Model, fit: Fitted, goal: Key, is_wanted: Callable[[Array], Array]
+    ) -> dict[str, Sample]:
+        """On the warm cases whose units are wanted."""
+        metric, k = goal
+        everyone = self.split.cases[WARM]
+        wanted = np.flatnonzero(is_wanted(self._units[WARM]))
+        cases = Cases(everyone.rows[wanted], everyone.truth[wanted])
+        recommender = Recommender.of(self.split.train, self.options, fit.variant(model))
+        losses = losses_by_scorer(recommender, cases, metric, k or 1, self.split.one_truth)
+        return {scorer: Sample(values, self._units[WARM][wanted]) for scorer, values in losses.items()}
+
+    def outcomes(self, candidate: Candidate, cohorts: Sequence[str], fit: Fitted) -> dict[str, Outcome]:
+        """`fit` serves the candidate's model."""
+        recommender = Recommender.of(self.split.train, self.options, fit.variant(candidate.model))
         outcome = self._predicted if self.predicts_ratings else self._ranked
         return {cohort: outcome(recommender, cohort) for cohort in cohorts}
 

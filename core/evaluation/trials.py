@@ -1,13 +1,13 @@
 """Trying candidates on splits, with no fit made twice."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..data.dataset import Dataset
-from ..data.splits import BOTH_COLD, COLD_ITEM, COLD_USER, WARM, protocol_for, splits
+from ..data.splits import BOTH_COLD, COLD_ITEM, COLD_USER, WARM, Split, protocol_for, splits
 from ..distributed.executor import Handle
 from ..linalg.matrices import Array
 from ..models.base import Model
@@ -40,20 +40,15 @@ class Trials:
         plan: Evaluation,
         options: ListOptions,
         workspace: Workspace,
-        hidden_share: float = 0,
         progress: Progress = lambda _: None,
-        fewest_in_time: int = 1,
+        given: Iterator[Split] | None = None,
     ) -> None:
-        """With fewer warm cases than `fewest_in_time`, the default protocol becomes holdout."""
+        """`given` splits stand in for those of the plan's protocol."""
         self.data = data
         self.plan = plan
         self.workspace = workspace
         self.protocol = protocol_for(data, plan)
-        self.splits = splits(data, plan, options.repeat_items, hidden_share)
-        if not plan.protocol and self.protocol == "temporal" and self.size(WARM) < fewest_in_time:
-            self.protocol = "holdout"
-            self.plan = plan.but(protocol="holdout")
-            self.splits = splits(data, self.plan, options.repeat_items, hidden_share)
+        self.splits = splits(data, plan, options.repeat_items, given)
         self.reserved = False
         self.fit_count = 0
         self._options = options.but(new_item_slots=min(options.new_item_slots, *plan.k))
@@ -109,10 +104,17 @@ class Trials:
             for cohort, outcome in outcomes.items():
                 self._outcomes.setdefault((candidate.key, cohort), []).append(outcome)
 
-    def keep_only(self, models: Iterable[Model]) -> None:
-        """Drop every fit that serves none of these."""
-        wanted = {model.fit_key() for model in models}
-        self._fits = {(split, key): fit for (split, key), fit in self._fits.items() if key in wanted}
+    def losses_by_scorer(self, candidate: Candidate) -> dict[str, Sample]:
+        """On the warm cases that serve the report. Empty unless the candidate is a ranker whose fits were kept."""
+        handles = []
+        for number, split in enumerate(self.splits):
+            if WARM in split.cases and self.has_fit(candidate.model, number):
+                fit = self._fits[number, candidate.model.fit_key()]
+                arguments = self._folds[number], candidate.model, fit.fitted, self.goal, self.is_reported
+                handles.append(self._executor.run(Fold.losses_by_scorer, *arguments, slot=fit.slot))
+        by_split = list(self._executor.results(handles))
+        scorers = dict.fromkeys(scorer for losses in by_split for scorer in losses)
+        return {name: Sample.joined([losses[name] for losses in by_split if name in losses]) for name in scorers}
 
     def keys(self, candidate: Candidate, cohort: str) -> list[Key]:
         """The metrics that were measured."""
@@ -120,13 +122,11 @@ class Trials:
 
     def sample(self, candidate: Candidate, cohort: str, key: Key, report: bool) -> Sample:
         """The cases of all splits that serve the report, or else those that serve choices."""
-        samples = [outcome.samples[key] for outcome in self._outcomes[candidate.key, cohort]]
-        values = np.concatenate([sample.values for sample in samples])
-        units = np.concatenate([sample.units for sample in samples])
+        sample = Sample.joined([outcome.samples[key] for outcome in self._outcomes[candidate.key, cohort]])
         if not self.reserved:
-            return Sample(values, units)
-        wanted = self.is_reported(units) == report
-        return Sample(values[wanted], units[wanted])
+            return sample
+        wanted = self.is_reported(sample.units) == report
+        return Sample(sample.values[wanted], sample.units[wanted])
 
     def coverage(self, candidate: Candidate, cohort: str, k: int) -> float:
         """The mean over the splits."""
@@ -161,16 +161,16 @@ class Trials:
         pending = []
         for number, split in enumerate(self.splits):
             earlier_fits = dict(self._fits)
-            slot = self._fit(number, widest, keep_fits).slot
+            fit = self._fit(number, widest, keep_fits)
             for candidate in group:
                 untried = [cohort for cohort in cohorts if not self.has_tried(candidate, cohort)]
                 wanted = [cohort for cohort in untried if cohort in split.cases]
-                # A generator, so that no name here keeps a dropped fit alive during the next.
-                fits = (self._fit(number, model, keep_fits).fitted for model in candidate.models)
-                outcomes = self._executor.run(Fold.outcomes, self._folds[number], candidate, wanted, *fits, slot=slot)
+                fold = self._folds[number]
+                outcomes = self._executor.run(Fold.outcomes, fold, candidate, wanted, fit.fitted, slot=fit.slot)
                 pending.append((candidate, outcomes))
             if not keep_fits:
                 self._fits = earlier_fits
+                del fit  # or it would stay in memory during the next
         return pending
 
     def _fit(self, split: int, model: Model, keep: bool) -> _Fit:

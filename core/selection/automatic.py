@@ -1,83 +1,113 @@
 """Choosing a model for each cohort when the user names none."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 
 from ..data.dataset import Dataset
-from ..data.splits import COLD_ITEM, COLD_USER, WARM
+from ..data.splits import COLD_ITEM, COLD_USER, WARM, Split
 from ..evaluation.candidates import Candidate
-from ..evaluation.comparison import ROLES, Comparison, Pick, report
+from ..evaluation.comparison import Comparison, Pick, report
 from ..evaluation.trials import Progress, Trials
+from ..models.base import Model
 from ..models.hybrid_svd import HybridSVD
+from ..models.neighbours import Neighbours
+from ..models.ranker.lessons import COLD_PROTOCOLS, FEWEST_CASES, FEWEST_IN_TIME, cuts, protocol_with_cases
+from ..models.ranker.ranker import Ranker
 from ..models.workspace import Workspace
-from ..settings import Evaluation, ListOptions, Protocol
+from ..settings import Evaluation, ListOptions
 from .cold_search import cold_items, cold_users
-from .search import Search
-from .warm_search import WarmSearch
+from .search import Finalists, Search
+from .warm_search import warm_search, with_low_ratings
 
+CANDIDATES_VERSION = 2  # raise it when they change, and stored choices are made anew
 SAMPLE_EVENTS = 1_500_000  # larger data is searched on a sample of its users
-_HIDDEN_SHARE = 0.1  # of each user's likes, under holdout
-_FEWEST_CASES = 30
-_FEWEST_IN_TIME = {WARM: 400, COLD_USER: 200, COLD_ITEM: 150}  # with fewer cases, random splits say more
-_COLD_PROTOCOLS: dict[str, Protocol] = {COLD_USER: "cold_users", COLD_ITEM: "cold_items"}
-# The cases of one split: as many as make this many scores against the catalogue, but no fewer than a small sample.
-_SCORES_IN_SPLIT = 4 * 10**8
-_SMALL_SAMPLE = 2000
+_MOST_CUTS = 3
+_ENOUGH_CASES = 1000  # to tell the ranker from its rivals. Each further cut costs a fit of every scorer
+_MOST_CASES = 6000  # of one cut
+_MOST_COLD_CASES = 1000
+_COLD_FOLDS = {COLD_USER: 3, COLD_ITEM: 1}  # a fold of items costs far more
+_UNSEARCHED_NOTE = "There is too little data to compare models for users with a history, so {} was taken."
 
 
 def choose(
-    data: Dataset, plan: Evaluation, options: ListOptions, workspace: Workspace, progress: Progress
+    data: Dataset, plan: Evaluation, options: ListOptions, workspace: Workspace, progress: Progress, ablate_all: bool
 ) -> Comparison:
+    """Testing a ranker without features doubles the work, so only `ablate_all` does that."""
     trials = warm_trials(data, plan, options, workspace, progress)
-    if trials.size(WARM) < _FEWEST_CASES:
-        return _unsearched(data)
 
     def cold_search(cohort: str, is_described: bool) -> Search | None:
-        """On the warm search's cuts if they have enough newcomers, else on folds of its own."""
-        protocol = _COLD_PROTOCOLS[cohort]
+        """On the warm search's cuts if they have enough newcomers, else on a fold of its own."""
+        protocol = COLD_PROTOCOLS[cohort]
         if plan.protocol != protocol:
-            if trials.size(cohort) >= _FEWEST_IN_TIME[cohort]:
+            if trials.size(cohort) >= FEWEST_IN_TIME[cohort]:
                 return Search(trials, cohort)
             if not is_described:
                 return None
-        cold_plan = trials.plan.but(protocol=protocol, sample=min(trials.plan.sample, _SMALL_SAMPLE))
-        cold_trials = Trials(trials.data, cold_plan, options, workspace, progress=progress)
+        folds = plan.folds or _COLD_FOLDS[cohort]
+        cold_plan = plan.but(protocol=protocol, sample=min(plan.sample, _MOST_COLD_CASES), folds=folds)
+        cold_trials = Trials(trials.data, cold_plan, options, workspace, progress)
         cold_trials.reserve()
-        return Search(cold_trials, cohort) if cold_trials.size(cohort) >= _FEWEST_CASES else None
+        return Search(cold_trials, cohort) if cold_trials.size(cohort) >= FEWEST_CASES else None
 
-    warm = WarmSearch(trials, data, options).run()
+    notes = []
+    if trials.size(WARM) >= FEWEST_CASES:
+        warm = warm_search(Search(trials, WARM), data, options)
+        if why_not := Ranker().why_unusable(data, workspace):
+            notes.append(f"Only single models were compared: {why_not}")
+    else:
+        model = _unsearched(data)
+        warm = Finalists({model.kind: Candidate(model)}, model.kind)
+        notes.append(_UNSEARCHED_NOTE.format(model.kind))
     by_cohort = {
         WARM: warm,
-        COLD_USER: cold_users(cold_search(COLD_USER, data.users.is_described), warm),
-        COLD_ITEM: cold_items(cold_search(COLD_ITEM, data.items.is_described), warm),
+        COLD_USER: cold_users(cold_search(COLD_USER, data.users.is_described), warm, data),
+        COLD_ITEM: cold_items(cold_search(COLD_ITEM, data.items.is_described), warm, data),
     }
     choice = {}
     findings = []
     for cohort, finalists in by_cohort.items():
-        winner = finalists.winner
-        choice[cohort] = Pick(winner, finalists.bests[winner])
+        bests = finalists.bests
+        # Best sellers were tested as the plain baseline, without this.
+        choice[cohort] = Pick(finalists.winner, Candidate(with_low_ratings(bests[finalists.winner].model, data)))
         if finalists.trials:
-            findings.append(report(finalists.trials, cohort, finalists.bests, winner, ablated=[winner]))
-    return Comparison.of(choice, findings)
+            ablated = {finalists.winner, "hybrid_svd"} if cohort == WARM else {finalists.winner}
+            ablated = [name for name in bests if name in ablated and (ablate_all or "ranker" not in name)]
+            findings.append(report(finalists.trials, cohort, bests, finalists.winner, ablated))
+    return Comparison.of(choice, findings, notes)
 
 
 def warm_trials(
     data: Dataset, plan: Evaluation, options: ListOptions, workspace: Workspace, progress: Progress
 ) -> Trials:
-    """On a sample of the users if the data is large."""
+    """On a sample of the users if the data is large. Its cuts are those that the ranker learns from in the end."""
     data = data.sample(SAMPLE_EVENTS, plan.seed)
-    most_cases = max(_SMALL_SAMPLE, _SCORES_IN_SPLIT // len(data.items))
-    plan = plan.but(
-        protocol=None if plan.protocol in _COLD_PROTOCOLS.values() else plan.protocol,
-        sample=min(plan.sample, most_cases),
-    )
-    trials = Trials(data, plan, options, workspace, _HIDDEN_SHARE, progress, _FEWEST_IN_TIME[WARM])
+    protocol = plan.protocol
+    if protocol is None or protocol in COLD_PROTOCOLS.values():
+        protocol = protocol_with_cases(data, options.repeat_items, workspace)
+    plan = plan.but(protocol=protocol, sample=min(plan.sample, _MOST_CASES))
+    given = None
+    if not plan.window_days:
+        all_cuts = cuts(data, protocol, options.repeat_items, workspace)
+        given = all_cuts if plan.folds else _until_enough_cases(islice(all_cuts, _MOST_CUTS))
+    trials = Trials(data, plan, options, workspace, progress, given)
     trials.reserve()
     return trials
 
 
-def _unsearched(data: Dataset) -> Comparison:
+def _until_enough_cases(splits: Iterator[Split]) -> Iterator[Split]:
+    count = 0
+    for split in splits:
+        yield split
+        count += len(split.cases[WARM].rows)
+        if count >= _ENOUGH_CASES:
+            return
+
+
+def _unsearched(data: Dataset) -> Model:
+    """Counts of shared users are right on any handful of events, and features help where there are few."""
+    if not data.items.has_features:
+        return Neighbours()
     rank = int(np.clip(min(data.shape) // 4, 1, 32))
-    has_only_features = data.items.has_features and data.items.links is None
-    model = HybridSVD(rank=rank, alpha=0.5 if has_only_features else 0.0, scaling=0.6)
-    note = "There is too little data to compare models on, so a small HybridSVD was taken."
-    return Comparison(dict.fromkeys(ROLES, Pick(model.kind, Candidate(model))), notes=(note,))
+    return HybridSVD(rank=rank, alpha=0.5 if data.items.links is None else 0.0, scaling=0.6)

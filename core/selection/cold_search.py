@@ -1,83 +1,54 @@
-"""The automatic searches for new users and new items. With no `search`, there are too few cases to make one."""
+"""The automatic choices for new users and new items. With no `search`, there are too few cases to make one."""
 
-from ..data.side import Side
+from ..data.any_dataset import AnyDataset
 from ..evaluation.baseline import ALL_TIME, best_sellers
 from ..evaluation.candidates import Candidate
-from ..models.base import Model
 from ..models.baselines.popular import Popular
-from .search import AT_ALL, PENALTIES, Finalists, Search
+from ..models.ranker.audiences import AudienceRanker
+from ..models.ranker.newcomers import NewcomerRanker
+from .search import Finalists, Search
+from .warm_search import with_low_ratings
 
-_FACTOR_MODELS = ("hybrid_svd", "cmf", "offsets")
-# Budgets of work.
-_USERS_BUDGET = 6
-_ITEM_RIDGE_BUDGET = 9
-_ITEM_MAPS_BUDGET = 3
+_USER_PENALTIES = (3.0, 30.0, 300.0)
+_ITEM_PENALTIES = (1.0, 10.0)
+_MAP_RANKS = (8, 32, 128)  # they share one fit
 
 
-def cold_users(search: Search | None, warm: Finalists) -> Finalists:
-    """Best sellers, against what the users' features say through each model."""
+def cold_users(search: Search | None, warm: Finalists, full: AnyDataset) -> Finalists:
+    """Best sellers, against what the users' features say: by ridge regression, through HybridSVD, and ranked."""
     if search is None:
-        return Finalists(warm.bests, "popular")
-    users = search.trials.data.users
-    bests = {"popular": best_sellers(search.trials, search.cohort)}
-    search.budget = _USERS_BUDGET
-    if users.is_described:
-        for name, model in _models_for_new_users(search, warm).items():
-            best = search.best_of([Candidate(model)])
-            if best is None:
-                continue
-            best = search.challenge(best, [{"cold_start": "ridge", "ridge": 30.0}], AT_ALL)
-            if best.model.cold_start == "ridge":
-                best = _tune_ridge(search, best, users)
-            bests[name] = best
-    return Finalists(bests, search.simplest_best(bests), search.trials)
-
-
-def _models_for_new_users(search: Search, warm: Finalists) -> dict[str, Model]:
-    models: dict[str, Model] = {}
-    if search.trials.data.users.links is None:
-        trend = warm.bests["hybrid_svd"].model.model_dump(include={"trend", "trend_days"}) if search.pace else {}
-        models["ridge"] = Popular(cold_start="ridge", ridge=30.0, **trend)
-    return models | _factor_models(warm)
-
-
-def cold_items(search: Search | None, warm: Finalists) -> Finalists:
-    """Audiences by ridge regression on features, against each factor model's own map and the most active users."""
-    ridge = Candidate(Popular(cold_start="ridge"))  # its audiences need no fit
-    if search is None or not search.trials.data.items.is_described:
-        return Finalists({"ridge": ridge}, "ridge")
-    items = search.trials.data.items
-    search.trials.run([ALL_TIME, ridge], [search.cohort], keep_fits=True)
-
-    search.budget = _ITEM_RIDGE_BUDGET
-    ridge = search.climb(ridge, {"audience_scaling": (0.0, 0.5, 1.0)})
-    if search.pace:
-        ridge = search.challenge(ridge, [{"fade_days": search.pace * span} for span in (1, 4)])
-    bests = {"ridge": _tune_ridge(search, ridge, items)}
-
-    search.budget = _ITEM_MAPS_BUDGET
-    if items.has_features:
-        for name, model in _factor_models(warm).items():
-            mapping = model.but(cold_start="paper")
-            # An SVD's ranks share one fit.
-            variants = [mapping.but(rank=rank) for rank in (8, 32, 128)] if name == "hybrid_svd" else [mapping]
-            if best := search.best_of([Candidate(variant) for variant in variants]):
+        return Finalists({"popular": warm.bests.get("popular", ALL_TIME)}, "popular")
+    plain = best_sellers(search.trials, search.cohort)
+    bests = {"popular": plain}
+    ranked = {}
+    if full.users.is_described:
+        models = {"ridge": Popular(cold_start="ridge")} if full.users.links is None else {}
+        if "hybrid_svd" in warm.bests:
+            models["hybrid_svd"] = warm.bests["hybrid_svd"].model
+        for name, model in models.items():
+            settings = [with_low_ratings(model.but(ridge=penalty), full) for penalty in _USER_PENALTIES]
+            if best := search.best_of([Candidate(each) for each in settings]):
                 bests[name] = best
-    bests["popular"] = ALL_TIME  # last, so that it is chosen only if features clearly mislead
-    return Finalists(bests, search.simplest_best(bests), search.trials)
+        if "ridge" in bests:
+            ranked = search.both_forms(
+                with_low_ratings(NewcomerRanker().but(labels=search.trials.protocol), full), full
+            )
+    return search.finalists(bests, search.simplest_best(bests), ranked)
 
 
-def _factor_models(warm: Finalists) -> dict[str, Model]:
-    """As the warm search tuned them."""
-    return {name: warm.bests[name].model for name in _FACTOR_MODELS if name in warm.bests}
-
-
-def _tune_ridge(search: Search, best: Candidate, side: Side) -> Candidate:
-    """The penalty, IDF, and then the weight of each feature against the others."""
-    best = search.climb(best, {"ridge": PENALTIES})
-    best = search.challenge(best, [{"idf": False}])
-    if len(side.features.names) > 1:
-        for name in side.features.names:
-            reweighted = [best.model.feature_weights | {name: weight} for weight in (0.4, 2.5)]
-            best = search.challenge(best, [{"feature_weights": weights} for weights in reweighted])
-    return best
+def cold_items(search: Search | None, warm: Finalists, full: AnyDataset) -> Finalists:
+    """Audiences by ridge regression on features, by the paper's map, of the most active users, and ranked."""
+    ridge = Popular(cold_start="ridge")  # its audiences need no fit
+    if search is None or not full.items.is_described:
+        return Finalists({"ridge": Candidate(ridge)}, "ridge")
+    rivals = {"ridge": [ridge.but(ridge=penalty) for penalty in _ITEM_PENALTIES]}
+    if full.items.has_features and "hybrid_svd" in warm.bests:
+        svd = warm.bests["hybrid_svd"].model
+        rivals["hybrid_svd"] = [svd.but(cold_start="paper", rank=rank) for rank in _MAP_RANKS]
+    rivals["popular"] = [ALL_TIME.model]  # last, so that it is chosen only if features clearly mislead
+    bests = {}
+    for name, models in rivals.items():
+        if best := search.best_of([Candidate(model) for model in models]):
+            bests[name] = best
+    ranked = search.both_forms(AudienceRanker().but(labels=search.trials.protocol), full)
+    return search.finalists(bests, search.simplest_best(bests), ranked)

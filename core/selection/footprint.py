@@ -15,15 +15,11 @@ import psutil
 from ..data.any_dataset import AnyDataset
 from ..data.side import Side
 from ..models.base import Model
-from ..models.cmf import CMF
 from ..models.cold_start import MAX_CELLS
-from ..models.ease import Ease
-from ..models.hybrid_svd import PureSVD
+from ..models.ranker.ranker import Ranker
 from ..recommend.scope import Scope
-from ..resources import memory_budget
 from ..settings import Evaluation
 from .automatic import SAMPLE_EVENTS
-from .warm_search import EASE_BUDGET
 
 T = TypeVar("T")
 
@@ -37,7 +33,6 @@ _FEATURE_ENTRY = 58  # 20,000 items with vectors of 768
 _SEGMENT_ENTRY = 70  # 2,000 segments of 4,400 items
 _PLACE = 26  # 100,000 lists of 100: the lists, and as much again to count them for the gate
 _MIX_CELL = 8  # 10,000 x 30,000, 150,000: a block of new items' audiences
-_SEARCHED_EASE_CELL = 15  # 30,000 x 8,000, 600,000 and 70,000 x 10,000, 5 million: the best fit is kept
 _CHOLESKY_ENTRY = 24  # not fitted: CHOLMOD's float64, the root and its transpose
 _SEARCH = 0.25 * 2**30  # 20,000 x 3,000, 500,000: every family's kernels, and the fits that are kept
 
@@ -82,7 +77,7 @@ def peak(scope: Scope, models: Sequence[Model], plan: Evaluation, reading: int, 
 
 def _events(data: AnyDataset) -> float:
     event = _EVENT
-    if data.has_times:
+    if data.has_order:
         event += _TIME
     if data.has_values:
         event += _VALUE
@@ -96,12 +91,9 @@ def _features(side: Side) -> float:
 
 
 def _automatic(data: AnyDataset) -> float:
-    """The search on its sample, then a middling choice on all the data."""
+    """The ranker, beside what the search keeps of its sample."""
     sample = min(SAMPLE_EVENTS / data.event_count, 1) * _events(data)
-    fits = [PureSVD(rank=128).typical_memory(data), CMF().typical_memory(data)]
-    if Ease().fit_work(data) <= EASE_BUDGET and Ease().memory(data) <= memory_budget():
-        fits.append(_SEARCHED_EASE_CELL * len(data.items) ** 2)
-    return _SEARCH + 2 * sample + max(fits)
+    return _SEARCH + 2 * sample + Ranker().typical_memory(data)
 
 
 def _scoring(scope: Scope) -> float:

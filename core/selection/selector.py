@@ -44,7 +44,7 @@ class ModelSelector:
         if self._grids:
             comparison = compare(self._trials(), self._grids, ablate_all)
         else:
-            comparison = automatic.choose(self.data, self.plan, self.options, self.workspace, self.progress)
+            comparison = automatic.choose(self.data, self.plan, self.options, self.workspace, self.progress, ablate_all)
         return self._with_rules_note(comparison)
 
     def recheck(self, last: Comparison) -> Comparison | None:
@@ -57,6 +57,7 @@ class ModelSelector:
             return None
         trials.reserve()
         pick = last.choice[WARM]
+        trials.run([pick.candidate], [WARM], keep_fits=True)
         findings = report(trials, WARM, {pick.name: pick.candidate}, pick.name, ablated=[])
         settings = (last.settings or {}) | findings.settings
         today = Comparison(last.choice, tuple(findings.measurements), settings)
@@ -79,7 +80,7 @@ class ModelSelector:
         return Trials(data, self.plan, self.options, self.workspace, progress=self.progress)
 
     def _is_usable(self, comparison: Comparison) -> bool:
-        models = [model for pick in comparison.choice.values() for model in pick.candidate.models]
+        models = [pick.candidate.model for pick in comparison.choice.values()]
         try:
             return not any(model.why_unusable(self.data, self.workspace) for model in models)
         except InputError:  # such as a weight for a feature that has gone

@@ -31,7 +31,7 @@ def train(
     previous: Recommender | None = None,
 ) -> Recommender:
     """Fit each cohort's model on all the data; settings that one fit can serve share it."""
-    wanted = [model for pick in choice.values() for model in pick.candidate.models]
+    wanted = [pick.candidate.model for pick in choice.values()]
     fits: dict[str, Fitted] = {}  # by `fit_key`
     variants: dict[str, Fitted] = {}  # cohorts with equal settings get the same object, which is stored once
 
@@ -44,11 +44,9 @@ def train(
 
     cold_users = fitted(choice[COLD_USER].candidate.model)
     cold_items = fitted(choice[COLD_ITEM].candidate.model)
-    warm = choice[WARM].candidate
-    recommender = Recommender.of(data, options, fitted(warm.model), (cold_users, cold_items))
-    if warm.partner:
-        return recommender.blended(fitted(warm.partner), warm.share)
-    return recommender
+    warm = fitted(choice[WARM].candidate.model)
+    workspace.end_training()
+    return Recommender.of(data, options, warm, (cold_users, cold_items))
 
 
 def _starting_point(model: Model, previous: Recommender | None) -> Fitted | None:

@@ -160,10 +160,11 @@ class Config(Clock):
         from ...core.models.registry import expand
 
         plan = self.evaluation
-        return {
-            name: [Candidate(model) for model in expand(section, f"models.{name}", plan.trials, plan.seed)]
-            for name, section in self.models.items()
-        }
+        grids = {}
+        for name, section in self.models.items():
+            models = expand(section, f"models.{name}", plan.trials, plan.seed)
+            grids[name] = [Candidate(model.for_lists(self.list_options)) for model in models]
+        return grids
 
     def meaning(self) -> dict[str, Any]:
         """What a trained model takes the data to mean. Sources may move and features be added without changing it."""

@@ -118,7 +118,11 @@ def test_nothing_of_the_held_out_items_reaches_the_model(model):
     (split,) = splits(data, plan)
     held = data.items.ids.filter(data.item_has_events & ~split.train.item_has_events).to_pylist()
     (other,) = splits(
-        shop(lambda events: events.assign(user_id=events.user_id.mask(events.item_id.isin(held), 1001))), plan
+        shop(
+            lambda events: events.assign(user_id=events.user_id.mask(events.item_id.isin(held), 1001)),
+            drop_placeholders=False,
+        ),
+        plan,
     )
     assert len(held) > 20
     assert_same_model(model, split, other)
