@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
 from ...core.evaluation.baseline import VS_BASELINE
+from ...core.evaluation.contributions import FROM
 from .summaries import Metric, Summary
 
 COHORTS = {
@@ -53,6 +54,27 @@ def comparison_rows(summary: Summary, metric: str) -> dict[str, list[ModelRow]]:
         if rows:
             cohorts[cohort] = rows
     return cohorts
+
+
+class ScorerRow(TypedDict):
+    """What the chosen ranker's lists lose without one scorer's inputs."""
+
+    scorer: str
+    loss: float
+    interval: str
+    is_clear: bool  # whether the interval lies above zero
+
+
+def scorer_rows(summary: Summary) -> list[ScorerRow]:
+    """The largest first. Empty unless a ranker was chosen."""
+    rows = []
+    for row in summary["metrics"]:
+        _, separator, scorer = row["metric"].partition(FROM)
+        low, high = row["ci_low"], row["ci_high"]
+        if separator and low is not None and high is not None:
+            interval = f"{low:.4f} to {high:.4f}"
+            rows.append(ScorerRow(scorer=scorer, loss=row["value"], interval=interval, is_clear=low > 0))
+    return sorted(rows, key=lambda row: -row["loss"])
 
 
 def _goal(rows: Sequence[Metric], configured: str) -> str:
