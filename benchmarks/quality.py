@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from recmill.core import Dataset, HybridSVD, Popular
 from recmill.core.data.event_log import Horizon
-from recmill.core.data.parsing.times import microseconds
+from recmill.core.data.parsing.times import DAY, microseconds
 from recmill.core.evaluation import metrics
 from recmill.core.linalg.matrices import Sparse, csr, entries_where, pattern, row_counts
 from recmill.core.ranking.scores import Scores
@@ -66,7 +66,7 @@ class Case:
         is_tested = (users >= 0) & (items >= 0) & (is_new == new_users)
         truth = csr((np.ones(is_tested.sum()), (users[is_tested], items[is_tested])), train.shape)
         if not repeats:
-            truth = csr(truth - truth.multiply(pattern(train.seen)))
+            truth = csr(truth - truth.multiply(pattern(train.barred(repeats))))
         truth = entries_where(truth, truth.data > 0)
         return csr(truth.T) if self.of_items else truth
 
@@ -86,7 +86,7 @@ class Case:
 
     def ranked(self, users: Any, items: Any) -> np.ndarray:
         """The lists that a peer's factors give."""
-        limits = Limits(self.train.items.eligible, self.train.seen[self.rows])
+        limits = Limits(self.train.items.eligible, self.train.barred(repeats=False)[self.rows])
         return top_n(Scores.of(users[self.rows], items), 10, limits).columns
 
     def by(self, fitted: Any, **options: Any) -> np.ndarray:
@@ -149,8 +149,19 @@ def by_popularity(case: Case) -> Iterator[np.ndarray]:
     yield case.by(Popular().fit(case.train))
 
 
-def by_own_most_frequent(case: Case) -> Iterator[np.ndarray]:
-    yield case.by(Popular(repeats=1000.0).fit(case.train), repeat_items=True)
+def by_usual_items(case: Case) -> Iterator[np.ndarray]:
+    """The user's usual items: counts of their own events, at several half-lives. Best sellers break ties."""
+    train = case.train
+    events = train.events
+    assert events.time is not None
+    is_liked = np.repeat(train.is_liked, np.diff(train.pair_starts))
+    days = (events.time.max() - events.time) / DAY
+    sellers = Scores.same_for_all(len(case.rows), np.full(len(train.items), 1e-20))
+    tie_break = (train.item_counts + 1.0) ** 1e-3
+    for half_life in (2, 5, 10, 20, 45, 90, 180, 365, np.inf):
+        counts = csr((np.exp2(-days / half_life) * is_liked, (events.user, events.item)), train.shape)
+        limits = Limits(train.items.eligible, train.barred(repeats=True)[case.rows])
+        yield top_n(Scores.of_entries(counts[case.rows], tie_break).plus(sellers), 10, limits).columns
 
 
 PEERS = {"implicit": by_implicit, "cmfrec": by_cmfrec, "HybridSVD": by_paper}
@@ -165,7 +176,7 @@ def frames_of(name: str) -> tuple[str, Frames]:
     if name.endswith("5-core"):
         events = frames["interactions_implicit_5core"]
         frames = {"interactions": events, "items": frames["items"][frames["items"].item_id.isin(events.item_id)]}
-    elif name == "amazon-beauty":  # so that items stay known when all their events are hidden
+    elif name in ("amazon-beauty", "yelp"):  # so that items stay known when all their events are hidden
         frames["items"] = frames["interactions"][["item_id"]].drop_duplicates()
         return sets.CONFIGS[name] + 'table = "items"\nid = "item_id"\n', frames
     return sets.CONFIGS[name.removesuffix(" 5-core")], frames
@@ -178,8 +189,7 @@ def retail(repeats: bool = False) -> None:
     peers = PEERS
     if repeats:
         config += "[output]\nrepeat_items = true"
-        cuts = ["2011-09-01"]
-        peers = {"own most frequent": by_own_most_frequent}
+        peers = {"usual items": by_usual_items}
     rows = []
     for cut in cuts:
         end = str(pd.Timestamp(cut) + pd.Timedelta(days=14))

@@ -15,6 +15,7 @@ from tests.support.project import RECMILL, Project
 
 from . import warehouse
 from .pipeline import fresh_project
+from .quality import frames_of
 from .timing import measured, show
 
 VARIABLE = "RECMILL_RELEASE"
@@ -37,14 +38,20 @@ class Contestant:
         shutil.rmtree(self.folder / ".recmill", ignore_errors=True)
 
 
-def _contestant(project: Project, label: str, program: str, name: str) -> Contestant:
-    """It reads the project's tables, and publishes under `name`."""
-    folder = project.folder / name
-    folder.mkdir()
-    top = f'name = "{name}"\ndatabase = "{project.url}"\n'
-    config = top + warehouse.config(warehouse.SCRIPTS_MODEL)
-    (folder / "recmill.toml").write_text(config, encoding="utf-8")
-    return Contestant(label, program, folder)
+def _contestants(project: Project, config: str) -> list[Contestant]:
+    """Both read the project's tables, and each publishes under a name of its own."""
+    release = shutil.which(os.environ.get(VARIABLE, ""))
+    if release is None:
+        sys.exit(f"Set {VARIABLE} to the `recmill` program of another checkout, such as ../old/.venv/bin/recmill.")
+    contestants = []
+    # `change_users` reads shop_runs.
+    for label, program, name in (("release", str(Path(release).absolute()), "base"), ("this", RECMILL, "shop")):
+        folder = project.folder / name
+        folder.mkdir()
+        top = f'name = "{name}"\ndatabase = "{project.url}"\n'
+        (folder / "recmill.toml").write_text(top + config, encoding="utf-8")
+        contestants.append(Contestant(label, program, folder))
+    return contestants
 
 
 def _round(project: Project, contestants: list[Contestant], number: int) -> list[dict[str, Any]]:
@@ -69,16 +76,10 @@ def _medians(rows: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def against_release(size: str) -> None:
-    program = shutil.which(os.environ.get(VARIABLE, ""))
-    if program is None:
-        sys.exit(f"Set {VARIABLE} to the `recmill` program of another checkout, such as ../old/.venv/bin/recmill.")
     rows = []
     with fresh_project("postgresql") as project:
         warehouse.build(project, size)
-        contestants = [
-            _contestant(project, "release", str(Path(program).absolute()), name="base"),
-            _contestant(project, "this", RECMILL, name="shop"),  # `change_users` reads shop_runs
-        ]
+        contestants = _contestants(project, warehouse.config(warehouse.SCRIPTS_MODEL))
         _round(project, contestants, 0)
         for number in range(1, ROUNDS + 1):
             rows += _round(project, contestants, number)
@@ -88,7 +89,17 @@ def against_release(size: str) -> None:
         show(f"{title}; medians of {ROUNDS} rounds", _medians(of_command))
 
 
+def first_default_run() -> None:
+    """One round, since it is long. If either program has yet to compile its kernels, run it twice."""
+    config, frames = frames_of("online-retail")
+    with fresh_project("sqlite") as project:
+        project.load(**frames)
+        rows = [{"round": 1} | contestant.measure("run") for contestant in _contestants(project, config)]
+    show("A first default run on online-retail against the release", _medians(pd.DataFrame(rows)))
+
+
 PARTS = {
+    "against-release-default": first_default_run,
     "against-release": partial(against_release, "usual"),
     "against-release-small": partial(against_release, "small"),
 }

@@ -106,6 +106,9 @@ CONFIGS = {
     "lastfm-2k": f'{_EVENTS}value = "plays"\n{_ITEMS}label = "name"\n{_TAGS}'
     '[users]\nsimilarity = { table = "user_friends", left = "user_id", right = "friend_id" }\n',
     "amazon-beauty": f"{_EVENTS}[items]\n{_TAGS}",
+    "yelp": f"{_EVENTS}[items]\n{_TAGS}",
+    "gowalla": _EVENTS,
+    "ta-feng": _EVENTS,
     # Only some books are described, so the catalogue is every book that is either described or read.
     "book-crossing": f'{_EVENTS}[items]\nid = "item_id"\n{_BOOKS}'
     'query = "SELECT * FROM (SELECT item_id FROM interactions UNION SELECT item_id FROM items) ids LEFT '
