@@ -34,7 +34,7 @@ _SEGMENT_ENTRY = 70  # 2,000 segments of 4,400 items
 _PLACE = 26  # 100,000 lists of 100: the lists, and as much again to count them for the gate
 _MIX_CELL = 8  # 10,000 x 30,000, 150,000: a block of new items' audiences
 _CHOLESKY_ENTRY = 24  # not fitted: CHOLMOD's float64, the root and its transpose
-_SEARCH = 0.25 * 2**30  # 20,000 x 3,000, 500,000: every family's kernels, and the fits that are kept
+_SEARCH = 0.6 * 2**30  # Online Retail: every scorer's kernels, and the fits and labels of the cuts
 
 
 def measured(work: Callable[[], T]) -> tuple[T, int]:

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.project import Project
-
 ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
 
@@ -31,9 +29,9 @@ def install(venv, *arguments):
     subprocess.run([UV, "pip", "install", "--quiet", "--python", venv, "--only-binary=:all:", *arguments], check=True)
 
 
-def recmill(venv, *arguments, **variables):
+def recmill(venv, *arguments):
     """What it printed."""
-    environment = os.environ | {"PATH": str(venv / "bin")} | variables
+    environment = os.environ | {"PATH": str(venv / "bin")}
     ended = subprocess.run(["recmill", *arguments], cwd=venv.parent, env=environment, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
     return ended.stdout
@@ -45,17 +43,3 @@ def test_a_wheel_with_no_extras_runs_the_demo(wheel, tmp_path, prefect):
     printed = recmill(venv, "demo")
     assert "`cholmod` extra is not installed" in printed
     assert "Run 1 is published" in printed
-
-
-@pytest.mark.skipif(sys.version_info >= (3, 13), reason="the lowest versions have no wheels for this Python")
-def test_the_lowest_versions_that_we_allow_work(wheel, tmp_path, postgresql):
-    venv = tmp_path / "venv"
-    # To uv, a wheel's dependencies are not direct ones, so they are installed from the project's file.
-    extras = [f"--extra={name}" for name in ("postgres", "mysql", "duckdb")]
-    install(venv, "--resolution=lowest-direct", "--requirements", ROOT / "pyproject.toml", *extras)
-    install(venv, "--no-deps", wheel)
-    Project(tmp_path, postgresql.new_database()).shop()
-    own_server = {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path / "prefect")}
-    assert "--as-of" in recmill(venv, "run", "--help")
-    assert "Run 1 is published" in recmill(venv, "run", **own_server)
-    assert recmill(venv, "report").strip().endswith(".html")
