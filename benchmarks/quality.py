@@ -95,7 +95,7 @@ class Case:
         lists = recommender.audiences(self.rows) if self.of_items else recommender.recommendations(self.rows)
         return lists.columns
 
-    def row(self, name: str, metric: str, peers: dict[str, Callable[["Case"], Iterator[np.ndarray]]]) -> dict[str, Any]:
+    def row(self, name: str, metric: str, peers: dict[str, Callable[[Case], Iterator[np.ndarray]]]) -> dict[str, Any]:
         """Ours beside each peer at its best, and the interval of our lead over the best of them."""
         best = {}
         with threadpool_limits(1, "blas"):

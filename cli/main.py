@@ -32,13 +32,13 @@ RunId = Annotated[
 DEFAULT_CONFIG = Path("recmill.toml")
 
 
-def _load(path: Path) -> "Config":
+def _load(path: Path) -> Config:
     from ..tasks.runtime.config import Config
 
     return Config.load(path)
 
 
-def _launch(kind: str, config: "Config", **parameters: Any) -> Any:
+def _launch(kind: str, config: Config, **parameters: Any) -> Any:
     from .launching import launch
 
     return launch(kind, config, **parameters)

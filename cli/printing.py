@@ -37,12 +37,12 @@ def _notes(notes: Iterable[str]) -> None:
         say(f"Note: {note}")
 
 
-def _remarks(summary: "Summary") -> None:
+def _remarks(summary: Summary) -> None:
     _dropped(summary["dropped"])
     _notes(summary["details"]["notes"])
 
 
-def _comparison(summary: "Summary", config: "Config", in_detail: bool) -> None:
+def _comparison(summary: Summary, config: Config, in_detail: bool) -> None:
     """A table for each cohort. In detail, it has more metrics, and each model's settings below it."""
     from ..tasks.runtime.comparisons import COHORTS, comparison_rows
 
@@ -62,7 +62,7 @@ def _comparison(summary: "Summary", config: "Config", in_detail: bool) -> None:
                 say(f"  {row['model']}: {row['settings']}")
 
 
-def _other_metrics(summary: "Summary", cohort: str, best: "ModelRow") -> dict[str, dict[str, float]]:
+def _other_metrics(summary: Summary, cohort: str, best: ModelRow) -> dict[str, dict[str, float]]:
     """Each one's value by model, at the same list length as the metric that the run chose by."""
     measured = [row for row in summary["metrics"] if row["cohort"] == cohort and best["k"] in (None, row["k"])]
     others = {}
@@ -73,7 +73,7 @@ def _other_metrics(summary: "Summary", cohort: str, best: "ModelRow") -> dict[st
     return others
 
 
-def run(summary: "Summary", config: "Config") -> None:
+def run(summary: Summary, config: Config) -> None:
     _comparison(summary, config, in_detail=False)
     say(f"\n{summary['kind'].capitalize()} {summary['run_id']} is {summary['status']}.")
     if summary["status"] == "published":
@@ -86,7 +86,7 @@ def run(summary: "Summary", config: "Config") -> None:
     _remarks(summary)
 
 
-def evaluation(summary: "Summary", config: "Config") -> None:
+def evaluation(summary: Summary, config: Config) -> None:
     _comparison(summary, config, in_detail=True)
     say(f"\nEvery metric is in {config.name}_metrics, under run_id {summary['run_id']}.")
     _remarks(summary)
@@ -100,7 +100,7 @@ def samples(users: Sequence[Mapping[str, Any]]) -> None:
         table(["", "item", "source"], ([position, entry["item"], entry["source"]] for position, entry in entries))
 
 
-def backfill(runs: Sequence["Summary"], skipped: int, notes: Sequence[str]) -> None:
+def backfill(runs: Sequence[Summary], skipped: int, notes: Sequence[str]) -> None:
     if runs:
         rows = []
         for run in runs:
@@ -110,7 +110,7 @@ def backfill(runs: Sequence["Summary"], skipped: int, notes: Sequence[str]) -> N
     _notes(notes)
 
 
-def status(health: "Health") -> None:
+def status(health: Health) -> None:
     if live := health["live"]:
         as_of = live["as_of"][:_TO_THE_SECOND]
         ending = ", pinned." if health["pinned"] else "."
@@ -122,7 +122,7 @@ def status(health: "Health") -> None:
         say(problem)
 
 
-def _status_row(run: "Summary") -> list[Cell]:
+def _status_row(run: Summary) -> list[Cell]:
     lists = None
     if run.get("is_live"):
         lists = "live"
@@ -132,7 +132,7 @@ def _status_row(run: "Summary") -> list[Cell]:
     return [str(run["run_id"]), run["kind"], as_of, run["status"], run["model"], run["events"], run["users"], lists]
 
 
-def rollback(result: "Rollback") -> None:
+def rollback(result: Rollback) -> None:
     if result.restored_run != result.live_run:
         say(
             f"Run {result.live_run} holds the lists of run {result.restored_run}, less "
@@ -145,7 +145,7 @@ def rollback(result: "Rollback") -> None:
     )
 
 
-def check(findings: "Findings") -> None:
+def check(findings: Findings) -> None:
     if profile := findings.profile:
         liked = profile["liked_pairs"]
         say(f"{profile['events']:,} events in {profile['pairs']:,} pairs, of which {liked:,} are liked.")
@@ -186,7 +186,7 @@ def explanation(result: Mapping[str, Any]) -> None:
         say(result["absent"])
 
 
-def forgetting(erasure: "Erasure") -> None:
+def forgetting(erasure: Erasure) -> None:
     say(f"{erasure.rows_removed:,} list rows removed, and later runs leave this user out.")
     for problem in erasure.left:
         say(f"Not finished: {problem}")

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import pairwise
 from math import ceil
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import psutil
@@ -19,10 +19,6 @@ from threadpoolctl import ThreadpoolController
 
 from . import cgroups
 from .errors import InputError
-
-T = TypeVar("T")
-R = TypeVar("R")
-Number = TypeVar("Number", int, float)
 
 # In multiply-adds. Less work than the first two stays on one thread; more gets a round of slices for each of the last.
 _DENSE_WORK_FOR_THREADS = 4e6
@@ -55,7 +51,7 @@ def memory_budget() -> int:
     return _memory() // 2
 
 
-def _positive_variable(name: str, parse: Callable[[str], Number], meaning: str) -> Number | None:
+def _positive_variable[Number: (int, float)](name: str, parse: Callable[[str], Number], meaning: str) -> Number | None:
     text = os.environ.get(name)
     if not text:
         return None
@@ -102,7 +98,7 @@ def _pool(threads: int, _process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix=_THREAD_PREFIX)
 
 
-def parallel(work: Callable[[T], R], pieces: Iterable[T]) -> list[R]:
+def parallel[T, R](work: Callable[[T], R], pieces: Iterable[T]) -> list[R]:
     """The result for each piece, in order."""
     pieces = list(pieces)
     # If the pool's own threads waited for the pool, none might be left to do the work.
@@ -112,7 +108,7 @@ def parallel(work: Callable[[T], R], pieces: Iterable[T]) -> list[R]:
     return list(_pool(thread_count(), os.getpid()).map(work, pieces))
 
 
-def ahead(items: Iterable[T]) -> Generator[T, None, None]:
+def ahead[T](items: Iterable[T]) -> Generator[T]:
     """Makes each item in another thread while the one before it is in use. No item may be None."""
     source: Iterator[Any] = iter(items)
     with ThreadPoolExecutor(1) as maker:

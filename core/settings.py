@@ -69,10 +69,10 @@ class Clock(Settings):
             return name
         try:
             return ZoneInfo(name).key
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ZoneInfoNotFoundError, ValueError, OSError:
             raise ValueError(f"'{name}' is not a time zone. Use a name such as 'Europe/Paris'.") from None
 
-    def clock(self, default: "Clock") -> "Clock":
+    def clock(self, default: Clock) -> Clock:
         """A table's own settings, falling back on those of the whole config."""
         return Clock(time_zone=self.time_zone or default.time_zone, time_format=self.time_format or default.time_format)
 

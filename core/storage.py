@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -21,10 +21,9 @@ from .errors import InputError
 
 FORMAT = 2  # it only added classes, and fields with defaults, so format 1 needs no migration
 _CLASSES: dict[str, Any] = {}
-C = TypeVar("C", bound=type)
 
 
-def storable(cls: C) -> C:
+def storable[C: type](cls: C) -> C:
     """Let a dataclass or a settings class be saved. Its name and field names become part of the format."""
     _CLASSES[cls.__name__] = cls
     return cls

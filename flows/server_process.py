@@ -40,7 +40,7 @@ def keep_pruned(records: Records, database: Path, stopping: Event) -> None:
     while True:
         try:
             records.prune(database)
-        except (sqlite3.Error, OSError):
+        except sqlite3.Error, OSError:
             traceback.print_exc()  # into the log; the next turn tries again
         if stopping.wait(_PRUNE_SECONDS):
             return

@@ -28,7 +28,7 @@ class PipelineModel:
     def data(self) -> Dataset:
         return self.recommender.data
 
-    def on(self, data: Dataset) -> "PipelineModel":
+    def on(self, data: Dataset) -> PipelineModel:
         """The same models over data built with `like=model.data`."""
         return PipelineModel(self.recommender.on(data, Rules()))
 

@@ -72,7 +72,7 @@ class _Rows:
     ids: Column
     created: Array
 
-    def filter(self, mask: Array) -> "_Rows":
+    def filter(self, mask: Array) -> _Rows:
         return _Rows(self.table.filter(mask), self.ids.filter(mask), self.created[mask])
 
 

@@ -164,7 +164,7 @@ class Dataset(AnyDataset):
 
     # Subsets of the events. `PartitionedDataset` has the first four too.
 
-    def of_users(self, users: Array) -> "Dataset":
+    def of_users(self, users: Array) -> Dataset:
         wanted = users.astype(np.int32)
         starts = self.events.user.searchsorted(wanted, "left")
         stops = self.events.user.searchsorted(wanted, "right")
@@ -176,27 +176,27 @@ class Dataset(AnyDataset):
             self, users=self.users.take(users), events=replace(events, user=owners), feedback=self.settled_feedback
         )
 
-    def sample(self, events: int, seed: int) -> "Dataset":
+    def sample(self, events: int, seed: int) -> Dataset:
         """In this process: random users with about so many events, or everyone if there are not many more."""
         users = self.sampled_users(events, seed)
         return self if users is None else self.of_users(users)
 
-    def gathered(self, events: int, seed: int) -> "Dataset":
+    def gathered(self, events: int, seed: int) -> Dataset:
         """For work that needs the events in one process: all if they are here already, else a `sample`."""
         return self
 
-    def without_events(self) -> "Dataset":
+    def without_events(self) -> Dataset:
         return replace(self.keeping(np.empty(0, int)), dropped={}, notes=())
 
-    def keeping(self, events: Array | slice) -> "Dataset":
+    def keeping(self, events: Array | slice) -> Dataset:
         """The same users and items with only some of the events."""
         return replace(self, events=self.events.take(events), feedback=self.settled_feedback)
 
-    def keeping_pairs(self, pairs: Array) -> "Dataset":
+    def keeping_pairs(self, pairs: Array) -> Dataset:
         """With only the events of some entries of `seen`."""
         return self.keeping(np.repeat(pairs, np.diff(self.pair_starts)))
 
-    def before(self, time: int) -> "Dataset":
+    def before(self, time: int) -> Dataset:
         """As a run at `time` would have seen it."""
         assert self.events.time is not None
         past = self.keeping(self.events.time < time)

@@ -89,7 +89,7 @@ class _Rows:
     def __len__(self) -> int:
         return len(self.user_ids)
 
-    def filter(self, mask: Array) -> "_Rows":
+    def filter(self, mask: Array) -> _Rows:
         columns = {name: column[mask] for name, column in self.columns.items()}
         return _Rows(self.user_ids.filter(mask), self.item_ids.filter(mask), columns)
 

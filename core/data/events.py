@@ -37,17 +37,17 @@ class Events:
         return {name: column for name, column in columns.items() if column is not None}
 
     @classmethod
-    def joined(cls, pieces: list["Events"]) -> "Events":
+    def joined(cls, pieces: list[Events]) -> Events:
         """Empties the list, so that each column's pieces are freed as soon as it is made."""
         names = list(pieces[0].columns)
         columns = {name: [getattr(piece, name) for piece in pieces] for name in names}
         pieces.clear()
         return cls(**{name: np.concatenate(columns.pop(name)) for name in names})
 
-    def take(self, rows: Array | slice) -> "Events":
+    def take(self, rows: Array | slice) -> Events:
         return Events(**{name: column[rows] for name, column in self.columns.items()})
 
-    def in_order(self, users: int) -> "Events":
+    def in_order(self, users: int) -> Events:
         """Sorted by user and then item. The events of one pair stay in the order in which they were read."""
         starts, packed = group_by_user(self.user, self.item, users)
         user = np.repeat(np.arange(users, dtype=np.int32), np.diff(starts))

@@ -41,7 +41,7 @@ class Features:
     encoders: tuple[Encoder, ...] = ()
 
     @classmethod
-    def from_matrix(cls, matrix: Any, rows: int) -> "Features":
+    def from_matrix(cls, matrix: Any, rows: int) -> Features:
         """Values as given; NaN is missing."""
         matrix = csr((rows, 0)) if matrix is None else csr(matrix.copy())
         if matrix.shape[0] != rows or np.isinf(matrix.data).any():
@@ -73,10 +73,10 @@ class Features:
         """The transpose: columns x rows."""
         return csr(self.matrix.T)
 
-    def take(self, rows: Array) -> "Features":
+    def take(self, rows: Array) -> Features:
         return replace(self, matrix=rows_of(self.matrix, rows), missing=rows_of(self.missing, rows))
 
-    def weighted(self, weights: Mapping[str, float]) -> "Features":
+    def weighted(self, weights: Mapping[str, float]) -> Features:
         """With each named feature's columns multiplied by its weight."""
         factors = np.array([weights.get(name, 1.0) for name in self.names], np.float32)
         if np.all(factors == 1):

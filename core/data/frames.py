@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -17,7 +17,7 @@ from .event_log import Horizon
 from .parsing.columns import Column, from_values
 from .parsing.times import NEVER, instants
 
-Table: TypeAlias = pd.DataFrame | pa.Table
+type Table = pd.DataFrame | pa.Table
 
 
 def from_frames(

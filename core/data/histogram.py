@@ -15,11 +15,11 @@ class Histogram:
     counts: Array
 
     @classmethod
-    def of(cls, values: Array) -> "Histogram":
+    def of(cls, values: Array) -> Histogram:
         return cls(*np.unique(values, return_counts=True))
 
     @classmethod
-    def joined(cls, histograms: Iterable["Histogram"]) -> "Histogram":
+    def joined(cls, histograms: Iterable[Histogram]) -> Histogram:
         histograms = list(histograms)
         values = np.concatenate([histogram.values for histogram in histograms])
         counts = np.concatenate([histogram.counts for histogram in histograms])

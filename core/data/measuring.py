@@ -60,7 +60,7 @@ class _Counts:
     events: int
 
     @classmethod
-    def of(cls, stored: Dataset, feedback: Feedback, graded: bool) -> "_Counts":
+    def of(cls, stored: Dataset, feedback: Feedback, graded: bool) -> _Counts:
         part = stored.with_feedback(feedback, graded)
         likes = entries_where(part.seen, part.is_liked)
         return cls(row_counts(likes), column_counts(likes), part.item_has_events, part.has_repeats, part.event_count)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from .interactions import Interactions
 from .measuring import Measurements, measure
 from .side import Side
 from .statistics import Statistics
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +120,7 @@ class PartitionedDataset(AnyDataset):
         side = self.users.take(np.arange(users.start, users.stop))
         return Frame(self._local(side, self.events), self.statistics)
 
-    def on_one_worker(self, work: Callable[..., T], *arguments: Any) -> T:
+    def on_one_worker[T](self, work: Callable[..., T], *arguments: Any) -> T:
         """work(a `Dataset` of all the events, *arguments), for what cannot be split."""
         executor = self.stored.executor
         pieces = self.stored.map(lambda part: part.events)
@@ -179,7 +177,7 @@ class Divisible(Protocol):
         ...
 
 
-def map_partitions(holder: Divisible, work: Callable[..., T], users: Array, *arguments: Any) -> list[T]:
+def map_partitions[T](holder: Divisible, work: Callable[..., T], users: Array, *arguments: Any) -> list[T]:
     """work(holder, users, *arguments), wherever the events of the rising `users` are: a result for each such partition.
 
     There, `holder.data` is a `Dataset` of only that partition's users, and `users` count from the first of them.
@@ -200,7 +198,7 @@ def map_partitions(holder: Divisible, work: Callable[..., T], users: Array, *arg
     return list(results)
 
 
-def _run_on_partition(
+def _run_on_partition[T](
     stored: Dataset, piece_and_users: tuple[Any, Array], holder: Divisible, work: Callable[..., T], *arguments: Any
 ) -> T:
     piece, users = piece_and_users

@@ -34,7 +34,7 @@ class Side:
         return len(self.ids)
 
     @classmethod
-    def numbered(cls, count: int, features: Any = None, links: Any = None) -> "Side":
+    def numbered(cls, count: int, features: Any = None, links: Any = None) -> Side:
         """A side whose ids are its positions. `features` and `links` are matrices, dense or sparse."""
         if links is not None and links.shape != (count, count):
             raise InputError(f"A similarity must be {count:,} x {count:,}, not {links.shape}.")
@@ -61,7 +61,7 @@ class Side:
         """For each: the side has a table, and only events name this one."""
         return (self.since == NEVER) & self.has_table
 
-    def take(self, rows: Array) -> "Side":
+    def take(self, rows: Array) -> Side:
         return replace(
             self,
             ids=self.ids.take(rows),

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import Any, TypeAlias
+from typing import Any
 
 from ..resources import serial_blas
 
-Handle: TypeAlias = Any  # stands for a value that the workers hold, or can make
+type Handle = Any  # stands for a value that the workers hold, or can make
 
 
 class Executor:
@@ -47,12 +47,12 @@ class Partitions:
     slots: Sequence[int] = ()  # each one's worker, if not 0, 1, 2 and so on
 
     @classmethod
-    def single(cls, value: Any, rows: int) -> "Partitions":
+    def single(cls, value: Any, rows: int) -> Partitions:
         return cls(LOCAL, [value], [slice(0, rows)])
 
     def map(
         self, work: Callable[..., Any], *shared: Any, own: Callable[[slice], Any] | None = None, keep: bool = False
-    ) -> "Partitions":
+    ) -> Partitions:
         """work(value, *shared) for each value, or if `own` is given, work(value, own(its range), *shared).
 
         What is shared travels once to each worker. `own` runs here, and its result goes only to that value's worker.
@@ -66,7 +66,7 @@ class Partitions:
             handles.append(executor.run(_call, work, common, handle, *private, slot=slot, keep=keep))
         return replace(self, handles=handles)
 
-    def holding(self, rows: Any) -> "Partitions":
+    def holding(self, rows: Any) -> Partitions:
         """Only those with any of the rising `rows`, but at least one."""
         slots = [slot for slot, span in enumerate(self.ranges) if len(within(rows, span))] or [0]
         handles = [self.handles[slot] for slot in slots]

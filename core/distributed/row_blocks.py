@@ -60,7 +60,7 @@ class _Block:
     transpose: Sparse
 
     @classmethod
-    def of(cls, matrix: Sparse) -> "_Block":
+    def of(cls, matrix: Sparse) -> _Block:
         return cls(matrix, _turned(matrix))
 
     def times(self, vectors: Matrix) -> Array:
@@ -81,10 +81,10 @@ class Operator:
     is_turned: bool = False
 
     @classmethod
-    def of(cls, matrices: Partitions) -> "Operator":
+    def of(cls, matrices: Partitions) -> Operator:
         return cls(matrices.map(_Block.of, keep=True))
 
-    def turned(self) -> "Operator":
+    def turned(self) -> Operator:
         return replace(self, is_turned=not self.is_turned)
 
     def times(self, vectors: Matrix) -> Array:

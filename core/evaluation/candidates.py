@@ -25,7 +25,7 @@ class Candidate:
     def describe(self) -> str:
         return self.model.describe()
 
-    def without_features(self, data: AnyDataset) -> "Candidate":
+    def without_features(self, data: AnyDataset) -> Candidate:
         return Candidate(self.model.without_features(data))
 
 

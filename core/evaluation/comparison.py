@@ -62,7 +62,7 @@ class Comparison:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, choice: dict[str, Pick], findings: Sequence[Findings], notes: Sequence[str] = ()) -> "Comparison":
+    def of(cls, choice: dict[str, Pick], findings: Sequence[Findings], notes: Sequence[str] = ()) -> Comparison:
         measurements = []
         settings = {}
         for of_cohort in findings:

@@ -32,7 +32,7 @@ class Sample:
     units: Array  # the user or item of each value, as a hash of its id
 
     @classmethod
-    def joined(cls, samples: Sequence["Sample"]) -> "Sample":
+    def joined(cls, samples: Sequence[Sample]) -> Sample:
         values = np.concatenate([sample.values for sample in samples])
         return cls(values, np.concatenate([sample.units for sample in samples]))
 

@@ -103,7 +103,7 @@ def best_of_entries(
 
 
 @kernel
-def _floor(values: Array, count: int) -> float:
+def _floor(values: Array, count: int) -> np.float32:
     """A value that at least `count` of them reach, and few more. Bisection counts on all vector lanes at once."""
     if len(values) <= count:
         return _LOWEST

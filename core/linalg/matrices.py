@@ -1,7 +1,7 @@
 """Dense and sparse matrices in the layouts that the kernels want, and threaded products of them."""
 
 from math import ceil
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,9 +11,9 @@ from ..kernels.products import paired_dots, sparse_times_dense
 from ..kernels.simd import CHUNK
 from ..resources import balanced, parallel, shares
 
-Array: TypeAlias = np.ndarray
-Sparse: TypeAlias = sp.csr_array
-Matrix: TypeAlias = Any  # either
+type Array = np.ndarray
+type Sparse = sp.csr_array
+type Matrix = Any  # either
 
 _CACHE_LINE = 64  # bytes
 

@@ -23,7 +23,7 @@ class Problem:
     binary: dict[str, Array]  # for each side with features, which columns hold only 0 and 1
 
     @classmethod
-    def of(cls, data: AnyDataset, ratings: bool) -> "Problem":
+    def of(cls, data: AnyDataset, ratings: bool) -> Problem:
         if ratings:
             observed, total = data.partitions.total(_rating_count_and_sum)
             mean = float(total / max(observed, 1))

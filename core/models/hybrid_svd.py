@@ -63,7 +63,7 @@ class FittedSVD(Fitted):
         history = resized(self.local_data.liked, len(self.data.users), len(self.right))
         return Scores.of(self.item_factors[items], product(scale_columns(history, self.column_scales), self.right))
 
-    def variant(self, settings: "PureSVD") -> Self:
+    def variant(self, settings: PureSVD) -> Self:
         """A lower rank is a truncation."""
         by_factor = ("factors", "right", "singular_values", "item_loadings", "user_loadings")
         truncated = {name: np.ascontiguousarray(getattr(self, name)[..., : settings.rank]) for name in by_factor}

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from ..linalg.matrices import Array, Matrix, Sparse, pair_products, with_values
 from ..ranking.scores import Scores
 from ..resources import serial_blas
 
-T = TypeVar("T")
 _EXACT_IN_FLOAT32 = 2**24 - 3  # a prime, below which float32 holds every whole number
 
 # The metadata of a field that has a row for each user. Such rows go with their users to a cluster's workers, and are
@@ -154,7 +153,7 @@ class FittedInterface(ABC):
             raise TypeError("The events are on the workers. Call this method through `map_partitions`.")
         return self.data
 
-    def remember(self, name: str, depends_on: Iterable[str], make: Callable[[], T]) -> T:
+    def remember[T](self, name: str, depends_on: Iterable[str], make: Callable[[], T]) -> T:
         """make(), once for each value of the named settings. It is saved with the model, so `name` is a format."""
         values = [getattr(self.settings, setting, None) for setting in depends_on]
         key = f"{name} {values}"

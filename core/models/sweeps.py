@@ -26,7 +26,7 @@ class RowStates:
     right_side: Array  # what its features add
     missing: Sparse  # rows x features: those that it lacks
 
-    def take(self, rows: slice) -> "RowStates":
+    def take(self, rows: slice) -> RowStates:
         return RowStates(self.factors[rows], self.scales[rows], self.right_side[rows], self.missing[rows])
 
 
@@ -52,7 +52,7 @@ class Entries:
     others: Array  # the rows of the other side that have entries
 
     @classmethod
-    def none(cls, rows: int) -> "Entries":
+    def none(cls, rows: int) -> Entries:
         matrix = csr((rows, 0))
         return cls(matrix, matrix.data, matrix.data, False, np.empty(0, int))
 

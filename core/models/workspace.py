@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..data.any_dataset import AnyDataset
 from ..data.dataset import Dataset
@@ -12,8 +12,6 @@ from ..data.steps import Steps
 from ..distributed.executor import LOCAL, Executor
 from ..settings import Protocol
 from .similarity import Recipe, Similarity
-
-T = TypeVar("T")
 
 
 class Workspace:
@@ -32,13 +30,13 @@ class Workspace:
         """On a worker it starts empty: CHOLMOD's factors can neither travel nor be shared by threads."""
         return Workspace, ()
 
-    def once(self, source: Any, key: Hashable, make: Callable[[], T]) -> T:
+    def once[T](self, source: Any, key: Hashable, make: Callable[[], T]) -> T:
         """make(), once for this key and this very `source` object, which is kept alive so that its id stays its own."""
         if (id(source), key) not in self._results:
             self._results[id(source), key] = source, make()
         return self._results[id(source), key][1]
 
-    def while_training(self, data: AnyDataset, key: Hashable, make: Callable[[], T]) -> T:
+    def while_training[T](self, data: AnyDataset, key: Hashable, make: Callable[[], T]) -> T:
         """As `once`, for what is large: it lasts until `end_training`."""
         if (id(data), key) not in self._training:
             self._training[id(data), key] = data, make()

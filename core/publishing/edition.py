@@ -38,7 +38,7 @@ class Edition:
     segment_names: Column = field(default_factory=lambda: pa.array([], pa.large_string()))
 
     @classmethod
-    def of(cls, recommender: Recommender, lists: dict[str, Lists]) -> "Edition":
+    def of(cls, recommender: Recommender, lists: dict[str, Lists]) -> Edition:
         return cls(
             lists,
             recommender.data.without_events(),

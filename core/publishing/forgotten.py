@@ -15,7 +15,7 @@ class Forgotten:
         spelling = user.hex() if isinstance(user, bytes) else user
         return hashlib.sha256(f"{self.salt}{spelling}".encode()).hexdigest()
 
-    def including(self, spellings: Iterable[str]) -> "Forgotten":
+    def including(self, spellings: Iterable[str]) -> Forgotten:
         return Forgotten(self.salt, self.digests | set(map(self.digest, spellings)))
 
     def __len__(self) -> int:

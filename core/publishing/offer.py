@@ -26,7 +26,7 @@ class Offer:
     rules: Rules  # over `users` and `items`
 
     @classmethod
-    def of(cls, recommender: Recommender) -> "Offer":
+    def of(cls, recommender: Recommender) -> Offer:
         data = recommender.data
         scope = recommender.scope
         users = scope.users
@@ -42,7 +42,7 @@ class Offer:
         )
 
     @classmethod
-    def seen_in(cls, live: Mapping[str, pa.Table], older: Mapping[str, pa.Table]) -> "Offer":
+    def seen_in(cls, live: Mapping[str, pa.Table], older: Mapping[str, pa.Table]) -> Offer:
         """For a run that recorded none, as far as its lists show it. They cannot show an excluded pair."""
         users = distinct(clean_ids(live[RECOMMENDATIONS.name][USER.name], USER.name))
         # Every available item has similar items, unless those are turned off. Then no item is known to be withdrawn.
@@ -53,7 +53,7 @@ class Offer:
         every_item = np.ones(len(items), bool)
         return cls(users, np.ones(len(users), bool), items, every_item, every_item, Rules())
 
-    def without_users(self, gone: list[int]) -> "Offer":
+    def without_users(self, gone: list[int]) -> Offer:
         others = np.delete(np.arange(len(self.users)), gone)
         rules = self.rules.of_users(others)
         return replace(self, users=self.users.take(others), in_audiences=self.in_audiences[others], rules=rules)

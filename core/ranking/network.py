@@ -45,7 +45,7 @@ class Examples:
         return len(self.inputs)
 
     @classmethod
-    def joined(cls, pieces: Sequence["Examples"]) -> "Examples":
+    def joined(cls, pieces: Sequence[Examples]) -> Examples:
         """Always a copy."""
         arrays = [(piece.inputs, piece.is_candidate, piece.targets) for piece in pieces]
         return cls(pieces[0].names, *map(np.concatenate, zip(*arrays, strict=True)))
@@ -72,7 +72,7 @@ class Network:
         """rows x candidates."""
         return self._forward(standard)[0] + np.float32(self.offset)
 
-    def ignoring(self, is_ignored: Array) -> "Network":
+    def ignoring(self, is_ignored: Array) -> Network:
         """As if the flagged inputs were always at their means."""
         return replace(self, bypass=self.bypass * ~is_ignored, hidden=self.hidden * ~is_ignored)
 

@@ -23,7 +23,7 @@ class Permitted:
     every: bool = False
 
     @classmethod
-    def of(cls, segments: Sparse, members: Matrix, every: bool = False) -> "Permitted":
+    def of(cls, segments: Sparse, members: Matrix, every: bool = False) -> Permitted:
         """From rows x segments."""
         kind_of: dict[bytes, int] = {}
         kinds = np.empty(segments.shape[0], int)
@@ -33,10 +33,10 @@ class Permitted:
         _, first_rows = np.unique(kinds, return_index=True)
         return cls(kinds, segments[first_rows], members, every)
 
-    def take(self, rows: Array | slice) -> "Permitted":
+    def take(self, rows: Array | slice) -> Permitted:
         return replace(self, kinds=self.kinds[rows])
 
-    def among(self, columns: slice) -> "Permitted":
+    def among(self, columns: slice) -> Permitted:
         return replace(self, members=self.members[:, columns])
 
     def cells(self, rows: Array | slice) -> Sparse:

@@ -34,16 +34,16 @@ class Scores:
     boost: Array | None = None
 
     @classmethod
-    def of(cls, left: Matrix, right: Matrix, boost: Array | None = None) -> "Scores":
+    def of(cls, left: Matrix, right: Matrix, boost: Array | None = None) -> Scores:
         return cls(((left, right),), boost)
 
     @classmethod
-    def of_entries(cls, entries: Sparse, boost: Array | None = None) -> "Scores":
+    def of_entries(cls, entries: Sparse, boost: Array | None = None) -> Scores:
         """Scores that are already computed."""
         return cls.of(entries, sp.eye_array(entries.shape[1], format="csr", dtype=np.float32), boost)
 
     @classmethod
-    def same_for_all(cls, rows: int, scores: Array) -> "Scores":
+    def same_for_all(cls, rows: int, scores: Array) -> Scores:
         return cls.of(np.ones((rows, 1), np.float32), scores.astype(np.float32)[:, None])
 
     @property
@@ -83,7 +83,7 @@ class Scores:
         """All that the scores take from a column, as arrays with a row for each."""
         return [self.boost, *(right for _, right in self.terms)]
 
-    def plus(self, other: "Scores", weights: Array | float = 1.0) -> "Scores":
+    def plus(self, other: Scores, weights: Array | float = 1.0) -> Scores:
         """With `other` added, times one weight or a weight for each row. The boost stays this one's."""
         terms = list(self.terms)
         for left, right in other.terms:
@@ -95,7 +95,7 @@ class Scores:
                 terms.append((left, right))
         return replace(self, terms=tuple(terms))
 
-    def boosted(self, boost: Array | None) -> "Scores":
+    def boosted(self, boost: Array | None) -> Scores:
         return replace(self, boost=combined_boosts(self.boost, boost))
 
     def row(self, row: int) -> Array:
@@ -116,7 +116,7 @@ class Scores:
             _add_cells(left, rows, right, columns, out)
         return out
 
-    def take(self, rows: Array) -> "Scores":
+    def take(self, rows: Array) -> Scores:
         return replace(self, terms=tuple((rows_of(left, rows), right) for left, right in self.terms))
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -26,7 +26,7 @@ class Ranked:
     scores: Array
 
     @classmethod
-    def empty(cls, rows: int, n: int) -> "Ranked":
+    def empty(cls, rows: int, n: int) -> Ranked:
         if n < 1:
             raise InputError(f"A list must have room for at least one entry, not {n}.")
         return cls(np.full((rows, n), -1, np.int32), np.full((rows, n), -np.inf, np.float32))
@@ -42,7 +42,7 @@ class Limits:
     cap: int = 0
     permitted: Permitted | None = None  # narrows `allowed` for each row
 
-    def take(self, rows: Array) -> "Limits":
+    def take(self, rows: Array) -> Limits:
         permitted = None if self.permitted is None else self.permitted.take(rows)
         return replace(self, excluded=rows_of(self.excluded, rows), permitted=permitted)
 
@@ -71,7 +71,7 @@ class Shortlisting(ABC):
         """For each block of rows, the scores of enough candidates to fill lists of `n` within the limits."""
 
 
-AnyScores: TypeAlias = Scores | Shortlisting
+type AnyScores = Scores | Shortlisting
 
 
 def top_n(scores: AnyScores, n: int, limits: Limits, taken: Array | None = None) -> Ranked:

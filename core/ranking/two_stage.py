@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import ceil
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from .evidence import Evidence, entries_at
 from .network import Examples, Network
 from .scores import Scores, combined_boosts
 from .top_n import Limits, Shortlisting, unsorted_entries
-
-T = TypeVar("T")
 
 _PLACES_AT_ONCE = 2**20
 _PLACES_IN_CACHE = 2**14  # candidates whose inputs are made, and used, together
@@ -48,10 +45,10 @@ class TwoStage(Shortlisting):
     def column_inputs(self) -> list[Array | None]:
         return [self.boost, self.known_columns]
 
-    def take(self, rows: Array) -> "TwoStage":
+    def take(self, rows: Array) -> TwoStage:
         return replace(self, owners=self.owners[rows], known_rows=self.known_rows[rows])
 
-    def boosted(self, boost: Array | None) -> "TwoStage":
+    def boosted(self, boost: Array | None) -> TwoStage:
         return replace(self, boost=combined_boosts(self.boost, boost))
 
     def shortlists(self, n: int, limits: Limits) -> Iterator[tuple[slice, Scores]]:
@@ -105,7 +102,7 @@ def _logits(networks: list[Network], evidence: Evidence, candidates: Array) -> l
     return [np.concatenate(pieces) for pieces in zip(*_by_cache_block(evidence, candidates, of_block), strict=True)]
 
 
-def _by_cache_block(evidence: Evidence, candidates: Array, use: Callable[[slice, Array], T]) -> list[T]:
+def _by_cache_block[T](evidence: Evidence, candidates: Array, use: Callable[[slice, Array], T]) -> list[T]:
     """use(rows, their inputs), on all threads."""
     row_blocks = blocks(len(candidates), ceil(_PLACES_IN_CACHE / candidates.shape[1]))
     with serial_blas():

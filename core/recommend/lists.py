@@ -25,7 +25,7 @@ class Lists:
     because: Array  # items, or -1
 
     @classmethod
-    def empty(cls, rows: Array, n: int) -> "Lists":
+    def empty(cls, rows: Array, n: int) -> Lists:
         require_places(len(rows) * n)
         ranked = Ranked.empty(len(rows), n)
         sources = np.zeros((len(rows), n), np.int8)
@@ -41,7 +41,7 @@ class Lists:
         """For each place of each list."""
         return self.columns >= 0
 
-    def take(self, places: Array | slice) -> "Lists":
+    def take(self, places: Array | slice) -> Lists:
         """Only these lists. A slice shares its arrays with the whole, so `put` writes through it."""
         return _combined([self], self.rows[places], lambda arrays: arrays[0][places])
 

@@ -62,7 +62,7 @@ class Recommender:
     @classmethod
     def of(
         cls, data: Dataset, options: ListOptions, warm: Fitted, cold: tuple[Fitted, Fitted] | None = None
-    ) -> "Recommender":
+    ) -> Recommender:
         """`cold` is the models for new users and for new items, if they are not `warm`."""
         cold_users, cold_items = cold or (warm, warm)
         popularity = data.item_counts if cold_users.IS_PERSONAL else cold_users.popularity

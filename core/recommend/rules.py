@@ -34,7 +34,7 @@ class Rules:
     def are_given(self) -> bool:
         return any(rule is not None for rule in (self.excluded, self.scored, self.allowed, self.boost, self.groups))
 
-    def of_users(self, users: slice | Array) -> "Rules":
+    def of_users(self, users: slice | Array) -> Rules:
         """The same rules over only these users."""
         return replace(
             self,

@@ -3,6 +3,7 @@
 from ..data.any_dataset import AnyDataset
 from ..evaluation.baseline import ALL_TIME, best_sellers
 from ..evaluation.candidates import Candidate
+from ..models.base import Model
 from ..models.baselines.popular import Popular
 from ..models.ranker.audiences import AudienceRanker
 from ..models.ranker.newcomers import NewcomerRanker
@@ -22,7 +23,7 @@ def cold_users(search: Search | None, warm: Finalists, full: AnyDataset) -> Fina
     bests = {"popular": plain}
     ranked = {}
     if full.users.is_described:
-        models = {"ridge": Popular(cold_start="ridge")} if full.users.links is None else {}
+        models: dict[str, Model] = {"ridge": Popular(cold_start="ridge")} if full.users.links is None else {}
         if "hybrid_svd" in warm.bests:
             models["hybrid_svd"] = warm.bests["hybrid_svd"].model
         for name, model in models.items():
@@ -41,7 +42,7 @@ def cold_items(search: Search | None, warm: Finalists, full: AnyDataset) -> Fina
     ridge = Popular(cold_start="ridge")  # its audiences need no fit
     if search is None or not full.items.is_described:
         return Finalists({"ridge": Candidate(ridge)}, "ridge")
-    rivals = {"ridge": [ridge.but(ridge=penalty) for penalty in _ITEM_PENALTIES]}
+    rivals: dict[str, list[Model]] = {"ridge": [ridge.but(ridge=penalty) for penalty in _ITEM_PENALTIES]}
     if full.items.has_features and "hybrid_svd" in warm.bests:
         svd = warm.bests["hybrid_svd"].model
         rivals["hybrid_svd"] = [svd.but(cold_start="paper", rank=rank) for rank in _MAP_RANKS]

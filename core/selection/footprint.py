@@ -8,7 +8,6 @@ A fit's own share is its model's `typical_memory`.
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import psutil
 
@@ -20,8 +19,6 @@ from ..models.ranker.ranker import Ranker
 from ..recommend.scope import Scope
 from ..settings import Evaluation
 from .automatic import SAMPLE_EVENTS
-
-T = TypeVar("T")
 
 _PROCESS = 0.38 * 2**30  # 2,000 x 500, 20,000: Python, Prefect and the kernels
 _EVENT = 12  # with _PAIR: 200,000 x 10,000, 20 million
@@ -37,7 +34,7 @@ _CHOLESKY_ENTRY = 24  # not fitted: CHOLMOD's float64, the root and its transpos
 _SEARCH = 0.6 * 2**30  # Online Retail: every scorer's kernels, and the fits and labels of the cuts
 
 
-def measured(work: Callable[[], T]) -> tuple[T, int]:
+def measured[T](work: Callable[[], T]) -> tuple[T, int]:
     """What `work` returns, and the most that this process grew by meanwhile."""
     process = psutil.Process()
     done = threading.Event()

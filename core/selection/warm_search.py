@@ -1,7 +1,5 @@
 """The automatic choice for users with a history: the ranker, its linear form, or the best of its scorers alone."""
 
-from typing import TypeVar
-
 from ..data.any_dataset import AnyDataset
 from ..data.splits import WARM
 from ..evaluation.baseline import best_sellers
@@ -11,15 +9,13 @@ from ..models.ranker.ranker import Ranker
 from ..settings import ListOptions
 from .search import AT_ALL, SLIGHTLY, Finalists, Search
 
-M = TypeVar("M", bound=Model)
-
 _LOW_RATINGS = 10.0  # an item that averages 2.3 of 5 stars then scores a fiftieth
 _SVD_RANKS = (8, 24, 64)  # truncations of the ranker's fit
 _TREND = 0.5
 _REPEATS = (0.03, 0.3, 1000.0)
 
 
-def with_low_ratings(model: M, data: AnyDataset) -> M:
+def with_low_ratings[M: Model](model: M, data: AnyDataset) -> M:
     """Hidden likes cannot show the harm of offering what most people dislike, so this is not left to a search."""
     return model.but(low_ratings=_LOW_RATINGS) if data.is_ratings else model
 

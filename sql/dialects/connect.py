@@ -35,7 +35,7 @@ _MAX_MESSAGE_CHARACTERS = 400
 def open_database(address: str, folder: Path, key: str = "database") -> Database:
     try:
         url = sa.make_url(address)
-    except (exc.ArgumentError, ValueError):
+    except exc.ArgumentError, ValueError:
         url = None
     # An @ in the password ends it early, and puts the rest of it where messages would show it.
     if url is None or (url.password and "@" in f"{url.host}{url.database}"):

@@ -212,7 +212,7 @@ class Database:
 
     def batches(
         self, snapshot: Any, relation: Relation, columns: Sequence[str], limit: int | None = None
-    ) -> Iterator["pa.RecordBatch"]:
+    ) -> Iterator[pa.RecordBatch]:
         raise NotImplementedError
 
     def select(self, relation: Relation, columns: Sequence[str], limit: int | None) -> str:
@@ -267,7 +267,7 @@ class Database:
         with self.engine.connect() as connection, connection.execution_options(writes=True).begin():
             yield connection
 
-    def insert(self, connection: sa.Connection, table: sa.Table, rows: "pa.Table") -> None:
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: pa.Table) -> None:
         placeholder = "?" if connection.dialect.paramstyle == "qmark" else "%s"
         marks = ", ".join([placeholder] * rows.num_columns)
         values = zip(*(_python_values(column) for column in rows.columns), strict=True)
@@ -333,7 +333,7 @@ def execute(connection: sa.Connection, sql: str, **options: Any) -> sa.CursorRes
     return connection.exec_driver_sql(sql, execution_options={"no_parameters": True, **options})
 
 
-def as_batch(rows: Sequence[Any], columns: Sequence[str]) -> "pa.RecordBatch":
+def as_batch(rows: Sequence[Any], columns: Sequence[str]) -> pa.RecordBatch:
     import pyarrow as pa
 
     from ...core.data.parsing.columns import from_values

@@ -99,7 +99,7 @@ class Duck(Database):
 
     def batches(
         self, snapshot: Any, relation: Relation, columns: Sequence[str], limit: int | None = None
-    ) -> Iterator["pa.RecordBatch"]:
+    ) -> Iterator[pa.RecordBatch]:
         with _naming_the_line():
             select = self.select(self._expanded(snapshot, relation), columns, limit)
             for batch in snapshot.sql(select).to_arrow_reader():

@@ -53,7 +53,7 @@ class Generic(Database):
 
     def batches(
         self, snapshot: Any, relation: Relation, columns: Sequence[str], limit: int | None = None
-    ) -> Iterator["pa.RecordBatch"]:
+    ) -> Iterator[pa.RecordBatch]:
         select = selection(self.engine.dialect, relation, columns, limit)
         with snapshot.execute(select, execution_options={"stream_results": True}) as result:
             while rows := result.fetchmany(limit or BATCH_ROWS):

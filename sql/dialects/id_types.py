@@ -33,14 +33,14 @@ class IdType:
     limits: IdLimits = field(default_factory=IdLimits)
 
     @classmethod
-    def of(cls, declared: str | None, ids: Column, source: Database, output: Database) -> "IdType":
+    def of(cls, declared: str | None, ids: Column, source: Database, output: Database) -> IdType:
         """The source column's own type if the output is the same kind of database, else the output's nearest."""
         if not declared or type(source) is not type(output):
             declared = output.ID_TYPES[_portable_kind(declared, ids)]
         return cls.stored(output.id_type(declared), output)
 
     @classmethod
-    def stored(cls, sql: str, output: Database) -> "IdType":
+    def stored(cls, sql: str, output: Database) -> IdType:
         return cls(sql, loose=not output.ENFORCES_TYPES, limits=output.id_limits())
 
     def typed(self, text: str) -> tuple[list[str], Any]:

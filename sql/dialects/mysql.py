@@ -152,14 +152,14 @@ class Mysql(Database):
 
     def batches(
         self, snapshot: Any, relation: Relation, columns: Sequence[str], limit: int | None = None
-    ) -> Iterator["pa.RecordBatch"]:
+    ) -> Iterator[pa.RecordBatch]:
         import pyarrow as pa
         from pymysql.constants import FIELD_TYPE
 
         with execute(snapshot.connection, self.select(relation, columns, limit=0)) as result:
             cursor: Any = result.cursor
             field_types = [column[1] for column in cursor.description]
-        values = map(_readable, map(self.source_column, columns), field_types)
+        values = map(_readable, map(self.source_column, columns), field_types, strict=True)
         instants = [index for index, field_type in enumerate(field_types) if field_type == FIELD_TYPE.TIMESTAMP]
         with execute(snapshot.connection, select_from(relation, values, limit), stream_results=True) as result:
             while rows := result.fetchmany(BATCH_ROWS):

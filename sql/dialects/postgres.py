@@ -191,7 +191,7 @@ class Postgres(Database):
 
     def batches(
         self, snapshot: Any, relation: Relation, columns: Sequence[str], limit: int | None = None
-    ) -> Iterator["pa.RecordBatch"]:
+    ) -> Iterator[pa.RecordBatch]:
         from adbc_driver_manager._reader import AdbcRecordBatchReader
 
         types = self.describe(snapshot, relation)
@@ -224,7 +224,7 @@ class Postgres(Database):
             connection.commit()
             yield bool(acquired)
 
-    def insert(self, connection: sa.Connection, table: sa.Table, rows: "pa.Table") -> None:
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: pa.Table) -> None:
         import pyarrow as pa
         from pyarrow import csv
 

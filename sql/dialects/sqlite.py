@@ -120,7 +120,7 @@ class Sqlite(Database):
 
     def batches(
         self, snapshot: Any, relation: Relation, columns: Sequence[str], limit: int | None = None
-    ) -> Iterator["pa.RecordBatch"]:
+    ) -> Iterator[pa.RecordBatch]:
         cursor = snapshot.execute(self.select(relation, columns, limit))
         while rows := cursor.fetchmany(BATCH_ROWS):
             yield as_batch(rows, columns)

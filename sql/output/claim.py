@@ -32,7 +32,7 @@ class Claim:
     token: str
 
     @classmethod
-    def take(cls, schema: Schema) -> "Claim":
+    def take(cls, schema: Schema) -> Claim:
         """Waits for the transactions of the last holder that are under way."""
         claim = cls(schema, secrets.token_hex(4))
         with schema.database.writing() as connection:

@@ -90,7 +90,7 @@ class Config(Clock):
         return folder
 
     @classmethod
-    def load(cls, path: str | Path) -> "Config":
+    def load(cls, path: str | Path) -> Config:
         path = Path(path).resolve()
         try:
             content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -127,7 +127,7 @@ class Config(Clock):
     def list_options(self) -> ListOptions:
         return ListOptions(**self.output.model_dump(exclude={"keep"}))
 
-    def with_protocol(self, protocol: str | None) -> "Config":
+    def with_protocol(self, protocol: str | None) -> Config:
         if protocol is None:
             return self
         return self.but(evaluation=Evaluation.parse(self.evaluation.model_dump() | {"protocol": protocol}))
@@ -154,7 +154,7 @@ class Config(Clock):
             text = text.replace(secret, "***")
         return text
 
-    def grids(self) -> dict[str, list["Candidate"]]:
+    def grids(self) -> dict[str, list[Candidate]]:
         """The settings to try for each key of [models]."""
         from ...core.evaluation.candidates import Candidate
         from ...core.models.registry import expand

@@ -164,7 +164,7 @@ def connected(address: str, share: slice) -> Iterator[DaskExecutor]:
     ) as runner:
         try:
             client: Any = runner.client
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise RecmillError(
                 f"The Dask scheduler at {address} cannot be reached. Start it, or correct or remove `cluster`."
             ) from None

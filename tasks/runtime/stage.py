@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, Protocol
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
@@ -14,22 +14,25 @@ from .failures import redact, storable_text
 
 RETRY_SECONDS = [1.0, 4.0, 15.0]
 
-Context = TypeVar("Context", bound=Request)
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-Work = Callable[Concatenate[Context, Arguments], Result]
+type Work[Context: Request, **Arguments, Result] = Callable[Concatenate[Context, Arguments], Result]
+
+
+class _Decorator(Protocol):
+    def __call__[Context: Request, **Arguments, Result](
+        self, work: Work[Context, Arguments, Result], /
+    ) -> Work[Context, Arguments, Result]: ...
 
 
 def _is_transient(task: Any, task_run: Any, state: Any) -> bool:
     return isinstance(state.data, TransientError)
 
 
-def stage(
-    name: str, timed_as: str | None = None
-) -> Callable[[Work[Context, Arguments, Result]], Work[Context, Arguments, Result]]:
+def stage(name: str, timed_as: str | None = None) -> _Decorator:
     """`name` is the task's in Prefect. Its time goes under `timed_as`, by default the same, in `stage_seconds`."""
 
-    def decorate(work: Work[Context, Arguments, Result]) -> Work[Context, Arguments, Result]:
+    def decorate[Context: Request, **Arguments, Result](
+        work: Work[Context, Arguments, Result],
+    ) -> Work[Context, Arguments, Result]:
         @wraps(work)
         def timed(run: Context, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
             try:

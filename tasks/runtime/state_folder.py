@@ -66,7 +66,7 @@ class StateFolder:
         self._lock = FileLock(path / "folder.lock")
 
     @classmethod
-    def open(cls, root: Path, store: RunStore) -> "StateFolder":
+    def open(cls, root: Path, store: RunStore) -> StateFolder:
         """`root`, or a folder beside it if another output has that. It finishes any forgetting that it owes."""
         beside = cls(root.with_name(f"{root.name}-{_output_key(store)}"), store)
         folder = cls(root, store)

@@ -1,7 +1,7 @@
 """Reading a column as people really fill it: text, numbers and true/false."""
 
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ...errors import InputError
 from ...settings import fold
 
-Column: TypeAlias = Any  # a pyarrow Array or ChunkedArray
+type Column = Any  # a pyarrow Array or ChunkedArray
 
 # In lower case. \N is how MySQL and PostgreSQL dump a NULL, and #N/A comes from spreadsheets.
 _NOTHING = pa.array(["", "na", "n/a", "nan", "nat", "null", "none", "-", "\\n", "#n/a"], pa.large_string())
@@ -134,7 +134,7 @@ def from_values(values: Any) -> Column:
     """Python or pandas values as one array. A mix of types, which SQLite and pandas allow, becomes text."""
     try:
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         return pa.array([_spelled(value) for value in values], pa.large_string())
 
 

@@ -24,7 +24,7 @@ class Traits:
     rating_range: tuple[float, float]
 
     @classmethod
-    def of(cls, data: Dataset, repeat_items: bool) -> "Traits":
+    def of(cls, data: Dataset, repeat_items: bool) -> Traits:
         end, pace = data.timeline or (None, DAY)
         low, high = data.rating_range if data.is_ratings else (0, 0)
         return cls(

@@ -93,7 +93,7 @@ class Record:
     def hour(self) -> float:
         return self.as_of.timestamp() / 3600
 
-    def days_from(self, other: "Record") -> float:
+    def days_from(self, other: Record) -> float:
         return abs(self.hour - other.hour) / 24
 
 
