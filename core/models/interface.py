@@ -33,6 +33,7 @@ class FittedInterface(ABC):
     # them, and only then do items that appear after training get factors.
     IS_LATENT: ClassVar[bool] = True
     IS_PERSONAL: ClassVar[bool] = True  # if not, everyone with a history gets the same scores
+    HAS_TRUE_ZERO: ClassVar[bool] = True  # a score of 0 means no evidence; log-odds, say, may be shifted at will
 
     settings: Any  # the `Model` that it was fitted with
     data: AnyDataset

@@ -151,7 +151,7 @@ class Recommender:
     @property
     def lists_positive_scores_only(self) -> bool:
         """A score of 0 means no evidence, so the next source knows better. A predicted rating may be anything."""
-        return not any(model.predicts_ratings for model in self.models)
+        return all(model.HAS_TRUE_ZERO and not model.predicts_ratings for model in self.models)
 
     def _new_item_slots(self, by_history: AnyScores, n: int, limits: Limits) -> Ranked | None:
         """Each user's best new items, for the places that are reserved for those."""

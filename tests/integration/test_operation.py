@@ -171,6 +171,7 @@ def test_created_hides_rows_until_then(project):
     project.shop().sql(
         "ALTER TABLE items ADD listed TEXT DEFAULT '2023-01-01'",
         "UPDATE items SET listed = '2024-03-01' WHERE item_id = 'i39'",
+        "UPDATE items SET listed = '2024-02-10' WHERE item_id = 'i38'",
     )
     project.configure(SHOP.replace("label", 'created = "listed"\nlabel') + FIXED).call("run", "--as-of", "2024-02-20")
     assert set(project.lists("audiences")) == {"i38"}

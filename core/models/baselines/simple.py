@@ -52,6 +52,8 @@ class Sim(Model):
 class FittedTable(Fitted):
     """For models with no fold-in: users keep the factors that training gave them."""
 
+    HAS_TRUE_ZERO = False
+
     users: Array = field(metadata=PER_USER)
     item_map: Array | None = None  # features x k
 

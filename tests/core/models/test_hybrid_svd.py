@@ -100,7 +100,7 @@ def _awkward():
         "rank above the size": ((random.random((10, 10)) < 0.4).astype(float), 100),
         "rank 5 in a large matrix": (np.kron(np.diag(np.arange(1.0, 6)), np.ones((150, 140))), 40),
         "identity": (np.eye(800), 30),
-        "many identical parts": (sp.block_diag([np.ones((3, 20))] * 40 + [sparse * 0.7]).toarray(), 50),
+        "many identical parts": (sp.block_diag([sp.csr_array(np.ones((3, 20)))] * 40 + [sparse * 0.7]).toarray(), 50),
         "a huge value": (outlier, 20),
         "a flat spectrum, which needs restarts": (np.diag(np.linspace(1, 1.3, 2500)), 60),
     }
@@ -117,7 +117,7 @@ def test_the_solver_on_awkward_spectra(name):
 
 
 def test_a_user_outside_the_factors_gets_popular_items_not_rounding_noise():
-    interactions = sp.block_diag([problem(700, 600)[0], np.ones((1, 1))])
+    interactions = sp.block_diag([sp.csr_array(problem(700, 600)[0]), np.ones((1, 1))])
     assert set(PureSVD(rank=8).fit(Dataset.from_matrices(interactions)).recommend(users=[700]).source) == {"popular"}
 
 
