@@ -114,6 +114,8 @@ class EventColumns(Feedback, Clock):
     """The column of event types, for `weights`."""
     weights: dict[str, float] = {}
     """A weight for each event type, such as `{ view = 1, purchase = 5 }`. Other types are dropped and counted."""
+    basket: str | None = None
+    """The column of order or session ids. A row that has one but no user is a guest's, and is learned from."""
     drop_placeholders: bool = True
     """Whether to leave out the events of a user id that has far more than any other, such as 0 for all guests."""
 
@@ -150,7 +152,7 @@ class EventColumns(Feedback, Clock):
         return None if all(is_consumed) else is_consumed
 
     def columns(self) -> list[str]:
-        return given_columns(self.user, self.item, self.time, self.order, self.value, self.type)
+        return given_columns(self.user, self.item, self.time, self.order, self.value, self.type, self.basket)
 
 
 class Feature(Settings):
@@ -178,16 +180,18 @@ class CatalogueColumns(Clock):
     """A time column. The row does not exist before this time."""
     label: str | None = None
     """A column that names the row for people, in reports and explanations."""
+    variant_of: str | None = None
+    """Of items: a column whose value is the same for the sizes or editions of one product."""
     features: dict[str, Feature] = {}
     """A kind, or a table of feature settings, for each column to learn from."""
 
     def columns(self) -> list[str]:
-        return given_columns(self.id, self.available, self.created, self.label, *self.features)
+        return given_columns(self.id, self.available, self.created, self.label, self.variant_of, *self.features)
 
 
 class ListOptions(Settings):
-    top_n: int = Field(default=10, ge=1, le=1000)
-    """The length of each user's list."""
+    top_n: int = Field(default=10, ge=0, le=1000)
+    """The length of each user's list; 0 for none, and other lists then hold 10 unless they say otherwise."""
     repeat_items: bool = False
     """Whether items that the user already had may be recommended again."""
     new_item_slots: int = Field(default=0, ge=0, le=1000)
@@ -204,6 +208,11 @@ class ListOptions(Settings):
     """The length of each audience. Unset: `top_n`."""
     popular: int | None = Field(default=None, ge=0, le=1000)
     """The length of the popular list; 0 for none. Unset: `top_n`."""
+
+    @property
+    def length(self) -> int:
+        """Of any list that names none of its own."""
+        return self.top_n or 10
 
 
 Protocol = Literal["temporal", "next_item", "holdout", "cold_items", "cold_users", "ratings"]

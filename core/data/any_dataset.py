@@ -63,6 +63,10 @@ class AnyDataset(ABC):
         """A `Dataset`, in this process, of only these users, given in rising order, and their events."""
 
     @abstractmethod
+    def without_events(self) -> Any:
+        """A `Dataset`, in this process, of the same users and items."""
+
+    @abstractmethod
     def with_sides(self, users: Side, items: Side, dropped: Mapping[str, int] | None = None) -> Self:
         """Other features or eligibility for the same events, and if given, another account of what was `dropped`."""
 

@@ -53,12 +53,13 @@ def assemble(
     log = read_events(batches, names, names.clock(clock), horizon, reading.dropped, store.append)
 
     # The stored events hold the log's codes. These map a code to its position, or to -1 for a user who is left out.
-    user_side, user_index = build_side("user", users, log.users, reading, like.users if like else None)
+    user_side, user_index = build_side("user", users, log.users, reading, like.users if like else None, log.guests)
     item_side, item_index = build_side("item", items, log.items, reading, like.items if like else None)
 
     is_kept = user_index >= 0
     keeps_everyone = is_kept.all()
-    user_events = np.bincount(user_index[is_kept], log.users.counts[is_kept], len(user_side))
+    counts = np.append(log.users.counts, log.guests.counts[::-1])
+    user_events = np.bincount(user_index[is_kept], counts[is_kept], len(user_side))
     if not user_events.any():
         raise InputError("Every event is a forgotten user's or a placeholder's. Load some others.")
 
@@ -67,12 +68,14 @@ def assemble(
         if value is not None and log.value_range:
             value = value.clip(*log.value_range)
         chunk = replace(chunk, user=user_index[chunk.user], item=item_index[chunk.item], value=value)
+        if item_side.leads is not None:
+            chunk = replace(chunk, item=item_side.leads[chunk.item], variant=chunk.item)
         return chunk if keeps_everyone else chunk.take(chunk.user >= 0)
 
     frame = Dataset(
         user_side,
         item_side,
-        _no_events(names),
+        _no_events(names, has_variants=item_side.leads is not None),
         _feedback(names, like),
         dropped={reason: count for reason, count in reading.dropped.items() if count},
         notes=tuple(reading.notes),
@@ -91,14 +94,16 @@ def validate(role: str, catalogue: Catalogue, clock: Clock, horizon: Horizon) ->
     build_side(role, catalogue, EventIds(role), Reading(clock, horizon), None)
 
 
-def _no_events(names: EventColumns) -> Events:
+def _no_events(names: EventColumns, has_variants: bool) -> Events:
     """Empty, but with the columns that the events will have."""
     positions = np.empty(0, np.int32)
     time = np.empty(0, np.int64) if names.time else None
     value = np.empty(0, np.float32) if names.value or names.type else None
     order = np.empty(0, np.int64) if names.order else None
     is_consumed = np.empty(0, bool) if names.type_is_consumed else None
-    return Events(positions, positions, time, value, order, is_consumed)
+    basket = positions if names.basket else None
+    variant = positions if has_variants else None
+    return Events(positions, positions, time, value, order, is_consumed, basket, variant)
 
 
 def _feedback(names: EventColumns, like: Dataset | None) -> Feedback:

@@ -12,9 +12,10 @@ from ..settings import CatalogueColumns, Clock, Feature, fold
 from .encoders import Cells, encode
 from .event_log import EventIds, Horizon
 from .parsing.columns import Column, as_text, distinct, flags, numbers, positions, present
-from .parsing.ids import clean_ids, overlap, require_overlap, same_type
+from .parsing.ids import clean_ids, made_up_ids, overlap, require_overlap, same_type
 from .parsing.times import NEVER, UNKNOWN, instants
 from .placeholders import find_placeholders, placeholder_note
+from .products import product_leads
 from .side import Side, as_sparse, symmetric_links
 
 # The keys of `dropped` that the gate reads.
@@ -77,9 +78,17 @@ class _Rows:
 
 
 def build_side(
-    role: str, catalogue: Catalogue, events: EventIds, reading: Reading, like: Side | None
+    role: str,
+    catalogue: Catalogue,
+    events: EventIds,
+    reading: Reading,
+    like: Side | None,
+    guests: EventIds | None = None,
 ) -> tuple[Side, Array]:
-    """The users or items, and the position among them of each of the events' ids, or -1 if its events must go."""
+    """The users or items, and the position among them of each of the events' ids, or -1 if its events must go.
+
+    The positions of the guests follow, last first, so that their negative codes find them.
+    """
     names = catalogue.names
     section = f"[{role}s]"
     table_ids = _table_ids(role, catalogue)
@@ -96,7 +105,8 @@ def build_side(
     if not joins_with_forgotten:
         require_overlap(active, listed, "the events", section, role)
 
-    current = distinct(pa.concat_arrays([listed, active]))
+    guest_ids = made_up_ids(guests.known.to_numpy(), like=earlier) if guests else earlier[:0]
+    current = pa.concat_arrays([distinct(pa.concat_arrays([listed, active])), distinct(guest_ids)])
     new = current.filter(positions(current, earlier) < 0)
     ids = pa.concat_arrays([earlier, new])
     event_positions = np.where(is_remembered, positions(event_ids, ids), -1).astype(np.int32)
@@ -112,7 +122,7 @@ def build_side(
     exists[positions(active, ids)] = rows is None or role == "user"
     available = np.ones(len(ids), bool)
     since = np.full(len(ids), NEVER)
-    labels = None
+    labels = leads = None
     cells = []
     if rows is not None:
         row_positions = positions(listed, ids)
@@ -125,6 +135,10 @@ def build_side(
         outcome = "never recommended" if role == "item" else "kept"
         reading.dropped[f"{role} not in {section} ({outcome})"] += unlisted_events
         cells = [Cells(name, feature, rows.table[name], row_positions) for name, feature in names.features.items()]
+        if names.variant_of:
+            parents, what = rows.table[names.variant_of], f"{section} '{names.variant_of}'"
+            leads = product_leads(listed, parents, row_positions, len(ids), like.leads if like else None, what)
+            np.minimum.at(since, leads, since.copy())  # a product is as old as its oldest variant
         if names.label:
             row_of_id = positions(ids, listed)
             labels = as_text(rows.table[names.label], f"{section} label").take(pa.array(row_of_id, mask=row_of_id < 0))
@@ -146,8 +160,11 @@ def build_side(
         has_table=rows is not None,
         are_items=catalogue.are_items,
         is_placeholder=is_placeholder,
+        is_guest=positions(ids, guest_ids) >= 0 if len(guest_ids) else None,
+        leads=leads,
     )
-    return side, event_positions
+    guest_positions = positions(guest_ids, ids).astype(np.int32)
+    return side.with_available(side.eligible), np.append(event_positions, guest_positions[::-1])
 
 
 def _placeholders(

@@ -15,6 +15,7 @@ from ..linalg.matrices import Array
 from ..resources import ahead
 from ..settings import Clock, EventColumns, fold
 from .events import Events
+from .guests import GUEST, basket_keys, shortened
 from .histogram import Histogram
 from .parsing.columns import Column, folded, numbers, positions, present, whole_numbers
 from .parsing.ids import clean_ids, other_spellings, same_type
@@ -54,6 +55,7 @@ class EventLog:
 
     users: EventIds
     items: EventIds
+    guests: EventIds  # an event's user code is -1 for the first of these, -2 for the second, and so on
     value_range: tuple[float, float] | None  # ratings are clipped to it
 
 
@@ -111,12 +113,13 @@ def read_events(
     """
     users = EventIds(f"Column '{names.user}'")
     items = EventIds(f"Column '{names.item}'")
+    guests = EventIds(f"Column '{names.basket}'")
     has_ratings = names.feedback == "ratings"
     ratings = Histogram.of(np.empty(0, np.float32))
 
     def chunk_size() -> int:
         # Each encoding hashes the known ids again, so it waits for several times as many new rows.
-        return 4 * max(len(users.known), len(items.known))
+        return 4 * max(len(users.known), len(items.known), len(guests.known))
 
     # On an error, no read may still be under way when the connection closes.
     with closing(ahead(batches)) as arriving:
@@ -127,10 +130,23 @@ def read_events(
                 value = columns["value"]
                 value[value == names.unrated] = np.nan
                 ratings = Histogram.joined([ratings, Histogram.of(value[~np.isnan(value)])])
-            user = users.encode([rows.user_ids for rows in chunk])
+            user = _user_codes([rows.user_ids for rows in chunk], columns.get("basket"), users, guests)
+            if "basket" in columns:
+                columns["basket"] = shortened(columns["basket"])
             item = items.encode([rows.item_ids for rows in chunk])
             keep(Events(user, item, **columns))
-    return EventLog(users, items, _rating_scale(ratings, names) if has_ratings else None)
+    return EventLog(users, items, guests, _rating_scale(ratings, names) if has_ratings else None)
+
+
+def _user_codes(ids: list[Column], baskets: Array | None, users: EventIds, guests: EventIds) -> Array:
+    if baskets is None or not any(column.null_count for column in ids):
+        return users.encode(ids)
+    is_known = np.concatenate([present(column) for column in ids])
+    codes = np.empty(len(is_known), np.int32)
+    codes[~is_known] = -1 - guests.encode([pa.array(baskets[~is_known])])
+    if is_known.any():
+        codes[is_known] = users.encode([column.drop_null() for column in ids if column.null_count < len(column)])
+    return codes
 
 
 def _chunks(batches: Iterable[_Rows], size: Callable[[], int]) -> Iterator[list[_Rows]]:
@@ -175,6 +191,9 @@ def _cleaned(
     item_ids = clean_ids(batch[names.item], f"Column '{names.item}'")
     faults = {"no user": ~present(user_ids), "no item": ~present(item_ids)}
     columns = {}
+    if names.basket:
+        columns["basket"] = basket_keys(batch[names.basket], f"Column '{names.basket}'")
+        faults["no user"] &= columns["basket"] == 0
     if names.order:
         columns["order"] = whole_numbers(batch[names.order], f"Column '{names.order}'", missing=UNKNOWN)
     if time is not None:
@@ -204,6 +223,7 @@ def _cleaned(
     if not is_usable.all():
         rows = rows.filter(is_usable)
 
+    dropped[GUEST] += rows.user_ids.null_count
     for name in ("time", "order"):
         if name in rows.columns:
             dropped[f"no {name} (kept as old history)"] += int((rows.columns[name] == UNKNOWN).sum())

@@ -24,6 +24,8 @@ class Events:
     value: Array | None = None  # NaN: seen, with no usable value
     order: Array | None = None  # int64, for a log with no times: rising is later, and UNKNOWN is the oldest
     is_consumed: Array | None = None  # whether it takes the item off the user's lists; None if every event does
+    basket: Array | None = None  # int32: tells one user's baskets apart, and is 0 for none
+    variant: Array | None = None  # with variants, the item that was really chosen; `item` is then its product's lead
 
     @property
     def sequence(self) -> Array | None:

@@ -142,6 +142,11 @@ class PartitionedDataset(AnyDataset):
         return Dataset(users, self.items, events, feedback, self.as_given, self.graded, self.dropped, self.notes)
 
 
+def in_one_place[T](data: AnyDataset, work: Callable[..., T], *arguments: Any) -> T:
+    """work(a `Dataset` of all the events, *arguments): here, or on one worker."""
+    return data.on_one_worker(work, *arguments) if isinstance(data, PartitionedDataset) else work(data, *arguments)
+
+
 def _viewed(stored: Dataset, feedback: Feedback, graded: bool, statistics: Statistics) -> Dataset:
     return Frame(replace(stored, feedback=feedback, graded=graded), statistics).filled(stored)
 

@@ -22,13 +22,16 @@ class Side:
     ids: Column
     features: Features
     listed: Array  # in the catalogue, if there is one
-    eligible: Array  # listed and available
+    eligible: Array  # listed and available. With variants, true of the leads of products with any such variant
     since: Array  # when it came to exist; NEVER if only its events say so
     links: Sparse | None = None  # a supplied similarity: symmetric, with no diagonal
     labels: Column | None = None
     has_table: bool = False  # `since` alone cannot tell an empty table from none
     are_items: bool = False  # of users: each is also the item with the same id, as in who follows whom
     is_placeholder: Array | None = None  # of users: the id stands for many people, and its events were left out
+    is_guest: Array | None = None  # of users: the id is made up, for one basket with no customer
+    leads: Array | None = None  # of items with variants: the one that stands for each one's product
+    offered: Array | None = None  # with `leads`: listed and available
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -61,6 +64,32 @@ class Side:
         """For each: the side has a table, and only events name this one."""
         return (self.since == NEVER) & self.has_table
 
+    @property
+    def available(self) -> Array:
+        """For each: listed and available. It differs from `eligible` only among variants."""
+        return self.eligible if self.offered is None else self.offered
+
+    def with_available(self, available: Array) -> Side:
+        if self.leads is None:
+            return replace(self, eligible=available)
+        return replace(self, offered=available, eligible=self.with_any_variant(available))
+
+    def with_any_variant(self, flags: Array) -> Array:
+        """The leads of the products with a flagged variant."""
+        return flags if self.leads is None else np.bincount(self.leads, flags, len(self)) > 0
+
+    def products(self, items: Array) -> Array:
+        """The lead of each of these; -1 stays."""
+        return items if self.leads is None else np.where(items >= 0, self.leads[items], items)
+
+    def of_products(self, values: Array) -> Array:
+        """A value for each item, with every variant given its lead's."""
+        return values if self.leads is None else values[self.leads]
+
+    @property
+    def guests(self) -> Array:
+        return np.zeros(len(self), bool) if self.is_guest is None else self.is_guest
+
     def take(self, rows: Array) -> Side:
         return replace(
             self,
@@ -72,6 +101,7 @@ class Side:
             links=None if self.links is None else self.links[rows][:, rows],
             labels=None if self.labels is None else self.labels.take(rows),
             is_placeholder=None if self.is_placeholder is None else self.is_placeholder[rows],
+            is_guest=None if self.is_guest is None else self.is_guest[rows],
         )
 
     def find(self, ids: Any, what: str) -> Array:
@@ -88,11 +118,18 @@ class Side:
             raise InputError(f"There is no {what} {unknown!r}. Ids match exactly, case included.")
         return indices
 
-    def name(self, index: int) -> str:
+    def name(self, index: int | Array) -> str:
         """The id, with its label if it has one."""
-        key = self.ids[int(index)].as_py()
-        label = None if self.labels is None else self.labels[int(index)].as_py()
+        key, label = self._id_and_label(index)
         return f"{key} ({label})" if label else f"{key}"
+
+    def title(self, index: int | Array) -> str:
+        """Likewise, with the label first."""
+        key, label = self._id_and_label(index)
+        return f"{label} ({key})" if label else f"{key}"
+
+    def _id_and_label(self, index: int | Array) -> tuple[Any, str | None]:
+        return self.ids[int(index)].as_py(), None if self.labels is None else self.labels[int(index)].as_py()
 
 
 def symmetric_links(links: Sparse, normalize: bool) -> Sparse:

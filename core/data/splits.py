@@ -95,7 +95,7 @@ def _tested_on(train: Dataset, hidden: Dataset, repeats: bool) -> Split:
     users = entry_rows(later)
     has_history = row_counts(train.seen) > 0
 
-    could_be_recommended = train.items.eligible[later.indices]
+    could_be_recommended = train.items.eligible[later.indices] & ~train.users.guests[users]
     if not repeats:
         could_be_recommended &= ~contains(train.barred(False), users, later.indices)
     if train.events.is_consumed is not None:  # one more view of a viewed item is no success
@@ -177,7 +177,7 @@ def _holdout(
         items = data.seen.indices
         is_liked = data.is_liked
         keeping = data.keeping_pairs
-    may_be_hidden = is_liked & data.items.eligible[items] & (data.user_counts >= 2)[users]
+    may_be_hidden = is_liked & data.items.eligible[items] & ((data.user_counts >= 2) & ~data.users.guests)[users]
     fold_of_user = _random_folds(np.ones(len(data.users), bool), random)
     active_users = np.count_nonzero(data.user_counts)
 
@@ -197,7 +197,7 @@ def _holdout(
 
 
 def _cold_users(data: Dataset, random: np.random.Generator) -> Iterator[Split]:
-    fold_of_user = _random_folds(data.user_counts > 0, random)
+    fold_of_user = _random_folds((data.user_counts > 0) & ~data.users.guests, random)
     truth = entries_where(data.liked, data.items.eligible[data.liked.indices])
     for fold in range(FOLDS):
         is_held_out = fold_of_user == fold

@@ -76,6 +76,8 @@ def _side_contents(side: Side) -> Iterator[bytes]:
     matrices = [features.matrix, features.missing, side.links, side.listed, side.eligible, side.is_placeholder]
     yield row_fingerprints(len(side), matrices).tobytes()
     yield side.since.tobytes()
+    if side.leads is not None:
+        yield side.leads.tobytes()
     yield bytes([side.are_items])
     yield _value_bytes(side.ids)
     for encoder in features.encoders:
@@ -100,5 +102,7 @@ def _events_key(partition: Dataset) -> bytes:
         digest.update(np.add.reduceat(mixed(events.order.view(np.uint64)), partition.pair_starts[:-1]).data)
     if events.is_consumed is not None and partition.event_count:
         digest.update(np.add.reduceat(events.is_consumed, partition.pair_starts[:-1], dtype=np.int32).data)
+    if events.basket is not None and partition.event_count:
+        digest.update(np.add.reduceat(events.basket, partition.pair_starts[:-1]).data)
     digest.update(np.diff(partition.pair_starts).astype(np.int32).data)
     return digest.digest()

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
+from ...resources import blocks
 from ...settings import ZERO_FRACTION
 from .columns import Column, as_text, plain, positions
 
+_IDS_AT_ONCE = 250_000  # each becomes a Python object
 _LEAST_OVERLAP = 0.05  # of the smaller table's ids
 
 
@@ -46,6 +50,21 @@ def same_type(columns: Sequence[Column], what: str) -> list[Column]:
         except pa.ArrowException:
             continue
     raise InputError(f"{what} are binary in one table and not in another. Cast them to one type in a query.")
+
+
+def made_up_ids(numbers: np.ndarray, like: Column) -> Column:
+    """Numbers as ids of the type of `like`."""
+    ids = pa.array(numbers)
+    return ids if pa.types.is_integer(like.type) else ids.cast(pa.large_string()).cast(like.type)
+
+
+def id_hashes(ids: Column) -> np.ndarray:
+    """Of the ids as text, since one odd id turns a column of integers into text."""
+    text = ids.cast(pa.large_string()) if pa.types.is_integer(ids.type) else ids
+    hashes = np.empty(len(ids), np.uint64)
+    for block in blocks(len(ids), _IDS_AT_ONCE):
+        hashes[block] = pd.util.hash_array(text[block].to_numpy(zero_copy_only=False), categorize=False)
+    return hashes
 
 
 def without_zero_fraction(text: Column) -> Column:

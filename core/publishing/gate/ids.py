@@ -11,11 +11,8 @@ from math import acos, cos, pi, sqrt
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from ...data.parsing.columns import Column
 from ...linalg.matrices import Array
-from ...resources import blocks
 from .facts import EVENTS, Record, Sketch
 from .verdict import Check, Gate
 
@@ -26,18 +23,8 @@ HISTORIES = "histories"  # each user, with one of their items
 _FEWEST_USERS = 50
 _FEWEST_ITEMS = 10
 _WORDS = 4  # of 64 bits
-_IDS_AT_ONCE = 250_000  # each becomes a Python object
 _BITS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.int64)
 _SURE = 4  # standard deviations
-
-
-def id_hashes(ids: Column) -> Array:
-    """Of the ids as text, since one odd id turns a column of integers into text."""
-    text = ids.cast(pa.large_string()) if pa.types.is_integer(ids.type) else ids
-    hashes = np.empty(len(ids), np.uint64)
-    for block in blocks(len(ids), _IDS_AT_ONCE):
-        hashes[block] = pd.util.hash_array(text[block].to_numpy(zero_copy_only=False), categorize=False)
-    return hashes
 
 
 def mixed(numbers: Array) -> Array:

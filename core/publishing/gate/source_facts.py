@@ -12,11 +12,12 @@ from ...data.catalogue import FORGOTTEN, PLACEHOLDER
 from ...data.dataset import Dataset
 from ...data.events import Events
 from ...data.histogram import Histogram
+from ...data.parsing.ids import id_hashes
 from ...data.parsing.times import DAY, UNKNOWN, microseconds
 from ...linalg.matrices import Array
 from ...resources import parallel
 from .facts import AVAILABLE, Facts
-from .ids import id_hashes, mixed, sketches
+from .ids import mixed, sketches
 from .times import EventTimes
 
 _HOUR = DAY // 24
