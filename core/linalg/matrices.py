@@ -128,7 +128,8 @@ def scale_columns(matrix: Sparse, factors: Array) -> Sparse:
 def row_lengths(matrix: Matrix) -> Array:
     """Euclidean norms."""
     if sp.issparse(matrix):
-        return np.sqrt(with_values(matrix, matrix.data**2).sum(axis=1))
+        squares = type(matrix)((matrix.data**2, matrix.indices, matrix.indptr), shape=matrix.shape)  # by row or column
+        return np.sqrt(squares.sum(axis=1))
     return np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
 
 

@@ -36,7 +36,7 @@ class Permitted:
     def take(self, rows: Array | slice) -> Permitted:
         return replace(self, kinds=self.kinds[rows])
 
-    def among(self, columns: slice) -> Permitted:
+    def among(self, columns: Array | slice) -> Permitted:
         return replace(self, members=self.members[:, columns])
 
     def cells(self, rows: Array | slice) -> Sparse:

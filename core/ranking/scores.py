@@ -116,6 +116,10 @@ class Scores:
             _add_cells(left, rows, right, columns, out)
         return out
 
+    def of_columns(self, columns: Array) -> Scores:
+        boost = None if self.boost is None else self.boost[columns]
+        return Scores(tuple((left, right[columns]) for left, right in self.terms), boost)
+
     def take(self, rows: Array) -> Scores:
         return replace(self, terms=tuple((rows_of(left, rows), right) for left, right in self.terms))
 

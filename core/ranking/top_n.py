@@ -46,6 +46,14 @@ class Limits:
         permitted = None if self.permitted is None else self.permitted.take(rows)
         return replace(self, excluded=rows_of(self.excluded, rows), permitted=permitted)
 
+    def of_columns(self, columns: Array) -> Limits:
+        groups = self.groups[columns] if self.cap else self.groups
+        permitted = None if self.permitted is None else self.permitted.among(columns)
+        return Limits(self.allowed[columns], csr(self.excluded[:, columns]), groups, self.cap, permitted)
+
+    def without(self, entries: Sparse) -> Limits:
+        return replace(self, excluded=union(self.excluded, entries))
+
 
 class Shortlisting(ABC):
     """Scores that exist only for the candidates that each row's limits leave. `Scores` says what the methods mean."""
@@ -67,6 +75,14 @@ class Shortlisting(ABC):
     def boosted(self, boost: Array | None) -> Self: ...
 
     @abstractmethod
+    def beyond(self) -> list[Scores]:
+        """Plainer scores for every column, if it has any. They serve a list that its candidates cannot fill."""
+
+    @abstractmethod
+    def drawn(self, n: int, limits: Limits, boost: Array | None, wanted: Array | bool = True) -> Scores:
+        """The candidates of the `wanted` rows, as plain scores. `boost` helps to choose them, and is not kept."""
+
+    @abstractmethod
     def shortlists(self, n: int, limits: Limits) -> Iterator[tuple[slice, Scores]]:
         """For each block of rows, the scores of enough candidates to fill lists of `n` within the limits."""
 
@@ -84,7 +100,7 @@ def top_n(scores: AnyScores, n: int, limits: Limits, taken: Array | None = None)
     if taken is not None and (taken >= 0).any():
         lists.columns[:] = taken
         lists.scores[taken >= 0] = np.inf
-        limits = replace(limits, excluded=union(limits.excluded, as_entries(taken, scores.shape[1])))
+        limits = limits.without(as_entries(taken, scores.shape[1]))
     if limits.permitted is None or not scores.is_dense:
         _fill(lists, scores, limits)
         return lists
@@ -136,15 +152,20 @@ def _fill(lists: Ranked, scores: Scores, limits: Limits) -> None:
 
 
 def first_of(
-    tiers: Sequence[AnyScores], n: int, limits: Limits, reserved: Ranked | None = None, positive_only: bool = False
+    tiers: Sequence[AnyScores],
+    n: int,
+    limits: Limits,
+    reserved: Ranked | None = None,
+    positive_only: bool = False,
+    begun: Ranked | None = None,
 ) -> tuple[Ranked, Array]:
     """Lists, and the tier that each place came from. A list that one tier leaves short goes on in the next.
 
     A tier ranks only the rows and columns it knows, except the last, which ranks them all. `reserved` entries come
     from the first tier, and take their places in it by score. With `positive_only`, a tier other than the last does not
-    know a cell that scores 0 or less.
+    know a cell that scores 0 or less. Lists that are `begun` are continued, in place.
     """
-    lists = Ranked.empty(limits.excluded.shape[0], n)
+    lists = begun or Ranked.empty(limits.excluded.shape[0], n)
     origin = np.zeros(lists.columns.shape, np.int8)
     if reserved is not None:
         width = reserved.columns.shape[1]

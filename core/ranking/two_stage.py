@@ -30,6 +30,7 @@ class TwoStage(Shortlisting):
     known_columns: Array
     boost: Array | None = None
     most_rows: int = 2**31  # to describe at once
+    plainer: Callable[[Array], Scores] | None = None  # for some owners; see `beyond`
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -51,12 +52,32 @@ class TwoStage(Shortlisting):
     def boosted(self, boost: Array | None) -> TwoStage:
         return replace(self, boost=combined_boosts(self.boost, boost))
 
+    def beyond(self) -> list[Scores]:
+        return [self.plainer(self.owners)] if self.plainer else []
+
+    def drawn(self, n: int, limits: Limits, boost: Array | None, wanted: Array | bool = True) -> Scores:
+        rows = np.flatnonzero(self.known_rows & wanted)
+        row_limits = replace(limits.take(rows), allowed=limits.allowed & self.known_columns)
+        columns = np.full((len(self.owners), self._count_for(n)), -1, np.int32)
+        values = np.zeros(columns.shape, np.float32)
+        for block, candidates, chances in self.take(rows).boosted(boost)._ranked(n, row_limits):
+            columns[rows[block]] = candidates
+            values[rows[block]] = chances
+        return Scores.of_entries(unsorted_entries(columns, self.shape[1], values), self.boost)
+
     def shortlists(self, n: int, limits: Limits) -> Iterator[tuple[slice, Scores]]:
+        for block, candidates, chances in self._ranked(n, limits):
+            yield block, Scores.of_entries(unsorted_entries(candidates, self.shape[1], chances), self.boost)
+
+    def _ranked(self, n: int, limits: Limits) -> Iterator[tuple[slice, Array, Array]]:
+        """For each block of rows, the candidates and their scores."""
         assert self.network is not None
         for block, evidence, candidates in self._candidates(n, limits):
             (logits,) = _logits([self.network], evidence, candidates)
-            values = np.exp(logits.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT))
-            yield block, Scores.of_entries(unsorted_entries(candidates, self.shape[1], values), self.boost)
+            yield block, candidates, np.exp(logits.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT))
+
+    def _count_for(self, n: int) -> int:
+        return max(self.count, 2 * n)
 
     def examples(self, limits: Limits, truth: Sparse) -> list[Examples]:
         """The rows whose candidates hold any entry of `truth`, whose values say what each is worth."""
@@ -81,7 +102,7 @@ class TwoStage(Shortlisting):
 
     def _candidates(self, n: int, limits: Limits) -> Iterator[tuple[slice, Evidence, Array]]:
         """For each block of rows, enough to fill lists of `n` within the limits."""
-        count = max(self.count, 2 * n)
+        count = self._count_for(n)
         # With this cap, the candidates span as many groups as a full list needs.
         limits = replace(limits, cap=limits.cap * (count // n))
         for block in blocks(len(self.owners), min(self.most_rows, _PLACES_AT_ONCE // count)):

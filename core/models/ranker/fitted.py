@@ -88,7 +88,12 @@ class FittedRanker(Fitted):
         is_known |= self._item_facts["popularity none"] == 0
         has_history = rows_of(self.local_data.liked, users) @ is_known.astype(np.float32) != 0
         network = self.networks[self.settings.linear] if self.networks else None
-        return TwoStage(users, self.evidence, network, self.settings.candidates, has_history, is_known, self.boost)
+        count = self.settings.candidates
+        return TwoStage(users, self.evidence, network, count, has_history, is_known, self.boost, plainer=self._by_taste)
+
+    def _by_taste(self, users: Array) -> Scores:
+        """HybridSVD's scores, with the trend."""
+        return Scores.of(self.history_factors(users), self.item_factors, self.boost).boosted(self._rise)
 
     def predict_at(self, users: Array, items: Array) -> Array:
         raise InputError("predict needs a factor model, and a ranker scores only its candidates. Use `recommend`.")
@@ -143,11 +148,10 @@ class FittedRanker(Fitted):
     def _proposers(self, signals: dict[str, Scores], histories: Histories) -> list[Proposer]:
         facts = self._item_facts
         sellers = best_sellers(facts)
-        trend = (sellers / np.exp(facts["popularity"])) ** _TREND_POWER
         proposers = [Proposer(Scores.same_for_all(len(histories.data.users), sellers), _BEST_SELLERS_WEIGHT)]
         for alternatives, weight in _PROPOSERS.items():
             if name := next((name for name in alternatives if name in signals), None):
-                proposers.append(Proposer(signals[name].boosted(trend), weight))
+                proposers.append(Proposer(signals[name].boosted(self._rise), weight))
         is_new = facts["popularity none"] > 0
         proposers.append(Proposer(signals["hybrid_svd cosine: all"], _NEW_ITEMS_WEIGHT, is_new, _NEW_ITEMS_SHARE))
         if self.traits.offers_own_items:
@@ -160,6 +164,10 @@ class FittedRanker(Fitted):
     @cached_property
     def _item_facts(self) -> dict[str, Array]:
         return for_items(self.item_facts, len(self.data.items))
+
+    @cached_property
+    def _rise(self) -> Array:
+        return (best_sellers(self._item_facts) / np.exp(self._item_facts["popularity"])) ** _TREND_POWER
 
     @cached_property
     def _cmf_factors(self) -> Array:

@@ -90,8 +90,7 @@ class Histories:
     def _cycles(self, unit: str, ages: Array, half_lives: tuple[float, ...]) -> dict[str, Array]:
         """From each event's age: when an item was last had, how often it is, and so how overdue."""
         since_last = self.steps.by_pair(np.minimum, ages)
-        since_first = self.steps.by_pair(np.maximum, ages)
-        gap = (since_first - since_last) / np.maximum(self._event_counts - 1, 1)
+        gap = self._gaps(ages)
         facts = {
             f"repeats {unit} since": np.log1p(since_last),
             f"repeats {unit} between": np.log1p(gap),
@@ -100,6 +99,14 @@ class Histories:
         for half_life in half_lives:
             facts[f"repeats in {half_life} {unit}"] = np.sqrt(self._faded_counts(ages, half_life))
         return facts
+
+    def gaps_in_paces(self) -> Array:
+        return self._gaps(self._paces_ago)
+
+    def _gaps(self, ages: Array) -> Array:
+        """The mean time between a pair's events; 0 if there is only one."""
+        span = self.steps.by_pair(np.maximum, ages) - self.steps.by_pair(np.minimum, ages)
+        return span / np.maximum(self._event_counts - 1, 1)
 
     def _faded_counts(self, ages: Array, half_life: float) -> Array:
         return self.steps.by_pair(np.add, decay(ages, half_life))

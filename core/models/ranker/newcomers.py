@@ -24,6 +24,7 @@ from .lessons import Learned, cold_splits, examples_from
 from .traits import Traits
 
 _PENALTIES = (3.0, 30.0, 300.0)  # of the ridge regression from attributes to items
+_MIDDLE_PENALTY = f"attributes {_PENALTIES[1]:g}"
 
 
 @storable
@@ -52,14 +53,20 @@ class FittedNewcomerRanker(FittedPopular):
             known_rows=row_counts(self.user_design)[users] > 0,
             known_columns=self.is_trained,
             boost=self.boost,
+            plainer=lambda users: self._by_attributes(users)[_MIDDLE_PENALTY],
         )
 
     def evidence(self, users: Array) -> Evidence:
-        facts = for_items(self.item_facts, len(self.data.items))
-        sellers = Scores.same_for_all(len(users), best_sellers(facts))
-        signals = {name: model.feature_scores(users) or sellers for name, model in self._regressions().items()}
-        proposers = [Proposer(sellers), Proposer(signals[f"attributes {_PENALTIES[1]:g}"])]
-        return Evidence(proposers, signals, column_facts=facts)
+        signals = self._by_attributes(users)
+        proposers = [Proposer(self._best_sellers(users)), Proposer(signals[_MIDDLE_PENALTY])]
+        return Evidence(proposers, signals, column_facts=for_items(self.item_facts, len(self.data.items)))
+
+    def _by_attributes(self, users: Array) -> dict[str, Scores]:
+        regressions = self._regressions().items()
+        return {name: model.feature_scores(users) or self._best_sellers(users) for name, model in regressions}
+
+    def _best_sellers(self, users: Array) -> Scores:
+        return Scores.same_for_all(len(users), best_sellers(for_items(self.item_facts, len(self.data.items))))
 
 
 @storable
