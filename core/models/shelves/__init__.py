@@ -1,0 +1,1 @@
+"""Scorers for the lists other than users' recommendations."""
