@@ -71,13 +71,14 @@ def _event_counts(partition: Dataset) -> tuple[Array, Array, int]:
 
 
 def _output_rows(scope: Scope) -> dict[str, int]:
-    """The most rows in each view that has a list for each user or item. The others are small."""
+    """The most rows in each view but the built-in popular ones, which are small."""
     candidates = {"item": int(scope.data.items.eligible.sum()), "user": len(scope.audience_users)}
     rows = {}
     for name, (count, length) in scope.shapes().items():
-        kind = LISTS[name]
-        if kind.owner in (USER, ITEM):
-            rows[name] = count * min(length, candidates[kind.member.role])
+        if name in scope.rules.lists:
+            rows[name] = count * length
+        elif LISTS[name].owner in (USER, ITEM):
+            rows[name] = count * min(length, candidates[LISTS[name].member.role])
     return rows
 
 
@@ -90,8 +91,10 @@ def _side_profile(side: Side, event_counts: Array) -> SideProfile:
         with_events=int((side.eligible & has_events).sum()),
         features_only=int((cold & features.described).sum()),
         with_neither=int((cold & ~features.described).sum()),
-        unavailable=int((side.listed & ~side.eligible).sum()),
-        join_rate=float(event_counts[catalogued].sum() / event_counts.sum()) if catalogued.any() else None,
+        unavailable=int((side.listed & ~side.available).sum()),
+        join_rate=float(event_counts[catalogued].sum() / event_counts[~side.guests].sum().clip(1))
+        if catalogued.any()
+        else None,
         features={name: int((features.owner == number).sum()) for number, name in enumerate(features.names)},
     )
 

@@ -6,15 +6,12 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from ..data.any_dataset import AnyDataset
-from ..data.parsing.columns import Column, as_text, distinct, folded, numbers, positions
-from ..data.side import Side, as_sparse
-from ..errors import InputError
-from ..linalg.matrices import Array, Sparse, column_counts, csr, dense, pattern, row_counts, sparse_hstack
+from ..data.parsing.columns import Column
+from ..linalg.matrices import Array, Sparse, csr, dense, row_counts, sparse_hstack
 from ..ranking.permitted import Permitted
 from ..storage import storable
-
-_FEWEST_UNKNOWN_IDS = 20  # a shorter table may hold no known id by chance
+from .list_rules import ListRules
+from .variants import Variants
 
 
 @storable
@@ -29,6 +26,8 @@ class Rules:
     cap: int = 0  # the most items of one group in a list
     segment_names: Column = field(default_factory=lambda: pa.array([], pa.large_string()))  # in every spelling
     segment_rows: Array = field(default_factory=lambda: np.empty(0, np.int32))  # each name's row of `allowed`
+    variants: Variants | None = None
+    lists: dict[str, ListRules] = field(default_factory=dict)  # those of [lists], by name
 
     @property
     def are_given(self) -> bool:
@@ -41,6 +40,7 @@ class Rules:
             excluded=None if self.excluded is None else self.excluded[users],
             scored=None if self.scored is None else self.scored[users],
             segments=None if self.segments is None else self.segments[users],
+            lists={name: rules.of_users(users) for name, rules in self.lists.items()},
         )
 
     def for_segments(self, segments: Array) -> Permitted | None:
@@ -63,6 +63,12 @@ class Rules:
         members = csr((np.ones(len(users)), (self.segments % count, users)), (count, len(users)))
         return Permitted.of(csr(self.allowed.T)[items], members)
 
+    def for_groups(self, segments: Sparse | None, groups: Array) -> Permitted | None:
+        """The items that every user of each group may get. With no groups' `segments`, that anyone may."""
+        if self.allowed is None or segments is None:
+            return self.for_segments(np.full(len(groups), -1))
+        return Permitted.of(segments[groups], self.allowed, every=True)
+
     def for_similar_items(self, items: Array) -> Permitted | None:
         """The items that everyone who may see each item may see too."""
         if self.allowed is None:
@@ -73,102 +79,3 @@ class Rules:
         is_full = 8 * self.allowed.nnz > self.allowed.shape[0] * self.allowed.shape[1]
         members = dense(self.allowed) if is_full else self.allowed
         return Permitted.of(sparse_hstack([segments, in_none[:, None]]), members, every=True)
-
-
-def build_rules(data: AnyDataset, tables: dict[str, list[Column]], cap: int) -> Rules:
-    """From the columns of each rule's table, in the order that the reference lists them. Unknown ids are ignored."""
-    rules = Rules()
-    if "exclude" in tables:
-        rules = replace(rules, excluded=_excluded(data, *tables["exclude"]))
-    if "score_users" in tables:
-        users = _positions(data, data.users, tables["score_users"][0], "score_users")
-        rules = replace(rules, scored=np.isin(np.arange(len(data.users)), users))
-    if "boosts" in tables:
-        rules = replace(rules, boost=_boosts(data, *tables["boosts"]))
-    if "variety" in tables:
-        rules = replace(rules, groups=_groups(data, *tables["variety"]), cap=cap)
-    if "user_segments" in tables:
-        rules = _with_segments(rules, data, tables["user_segments"], tables["segment_items"])
-    return rules
-
-
-def _excluded(data: AnyDataset, user_ids: Column, item_ids: Column) -> Sparse:
-    users = _positions(data, data.users, user_ids, "exclude")
-    items = _positions(data, data.items, item_ids, "exclude")
-    known = (users >= 0) & (items >= 0)
-    return as_sparse(users[known], items[known], np.ones(known.sum()), data.shape)
-
-
-def _boosts(data: AnyDataset, item_ids: Column, factors: Column) -> Array:
-    boosts = np.nan_to_num(numbers(factors, "rules.boosts"), nan=1.0)
-    if (boosts <= 0).any() or (boosts > 1e6).any():
-        raise InputError("rules.boosts multiply scores, so they must be above 0 and at most 1e6. Correct the table.")
-    return _value_for_each(data, data.items, item_ids, boosts.astype(np.float32), default=1, rule="boosts")
-
-
-def _groups(data: AnyDataset, item_ids: Column, group_names: Column) -> Array:
-    names = folded(group_names, "rules.variety")
-    groups = positions(names, distinct(names))
-    return _value_for_each(data, data.items, item_ids, groups, default=-1, rule="variety")
-
-
-def _with_segments(rules: Rules, data: AnyDataset, user_segments: list[Column], segment_items: list[Column]) -> Rules:
-    """Names that differ only in case or spaces are one segment."""
-    user_ids, segment_of_user = user_segments
-    segment_of_item, item_ids = segment_items
-    segment_of_user = as_text(segment_of_user, "rules.user_segments")
-    segment_of_item = as_text(segment_of_item, "rules.segment_items")
-    spellings = distinct(pa.concat_arrays([segment_of_user, segment_of_item]))
-    names = distinct(folded(spellings, "A segment"))
-
-    def rows(spelled: Column) -> Array:
-        return positions(folded(spelled, "A segment"), names)
-
-    segments = rows(segment_of_item)
-    items = _positions(data, data.items, item_ids, "segment_items")
-    known = (segments >= 0) & (items >= 0)
-    shape = len(names), len(data.items)
-    allowed = pattern(csr((np.ones(known.sum()), (segments[known], items[known])), shape))
-    # A segment with no items at all does not empty the lists of users in no segment.
-    segments_with_items = np.count_nonzero(row_counts(allowed))
-    allowed_everywhere = column_counts(allowed) == max(segments_with_items, 1)
-    spellings = spellings.filter(rows(spellings) >= 0)  # a blank name is no segment
-    return replace(
-        rules,
-        allowed=csr(sp.vstack([allowed, csr(allowed_everywhere[None, :])])),
-        segments=_value_for_each(data, data.users, user_ids, rows(segment_of_user), default=-1, rule="user_segments"),
-        segment_names=spellings,
-        segment_rows=rows(spellings),
-    )
-
-
-def _positions(data: AnyDataset, side: Side, ids: Column, rule: str) -> Array:
-    """-1 for an unknown id. A table with nothing but those is refused."""
-    places = side.find(ids, f"rules.{rule}")
-    if len(places) >= _FEWEST_UNKNOWN_IDS and places.max() < 0:
-        given = str(ids[:3].to_pylist())
-        known = str(side.ids[:3].to_pylist())
-        raise InputError(
-            f"None of the ids in rules.{rule} (such as {given}) is known (such as {known}), "
-            "so the rule would do nothing. Check its columns.",
-            user_ids=[given, known] if side is data.users else [given],  # swapped columns put users' ids here
-        )
-    return places
-
-
-def _value_for_each(data: AnyDataset, side: Side, ids: Column, values: Array, default: int, rule: str) -> Array:
-    """A table of (id, value) as one value for each user, or each item."""
-    places = _positions(data, side, ids, rule)
-    known = places >= 0
-    places = places[known]
-    values = values[known]
-    by_position = np.full(len(side), default, values.dtype)
-    by_position[places] = values
-    overwritten = places[by_position[places] != values]
-    if len(overwritten):
-        named = f"id {side.name(overwritten[0])}"
-        raise InputError(
-            f"rules.{rule} gives {named} two different values. Return one row for each id.",
-            user_ids=[named] if side is data.users else [],
-        )
-    return by_position

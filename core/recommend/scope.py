@@ -6,11 +6,14 @@ import numpy as np
 
 from ..data.any_dataset import AnyDataset
 from ..data.parsing.times import DAY, NEVER, UNKNOWN
+from ..errors import InputError
 from ..linalg.matrices import Array
 from ..settings import ListOptions
-from .list_kinds import LISTS
+from .list_kinds import FOR_ITEMS, FOR_USERS, LISTS, OF_USERS
 from .lists import require_places
 from .rules import Rules
+
+MOST_ROWS = 200_000_000  # of one named list
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,16 @@ class Scope:
         return np.flatnonzero(gets_list)
 
     @property
+    def recommended_users(self) -> Array:
+        """Those who get the built-in recommendations."""
+        return self.users if self.options.top_n else np.empty(0, int)
+
+    @property
+    def available(self) -> Array:
+        """For each item: whether lists may hold it. Tests of models, which have no variants' rules, list products."""
+        return self.data.items.available if self.rules.variants else self.data.items.eligible
+
+    @property
     def audience_users(self) -> Array:
         """Those who may stand in audiences."""
         users = self.users
@@ -42,29 +55,30 @@ class Scope:
         created = data.items.since
         is_dated = (created != UNKNOWN) & (created != NEVER)
         if not is_dated.any():
-            return ~data.item_has_events
+            return data.items.of_products(~data.item_has_events)
         # Age is reckoned from where the data ends, so that an old export gives the lists that it gave then.
         end = data.timeline[0] if data.timeline else created[is_dated].max()
         is_recent = is_dated & (created >= end - self.options.new_days * DAY)
-        return is_recent & ~data.item_has_events
+        return data.items.of_products(is_recent & ~data.item_has_events)
 
     @property
     def audience_items(self) -> Array:
         """Those that get an audience."""
-        eligible = self.data.items.eligible
         match self.options.audiences:
             case "all":
-                return np.flatnonzero(eligible)
+                return self._one_of_each_product(self.available)
             case "new":
-                return np.flatnonzero(eligible & self.is_new_item)
+                return self._one_of_each_product(self.available & self.is_new_item)
             case "none":
                 return np.empty(0, int)
+
+    def _one_of_each_product(self, items: Array) -> Array:
+        return np.flatnonzero(self.rules.variants.best(items) if self.rules.variants else items)
 
     @property
     def may_have_similar_items(self) -> Array:
         """For each item. With `substitutes`, an unavailable one may too."""
-        items = self.data.items
-        return items.listed if self.options.substitutes else items.eligible
+        return self.data.items.listed if self.options.substitutes else self.available
 
     @property
     def similar_item_rows(self) -> Array:
@@ -83,9 +97,25 @@ class Scope:
         """The one row of a list that is the same for all."""
         return np.arange(1)
 
+    def owners(self, name: str) -> Array:
+        """Those who get a list of this name."""
+        if name in LISTS:
+            return LISTS[name].owners(self)
+        rules = self.rules.lists[name]
+        layout = rules.settings.layout
+        if layout == FOR_USERS:
+            return self.users
+        if layout == FOR_ITEMS:
+            return np.flatnonzero(self.may_have_similar_items)
+        if layout == OF_USERS:
+            return self._one_of_each_product(self.available & rules.may_hold(len(self.data.items)))
+        return np.arange(len(rules.user_group_names))
+
     def shapes(self) -> dict[str, tuple[int, int]]:
-        """The number of lists of each kind, and their length."""
-        return {name: (len(kind.owners(self)), kind.length(self.options)) for name, kind in LISTS.items()}
+        """For each view, the number of owners, and of places for each."""
+        lengths = {name: kind.length(self.options) for name, kind in LISTS.items()}
+        lengths |= {name: rules.length * len(rules.item_group_names) for name, rules in self.rules.lists.items()}
+        return {name: (len(self.owners(name)), length) for name, length in lengths.items()}
 
     @property
     def places(self) -> int:
@@ -103,5 +133,12 @@ class Scope:
 
 def require_list_memory(data: AnyDataset, rules: Rules, options: ListOptions) -> None:
     """Refuse a run whose lists, all together, are over the memory budget."""
+    scope = Scope(data, rules, options)
+    for name, (owners, length) in scope.shapes().items():
+        if name in rules.lists and owners * length > MOST_ROWS:
+            raise InputError(
+                f"lists.{name} could have {owners * length:,} rows ({length:,} for each of {owners:,} owners), and the "
+                f"limit is {MOST_ROWS:,}. Lower its `top_n`, or give `per` a column with fewer values."
+            )
     remedy = "Lower `top_n`, `similar_items` or `audience`, list fewer users with rules.score_users"
-    require_places(Scope(data, rules, options).places, remedy)
+    require_places(scope.places, remedy)

@@ -20,7 +20,8 @@ from ...core.data.parsing.ids import clean_ids
 from ...core.data.parsing.times import microseconds, moment
 from ...core.data.side import Side
 from ...core.errors import InputError, suggestion
-from ...core.recommend.rules import Rules, build_rules
+from ...core.recommend.rule_tables import ListTables, build_rules
+from ...core.recommend.rules import Rules
 from ...core.settings import Clock, Feature
 from ..dialects.connect import translating
 from ..dialects.database import QUOTED_OR_COMMENT, Database, Relation
@@ -156,7 +157,9 @@ def _one_column_at_a_time(side: Described) -> Iterator[Described]:
     """The catalogue with its ids and one other column, for each column whose values may be refused."""
     if not side.is_given:
         return
-    only_ids = side.but(available=None, created=None, label=None, features={}, tag_tables=(), similarity=None)
+    only_ids = side.but(
+        available=None, created=None, label=None, variant_of=None, features={}, tag_tables=(), similarity=None
+    )
     yield only_ids.but(available=side.available)
     yield only_ids.but(created=side.created)
     for name, feature in side.features.items():
@@ -185,21 +188,22 @@ def ingest(
         users = replace(_catalogue(reader, "users", sources.users), are_items=sources.users_are_items)
         items = _catalogue(reader, "items", sources.items)
         rule_rows = {
-            name: _rule(reader, name, source, columns, horizon)
+            name: _rule(reader, f"rules.{name}", source, columns, horizon)
             for name, (source, columns) in sources.rules.given().items()
         }
+        lists = {name: _list_tables(reader, name, sources, horizon) for name in sources.lists}
         declared_user = _declared_id_type(reader, "[users]", sources.users, events, events.user)
         declared_item = _declared_id_type(reader, "[items]", sources.items, events, events.item)
         batches = reader.batches("[interactions]", events, events.columns())
         data = assemble(batches, events, users, items, sources.clock, horizon, like, store)
     with translating(output, "open the output database"):
         id_types = {
-            "user": IdType.of(declared_user, data.users.ids, database, output),
+            "user": IdType.of(declared_user, data.users.ids.filter(~data.users.guests), database, output),
             "item": IdType.of(declared_item, data.items.ids, database, output),
         }
     data = _publishable(data, id_types)
     variety_cap = sources.rules.variety.at_most if sources.rules.variety else 0
-    return Ingested(data, build_rules(data, rule_rows, variety_cap), id_types, dict(reader.rows))
+    return Ingested(data, build_rules(data, rule_rows, variety_cap, lists), id_types, dict(reader.rows))
 
 
 def _declared_id_type(reader: Reader, where: str, side: Described, events: Interactions, column: str) -> str | None:
@@ -209,12 +213,20 @@ def _declared_id_type(reader: Reader, where: str, side: Described, events: Inter
     return reader.columns("[interactions]", events, [column])[0].declared_type
 
 
-def _rule(reader: Reader, name: str, source: Source, wanted: list[str], horizon: Horizon) -> list[Column]:
+def _list_tables(reader: Reader, name: str, sources: Sources, horizon: Horizon) -> ListTables:
+    section = sources.lists[name]
+    given = section.given(sources.users, sources.items)
+    tables = {key: _rule(reader, f"lists.{name}.{key}", *source, horizon) for key, source in given.items()}
+    turned_off = tuple(key for key in ("boosts", "variety") if getattr(section, key) is False)
+    return ListTables(section.settings, tables, section.variety.at_most if section.variety else 0, turned_off)
+
+
+def _rule(reader: Reader, where: str, source: Source, wanted: list[str], horizon: Horizon) -> list[Column]:
     """Without the rows of forgotten users, whose ids would look like a mistake in the table."""
-    columns = reader.read(f"rules.{name}", source, wanted)
+    columns = reader.read(where, source, wanted)
     if not isinstance(source, UserRule):
         return columns
-    users = clean_ids(columns[wanted.index(source.user)], f"rules.{name}")
+    users = clean_ids(columns[wanted.index(source.user)], where)
     known = distinct(users)
     forgotten = known.filter(horizon.is_forgotten(known))
     kept = positions(users, forgotten) < 0
@@ -229,7 +241,7 @@ def _publishable(data: Dataset, id_types: dict[str, IdType]) -> Dataset:
         fits = id_types[role].fits(side.ids)
         if unfit := int((side.listed & ~fits).sum()):
             dropped[f"{role} whose id does not fit {id_types[role].sql} (not published)"] = unfit
-        return replace(side, listed=side.listed & fits, eligible=side.eligible & fits)
+        return replace(side, listed=side.listed & fits).with_available(side.available & fits)
 
     users = fitting("user", data.users)
     items = fitting("item", data.items)

@@ -1,11 +1,12 @@
 """Where each kind of row comes from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from ...core.recommend.list_settings import ListSettings
 from ...core.settings import CatalogueColumns, Clock, EventColumns, Settings, fold, given_columns
 
 
@@ -33,14 +34,12 @@ class Source(Settings):
 
 
 class Interactions(EventColumns, Source):
-    basket: str | None = None
-    """The column of order or session ids. `check` requires it to exist, but nothing learns from it yet."""
     amount: str | None = None
     """The column of money spent. `check` requires it to exist, but nothing learns from it or reports it yet."""
 
     def named_columns(self) -> list[str]:
         """`columns`, and those that a run does not read."""
-        return given_columns(*self.columns(), self.basket, self.amount)
+        return given_columns(*self.columns(), self.amount)
 
 
 class Tags(Source):
@@ -161,13 +160,61 @@ class RuleSources(Settings):
 
     def given(self) -> dict[str, tuple[Source, list[str]]]:
         """Each rule's source, and its columns in a fixed order."""
-        roles = ("user", "segment", "item", "boost", "group")
-        given = {}
-        for name, rule in self:
-            if rule:
-                columns = [getattr(rule, role) for role in roles if hasattr(rule, role)]
-                given[name] = (rule, columns)
-        return given
+        return _with_columns(dict(self))
+
+
+def _with_columns(rules: dict[str, object]) -> dict[str, tuple[Source, list[str]]]:
+    roles = ("user", "segment", "item", "boost", "group", "position")
+    sources = {name: rule for name, rule in rules.items() if isinstance(rule, Source)}
+    return {
+        name: (rule, [getattr(rule, role) for role in roles if hasattr(rule, role)]) for name, rule in sources.items()
+    }
+
+
+class Pins(ItemRule):
+    position: str = "position"
+    """The column of positions, from 1."""
+
+
+class _ItemGroups(ItemRule):
+    group: str
+
+
+class _UserGroups(UserRule):
+    group: str
+
+
+class ListSection(ListSettings):
+    items: ItemRule | None = None
+    """The only items that it may hold; for an audience, that get one."""
+    pins: Pins | None = None
+    """Items at fixed positions. They yield only to [rules] and to what the user has consumed."""
+    boosts: Boosts | Literal[False] | None = None
+    """Its own, in place of those of [rules]; `false` for none."""
+    variety: Variety | Literal[False] | None = None
+    """Likewise."""
+
+    @model_validator(mode="after")
+    def _sources_make_sense(self) -> Self:
+        if self.kind == "audience":
+            self.require_unset("pins", "boosts", "variety", why="an audience holds users")
+        if self.kind == "buy_again":
+            self.require_unset("pins", why="buy_again holds only what the user has had")
+        return self
+
+    @property
+    def settings(self) -> ListSettings:
+        """Without the sources."""
+        return ListSettings(**self.model_dump(include=set(ListSettings.model_fields)))
+
+    def given(self, users: Described, items: Described) -> dict[str, tuple[Source, list[str]]]:
+        """As `RuleSources.given`. `per` and `among` are read from the catalogues."""
+        rules = dict(self)
+        if self.per:
+            rules["per"] = _ItemGroups(table=items.table, query=items.query, item=str(items.id), group=self.per)
+        if self.among:
+            rules["among"] = _UserGroups(table=users.table, query=users.query, user=str(users.id), group=self.among)
+        return _with_columns(rules)
 
 
 @dataclass(frozen=True)
@@ -177,6 +224,7 @@ class Sources:
     items: Described
     rules: RuleSources
     clock: Clock  # for tables that set none
+    lists: dict[str, ListSection] = field(default_factory=dict)  # those that are on, each with its `top_n`
 
     @property
     def event_clock(self) -> Clock:
@@ -199,6 +247,12 @@ class Sources:
                 yield f"{section}.similarity", side.similarity, side.similarity.columns()
         for name, (rule, columns) in self.rules.given().items():
             yield f"rules.{name}", rule, columns
+        yield from self.of_lists()
+
+    def of_lists(self) -> Iterator[tuple[str, Source, list[str]]]:
+        for name, section in self.lists.items():
+            for key, (source, columns) in section.given(self.users, self.items).items():
+                yield f"lists.{name}.{key}", source, columns
 
 
 def _rows_and_key(side: Described) -> list[str]:

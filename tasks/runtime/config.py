@@ -7,18 +7,19 @@ import re
 import tomllib
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import Field, PrivateAttr, SecretStr, field_validator
+from pydantic import Field, PrivateAttr, SecretStr, field_validator, model_validator
 
 from ...core.errors import InputError
 from ...core.publishing.gate.verdict import Gate
+from ...core.recommend.list_settings import ListSettings, require_valid
 from ...core.settings import Clock, Evaluation, Feedback, ListOptions, Settings
 from ...sql.dialects.connect import open_database, secrets
 from ...sql.dialects.database import Database
 from ...sql.output.records import Run
 from ...sql.output.runs import RunStore
-from ...sql.source.settings import Described, Interactions, RuleSources, Sources
+from ...sql.source.settings import Described, Interactions, ListSection, RuleSources, Sources
 
 if TYPE_CHECKING:
     from ...core.evaluation.candidates import Candidate
@@ -69,6 +70,7 @@ class Config(Clock):
     users: Described = Described()
     models: dict[str, dict[str, Any]] = Field(default={})
     output: Output = Output()
+    lists: dict[str, ListSection] = Field(default={})
     evaluation: Evaluation = Evaluation()
     rules: RuleSources = RuleSources()
     gate: Gate = Gate()
@@ -88,6 +90,36 @@ class Config(Clock):
         if re.match(r"[A-Za-z][\w+.-]*://", folder):
             raise ValueError("this is a URL, and state can be kept only in a folder. Name one on lasting storage")
         return folder
+
+    @model_validator(mode="after")
+    def _lists_suit_the_sources(self) -> Self:
+        if self.users.variant_of:
+            raise ValueError("`variant_of` is for [items], not [users]. Move or remove it")
+        has_time = bool(self.interactions.time)
+        for name, section in self.lists.items():
+            needs = {
+                "`per` names a column of [items], which has no table": section.per and not self.items.is_given,
+                "`among` names a column of [users], which has no table": section.among and not self.users.is_given,
+                "trending needs `time` in [interactions]": section.kind == "trending" and not has_time,
+                "`days` needs `time` in [interactions]": section.kind == "popular" and section.days and not has_time,
+                "new_arrivals needs `created` in [items], or `time` in [interactions]": (
+                    section.kind == "new_arrivals" and not (has_time or self.items.created)
+                ),
+            }
+            if problem := next((problem for problem, applies in needs.items() if applies), None):
+                raise ValueError(f"lists.{name}: {problem}")
+        require_valid(self._all_lists)
+        return self
+
+    @property
+    def _all_lists(self) -> dict[str, ListSection]:
+        unasked = {"bought_together": ListSection(kind="bought_together")} if self.interactions.basket else {}
+        return unasked | self.lists
+
+    @property
+    def named_lists(self) -> dict[str, ListSettings]:
+        """Those that are on."""
+        return {name: section.settings for name, section in self.sources.lists.items()}
 
     @classmethod
     def load(cls, path: str | Path) -> Config:
@@ -121,7 +153,12 @@ class Config(Clock):
         events = self.interactions
         if events.type and events.consumed is None and not self.models:
             events = events.but(consumed="auto")
-        return Sources(events, self.users, self.items, self.rules, self.clock(self))
+        lists = {
+            name: section.but(top_n=section.top_n or self.output.length)
+            for name, section in self._all_lists.items()
+            if section.top_n != 0
+        }
+        return Sources(events, self.users, self.items, self.rules, self.clock(self), lists)
 
     @property
     def list_options(self) -> ListOptions:
@@ -175,6 +212,8 @@ class Config(Clock):
         }
         if self.interactions.order:
             meaning["interactions.order"] = self.interactions.order
+        if self.items.variant_of:
+            meaning["items.variant_of"] = self.items.variant_of
         for role, side in (("users", self.users), ("items", self.items)):
             meaning |= {f"{role}.features.{name}": feature.model_dump() for name, feature in side.features.items()}
             meaning |= {
