@@ -9,12 +9,14 @@ import pyarrow as pa
 
 from ..data.dataset import Dataset
 from ..data.side import Side
+from ..errors import InputError
 from ..linalg.matrices import Array
 from ..recommend.list_kinds import AUDIENCES, REASON, RECOMMENDATIONS, SIMILAR_ITEMS, ListKind
 from ..recommend.lists import Lists
 from ..recommend.recommender import Recommender
 from ..recommend.rules import Rules
 from ..recommend.tables import as_table
+from ..recommend.variants import Variants
 from ..settings import ListOptions
 
 
@@ -54,7 +56,10 @@ class PipelineModel:
     def _with_length(self, n: int) -> Recommender:
         """Of the run's options, only those that shape a list apply, and not those that say who gets one how long."""
         shaping = self.recommender.options.model_dump(include={"repeat_items", "new_item_slots", "substitutes"})
-        return replace(self.recommender, options=ListOptions.parse({"top_n": n, **shaping}))
+        if n < 1:
+            raise InputError(f"A list must have room for at least one entry, not {n}.")
+        rules = replace(self.recommender.rules, variants=Variants.of(self.data, None))
+        return replace(self.recommender, rules=rules, options=ListOptions.parse({"top_n": n, **shaping}))
 
     def _table(self, kind: ListKind, lists: Lists) -> pa.Table:
         return as_table(kind, lists, {"user": self.data.users.ids, "item": self.data.items.ids})

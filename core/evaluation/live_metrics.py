@@ -107,9 +107,9 @@ def score_lists(
     data = acting.split.train
     users = data.users.find([user_id for user_id, _, _ in rows], "user ids")
     places = np.array([position - 1 for _, position, _ in rows], int)
-    items = data.items.find([item_id for _, _, item_id in rows], "item ids")
+    items = data.items.products(data.items.find([item_id for _, _, item_id in rows], "item ids"))
     fallback = np.full(n, -1)
-    fallback[: len(popular)] = data.items.find(list(popular)[:n], "item ids")
+    fallback[: len(popular)] = data.items.products(data.items.find(list(popular)[:n], "item ids"))
 
     measurements = []
     for cohort, everyone in acting.split.cases.items():

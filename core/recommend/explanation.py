@@ -1,16 +1,17 @@
 """Why a user's list holds an item, or why it does not."""
 
-from dataclasses import replace
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from ..data.features import Features, idf
 from ..data.partitioned import map_partitions
-from ..linalg.matrices import Array, Sparse, contains, dense, scale_columns, unit_rows
-from ..ranking.top_n import Shortlisting
+from ..data.side import Side
+from ..linalg.matrices import Array, Sparse, dense, scale_columns, unit_rows
+from ..ranking.top_n import Limits, Shortlisting
 from . import reasons
 from .recommender import HISTORY, ITEM_FEATURES, SOURCES, Recommender
+from .variants import own_variants
 
 _GROUNDS_SHOWN = 3
 _USER_FEATURES_SHOWN = 20
@@ -57,8 +58,10 @@ def _explained(recommender: Recommender, users: Array, item_id: str | None) -> E
         user_features=_distinct_labels(features, features.matrix[users].indices)[:_USER_FEATURES_SHOWN],
         items=[],
     )
-    if users[0] not in recommender.users:
-        explanation["absent"] = "This user gets no list: they are unavailable, or not in rules.score_users."
+    if users[0] not in recommender.scope.recommended_users:
+        explanation["absent"] = (
+            "This user gets no list: they are unavailable, or not in rules.score_users, or `top_n` is 0."
+        )
         return explanation
 
     lists = recommender.recommendations(users)
@@ -83,22 +86,23 @@ def _grounds(recommender: Recommender, users: Array, item: int, is_personal: boo
     history = reasons.liked_history(recommender.warm, data.liked, users)
     grounds = ExplainedItem(item=data.items.name(item), because=[], shared_features=[])
     if is_personal and history.nnz:
-        grounds["because"] = _strongest_reasons(recommender, history, item)
+        grounds["because"] = _strongest_reasons(recommender, users, history, item)
         grounds["shared_features"] = _shared_features(data.items.features, history.indices, item)
     return grounds
 
 
-def _strongest_reasons(recommender: Recommender, history: Sparse, item: int) -> list[Reason]:
+def _strongest_reasons(recommender: Recommender, users: Array, history: Sparse, item: int) -> list[Reason]:
     """The liked items that add most to the score. An unavailable one is never named."""
     items = recommender.data.items
-    effects = reasons.effects(recommender.warm, history, item)
+    effects = reasons.effects(recommender.warm, history, items.products(np.array([item]))[0])
     if effects is None:
         return []
-    may_be_named = (effects > 0) & items.eligible[history.indices]
+    had = own_variants(recommender.data, users, np.zeros(history.nnz, int), history.indices)
+    may_be_named = (effects > 0) & items.available[had]
     by_effect = np.argsort(-effects, kind="stable")
     strongest = by_effect[may_be_named[by_effect]][:_GROUNDS_SHOWN]
     total = effects.clip(0).sum()
-    return [Reason(item=items.name(history.indices[at]), share=float(effects[at] / total)) for at in strongest]
+    return [Reason(item=items.name(had[at]), share=float(effects[at] / total)) for at in strongest]
 
 
 def _shared_features(features: Features, liked: Array, item: int) -> list[str]:
@@ -113,72 +117,90 @@ def _distinct_labels(features: Features, columns: Array) -> list[str]:
     return list(dict.fromkeys(features.column_label(column) for column in columns))
 
 
-def _why_absent(recommender: Recommender, users: Array, item: int, listed: Array) -> str:
-    data = recommender.data
-    items = data.items
-    rules = recommender.rules
-    limits = recommender.limits(users)
-    allowed = limits.allowed.copy()
-    if limits.permitted:
-        allowed &= dense(limits.permitted.cells(slice(None)))[0] > 0
-
+def why_barred(recommender: Recommender, limits: Limits, item: int, if_excluded: str) -> str | None:
+    """Why the one row of these limits may not list the item, if it may not."""
+    items = recommender.data.items
     if not items.listed[item]:
         return "It is not in the catalogue."
-    if not items.eligible[item]:
+    if not items.available[item]:
         return "It is unavailable."
-    if not allowed[item]:
+    if limits.permitted and item not in limits.permitted.cells(slice(None)).indices:
         return "rules.segment_items does not allow it for this user's segment."
-    if rules.excluded is not None and contains(rules.excluded, users, np.array([item]))[0]:
-        return "rules.exclude lists this pair."
-    if data.users.are_items and items.find(data.users.ids.take(users), "user")[0] == item:
-        return "It is the user themselves."
-    if item in limits.excluded.indices:
-        return "The user has already seen it."
+    return if_excluded if _holds_product(items, limits.excluded.indices, item) else None
 
-    allowed[limits.excluded.indices] = False
-    ahead = _items_ahead(recommender, users, item, allowed)
+
+def why_crowded_out(items: Side, groups: Array | None, cap: int, item: int, listed: Array) -> str | None:
+    if _holds_product(items, listed, item):
+        return "Another variant of its product is in the list."
+    if groups is not None and groups[item] >= 0 and np.count_nonzero(groups[listed] == groups[item]) >= cap:
+        return f"rules.variety allows only {cap} of its group, and better ones took those places."
+    return None
+
+
+def _holds_product(items: Side, held: Array, item: int) -> bool:
+    return items.products(np.array([item]))[0] in items.products(held)
+
+
+def _why_absent(recommender: Recommender, users: Array, item: int, listed: Array) -> str:
+    data = recommender.data
+    rules = recommender.rules
+    limits = recommender.limits(users)
+    if rules.excluded is not None and _holds_product(data.items, rules.excluded[users].indices, item):
+        if_excluded = "rules.exclude lists this pair."
+    elif data.users.are_items and data.items.find(data.users.ids.take(users), "user")[0] == item:
+        if_excluded = "It is the user themselves."
+    else:
+        if_excluded = "The user has already seen it."
+    if barred := why_barred(recommender, limits, item, if_excluded):
+        return barred
+    crowded_out = why_crowded_out(data.items, rules.groups, rules.cap, item, listed[listed >= 0])
+    if crowded_out and _holds_product(data.items, listed, item):
+        return crowded_out
+
+    ahead = _items_ahead(recommender, users, item, _open_items(recommender.narrowed(limits)))
     if ahead is None:
         return "No scorer puts it high enough to be one of this user's candidates."
     reason = f"It ranks number {ahead + 1:,} for this user, and the list holds {len(listed)}."
-    if _is_group_full(recommender, item, listed):
-        return f"{reason} rules.variety allows only {rules.cap} of its group, and better ones took those places."
+    if crowded_out:
+        return f"{reason} {crowded_out}"
     if ahead < len(listed):
         return f"{reason} Its place is reserved for a new item."
     return reason
 
 
-def _items_ahead(recommender: Recommender, users: Array, item: int, candidates: Array) -> int | None:
-    """How many candidates outrank the item. Each is ranked in the first tier that knows both it and the user.
+def _open_items(limits: Limits) -> Array:
+    """Flags for the one row of these limits."""
+    allowed = limits.allowed.copy()
+    if limits.permitted:
+        allowed &= dense(limits.permitted.cells(slice(None)))[0] > 0
+    allowed[limits.excluded.indices] = False
+    return allowed
+
+
+def _items_ahead(recommender: Recommender, users: Array, item: int, rivals: Array) -> int | None:
+    """How many rivals outrank the item. Each is ranked in the first tier that knows both it and the user.
 
     None if that tier is a ranker that never considered the item.
     """
-    tiers = recommender.tiers(users)
+    product = recommender.data.items.products(np.array([item]))[0]
+    drawn = [
+        scores.boosted(recommender.rules.boost)
+        for scores, *_ in recommender.drawn_tiers(users, recommender.options.length)
+    ]
     ahead = 0
-    for tier in tiers:
-        is_last = tier is tiers[-1]  # which takes all that are left
-        in_tier = candidates if is_last else candidates & tier.known(0)[0] & tier.known(1)
-        if isinstance(tier, Shortlisting):
-            limits = replace(recommender.limits(users), allowed=in_tier)
-            ((_, shortlist),) = tier.shortlists(recommender.options.top_n, limits)
-            scores = shortlist.row(0)
-            if in_tier[item] and not scores[item]:
+    for tier, plain in zip(recommender.tiers(users), drawn, strict=True):
+        scores = plain.row(0)
+        in_tier = np.ones(len(scores), bool)
+        if plain is not drawn[-1]:  # which takes all that are left
+            if isinstance(tier, Shortlisting) and plain.known(0)[0] and tier.known(1)[product] and not scores[item]:
                 return None
-        else:
-            scores = tier.row(0)
-        if recommender.lists_positive_scores_only and not is_last:
-            in_tier = in_tier & (scores > 0)
+            in_tier = plain.known(0)[0] & plain.known(1)
+            if recommender.lists_positive_scores_only or isinstance(tier, Shortlisting):
+                in_tier &= scores > plain.rounding_errors()[0]
         if in_tier[item]:
             wins_tie = (scores == scores[item]) & (np.arange(len(scores)) < item)
             outranks = (scores > scores[item]) | wins_tie
-            return ahead + int((in_tier & outranks).sum())
-        ahead += int(in_tier.sum())
-        candidates = candidates & ~in_tier
+            return ahead + int((rivals & in_tier & outranks).sum())
+        ahead += int((rivals & in_tier).sum())
+        rivals = rivals & ~in_tier
     return ahead
-
-
-def _is_group_full(recommender: Recommender, item: int, listed: Array) -> bool:
-    groups = recommender.rules.groups
-    if groups is None or groups[item] < 0:
-        return False
-    listed_groups = groups[listed[listed >= 0]]
-    return int(np.count_nonzero(listed_groups == groups[item])) >= recommender.rules.cap

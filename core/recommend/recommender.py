@@ -10,12 +10,13 @@ import scipy.sparse as sp
 
 from ..data.dataset import Dataset
 from ..data.partitioned import DatasetOf, Frame, FrameOf, map_partitions
-from ..linalg.matrices import Array, Sparse, csr, entries_where, rows_of, scale_rows, union
+from ..linalg.matrices import Array, Sparse, csr, entries_where, entry_rows, resized, rows_of, scale_rows, union
 from ..models.cold_start import MAX_CELLS
 from ..models.fitted import Fitted, ModelPiece
+from ..models.shelves.list_models import ListModels
 from ..ranking.permitted import Permitted
 from ..ranking.scores import Scores
-from ..ranking.top_n import AnyScores, Limits, Ranked, first_of, top_n
+from ..ranking.top_n import AnyScores, Limits, Ranked, Shortlisting, first_of, top_n
 from ..resources import blocks
 from ..settings import ListOptions
 from ..storage import storable
@@ -26,10 +27,12 @@ from .reasons import liked_history, strongest_reasons
 from .rules import Rules
 from .scope import Scope
 from .similar_items import similarity_tiers
+from .variants import own_variants
 
-SOURCES = ("history", "user_features", "popular", "item_features")
-HISTORY, USER_FEATURES, POPULAR, ITEM_FEATURES = range(4)
-_USERS_AT_ONCE = 250_000
+SOURCES = ("history", "user_features", "popular", "item_features", "pinned", "baskets", "likeness")
+HISTORY, USER_FEATURES, POPULAR, ITEM_FEATURES, PINNED, BASKETS, LIKENESS = range(len(SOURCES))
+_USERS_AT_ONCE = 100_000
+_SHORT_HISTORY = 10  # with more liked items, a user's own evidence always fills a list
 _PLACES_AT_ONCE = 5_000_000  # ranking a block takes several copies of its lists
 _POPULAR_SIMILARITY = 1e-3  # the most that an item scores as similar by popularity alone: below any real similarity
 storable(ListOptions)
@@ -58,6 +61,7 @@ class Recommender:
     partner: Fitted | None = None  # blended with `warm`, in a model that 0.1.0 stored
     partner_weight: float = 0.0
     rules: Rules = field(default_factory=Rules)
+    list_models: ListModels = field(default_factory=ListModels)
 
     @classmethod
     def of(
@@ -88,7 +92,9 @@ class Recommender:
         )
 
     def on(self, data: Dataset, rules: Rules) -> Self:
-        """The same models over newer data."""
+        """The same models over newer data. A list that they cannot make waits for the next training."""
+        lists = {name: each for name, each in rules.lists.items() if self.list_models.serves(each.settings.kind)}
+        rules = replace(rules, lists=lists)
         popularity = np.pad(self.popularity, (0, max(len(data.items) - len(self.popularity), 0)))
         return replace(self.with_models(lambda model: model.on(data)), data=data, popularity=popularity, rules=rules)
 
@@ -119,54 +125,71 @@ class Recommender:
     # Lists for users.
 
     def recommendations(self, users: Array, n: int | None = None, reasons: bool = False) -> Lists:
-        n = n or self.options.top_n
+        n = n or self.options.length
         require_places(len(users) * n)  # here, since each partition sees only its own users
         pieces = map_partitions(self, Recommender._recommend_in_blocks, users, n, reasons)
         return replace(concatenated(pieces), rows=users)
 
     def _recommend_in_blocks(self, users: Array, n: int, reasons: bool) -> Lists:
         lists = Lists.empty(users, n)
-        for block in blocks(len(users), min(_USERS_AT_ONCE, _PLACES_AT_ONCE // n)):
-            self._fill(lists.take(block), reasons)
+        for block in user_blocks(len(users), n):
+            self.fill(lists.take(block), self.drawn_tiers(users[block], n), reasons)
         return lists
 
-    def _fill(self, lists: Lists, reasons: bool) -> None:
-        """Writes the lists of the users `lists.rows`."""
-        users = lists.rows
-        tiers = self.tiers(users)
-        limits = self.limits(users)
-        reserved = self._new_item_slots(tiers[HISTORY], lists.length, limits)
-        lists.put(slice(None), *first_of(tiers, lists.length, limits, reserved, self.lists_positive_scores_only))
+    def fill(self, lists: Lists, tiers: list[list[Scores]], reasons: bool) -> None:
+        """Writes the recommendations of the users `lists.rows`, from their `drawn_tiers`."""
+        limits = self.limits(lists.rows)
+        reserved = self._new_item_slots(lists.rows, lists.length, limits)
+        leading = [scores.boosted(self.rules.boost) for scores, *_ in tiers]
+        only_positive = self.lists_positive_scores_only
+        lists.put(slice(None), *first_of(leading, lists.length, self.narrowed(limits), reserved, only_positive))
+        self.name_sources(lists, reasons)
+
+    def name_sources(self, lists: Lists, reasons: bool) -> None:
+        """For users' lists whose sources are so far those of the tiers."""
+        products = self.data.items.products(lists.columns)
         if reasons:
-            history = liked_history(self.warm, self.data.liked, users)
-            available = entries_where(history, self.data.items.eligible[history.indices])
-            strongest = strongest_reasons(self.warm, available, lists.columns)
-            lists.because[:] = np.where(lists.sources == HISTORY, strongest, -1)
+            lists.because[:] = self._reasons(lists.rows, np.where(lists.sources == HISTORY, products, -1))
         is_personal = self.warm.IS_PERSONAL or self.partner or self.options.repeat_items
         if not is_personal:
             lists.sources[lists.sources == HISTORY] = POPULAR
-        is_new_item = (self.data.item_counts == 0)[lists.columns]
+        is_new_item = (self.data.item_counts == 0)[products]
         lists.sources[(lists.sources == HISTORY) & is_new_item] = ITEM_FEATURES
+
+    def _reasons(self, users: Array, products: Array) -> Array:
+        """Each is an available item that the user liked, or -1."""
+        history = liked_history(self.warm, self.data.liked, users)
+        had = own_variants(self.data, users, entry_rows(history), history.indices)
+        nameable = entries_where(history, self.data.items.available[had])
+        reasons = np.where(products >= 0, strongest_reasons(self.warm, nameable, products), -1)
+        cells = np.nonzero(reasons >= 0)
+        reasons[cells] = own_variants(self.data, users, cells[0], reasons[cells])
+        return reasons
 
     @property
     def lists_positive_scores_only(self) -> bool:
         """A score of 0 means no evidence, so the next source knows better. A predicted rating may be anything."""
         return all(model.HAS_TRUE_ZERO and not model.predicts_ratings for model in self.models)
 
-    def _new_item_slots(self, by_history: AnyScores, n: int, limits: Limits) -> Ranked | None:
+    def _new_item_slots(self, users: Array, n: int, limits: Limits) -> Ranked | None:
         """Each user's best new items, for the places that are reserved for those."""
         slots = min(self.options.new_item_slots, n)
         if not slots:
             return None
-        new_items = limits.allowed & self.scope.is_new_item & by_history.known(1)
-        reserved = top_n(by_history, slots, replace(limits, allowed=new_items))
+        limits = replace(limits, allowed=limits.allowed & self.scope.is_new_item)
+        by_history = self.drawn(self._model_tiers(users)[HISTORY], slots, limits)[0].boosted(self.rules.boost)
+        limits = self.narrowed(limits)
+        reserved = top_n(by_history, slots, replace(limits, allowed=limits.allowed & by_history.known(1)))
         has_no_history = ~by_history.known(0)
         reserved.columns[has_no_history] = -1
         reserved.scores[has_no_history] = -np.inf
         return reserved
 
     def tiers(self, users: Array, repeats: bool = True) -> list[AnyScores]:
-        """users x items, in the order of SOURCES: by history, by the user's features, by popularity."""
+        """users x products, in the order of SOURCES: by history, by the user's features, by popularity."""
+        return [tier.boosted(self.rules.boost) for tier in self._model_tiers(users, repeats)]
+
+    def _model_tiers(self, users: Array, repeats: bool = True) -> list[AnyScores]:
         by_history = self.warm.scores(users)
         if isinstance(by_history, Scores):  # a ranker has weighed all that these add
             if self.partner:
@@ -174,8 +197,30 @@ class Recommender:
             if repeats and self.options.repeat_items and self.warm.settings.repeats:
                 by_history = self._with_repeats(by_history, users)
         by_features = self.cold_users.newcomer_scores(users) or Scores.same_for_all(len(users), 0 * self.popularity)
-        by_popularity = Scores.same_for_all(len(users), self.popularity)
-        return [tier.boosted(self.rules.boost) for tier in (by_history, by_features, by_popularity)]
+        return [by_history, by_features, Scores.same_for_all(len(users), self.popularity)]
+
+    def drawn_tiers(self, users: Array, n: int, beyond: bool = False) -> list[list[Scores]]:
+        """The tiers as `drawn` gives them. All of a user's lists share these, so a ranker runs once."""
+        limits = self.limits(users)
+        by_history, by_features, by_popularity = self._model_tiers(users)
+        may_run_short = ~by_history.known(0) | (self.data.user_counts[users] < _SHORT_HISTORY)
+        return [
+            self.drawn(by_history, n, limits, beyond=beyond),
+            self.drawn(by_features, n, limits, may_run_short, beyond),
+            self.drawn(by_popularity, n, limits),
+        ]
+
+    def drawn(
+        self, tier: AnyScores, n: int, limits: Limits, wanted: Array | bool = True, beyond: bool = False
+    ) -> list[Scores]:
+        """As plain scores of every variant, with no rule's boost. A ranker gives its candidates, then any `beyond`."""
+        variants = self.rules.variants
+        if isinstance(tier, Shortlisting):
+            candidates = tier.drawn(n, variants.of_products(limits) if variants else limits, self.rules.boost, wanted)
+            plain = [candidates, *(tier.beyond() if beyond else [])]
+        else:
+            plain = [tier]
+        return [scores.of_columns(variants.leads) for scores in plain] if variants else plain
 
     def _with_repeats(self, scores: Scores, users: Array) -> Scores:
         """The model's scores, scaled so that each user's best is 1, plus how often the user had each item."""
@@ -189,15 +234,24 @@ class Recommender:
 
     def limits(self, users: Array) -> Limits:
         """What these users' lists may hold."""
-        return self._limits(self._excluded(users), self.rules.for_users(users))
+        return self._limits(self.excluded(users, self.options.repeat_items), self.rules.for_users(users))
+
+    def item_limits(self, items: Array) -> Limits:
+        """What may stand beside each of these."""
+        itself = sp.eye_array(len(self.popularity), format="csr", dtype=np.float32)[items]
+        return self._limits(itself, self.rules.for_similar_items(items))
 
     def _limits(self, excluded: Sparse, permitted: Permitted | None) -> Limits:
-        limits = Limits(self.data.items.eligible, excluded, permitted=permitted)
+        limits = Limits(self.scope.available, excluded, permitted=permitted)
         return limits if self.rules.groups is None else replace(limits, groups=self.rules.groups, cap=self.rules.cap)
 
-    def _excluded(self, users: Array) -> Sparse:
+    def narrowed(self, limits: Limits) -> Limits:
+        """To one variant of each product."""
+        return self.rules.variants.one_each(limits) if self.rules.variants else limits
+
+    def excluded(self, users: Array, repeats: bool) -> Sparse:
         """users x items: the pairs that no list may hold."""
-        barred = rows_of(self.data.barred(self.options.repeat_items), users)
+        barred = rows_of(self.data.barred(repeats), users)
         return barred if self.rules.excluded is None else union(barred, self.rules.excluded[users])
 
     # Lists for visitors that the run did not know.
@@ -215,8 +269,8 @@ class Recommender:
         lists = Lists.empty(np.arange(count), max(n, 1))
         if n:
             limits = self._limits(csr((count, len(self.popularity))), self.rules.for_segments(segments))
-            scores = Scores.same_for_all(count, self.popularity).boosted(self.rules.boost)
-            lists.put(lists.rows, *first_of([scores], n, limits))
+            (scores,) = self.drawn(Scores.same_for_all(count, self.popularity), n, limits)
+            lists.put(lists.rows, *first_of([scores.boosted(self.rules.boost)], n, self.narrowed(limits)))
         return lists
 
     # Lists for items.
@@ -224,12 +278,26 @@ class Recommender:
     def similar_items(self, items: Array, n: int | None = None) -> Lists:
         n = n or SIMILAR_ITEMS.length(self.options)
         lists = Lists.empty(items, n)
-        itself = sp.eye_array(len(self.popularity), format="csr", dtype=np.float32)[items]
-        limits = Limits(self.data.items.eligible, itself, permitted=self.rules.for_similar_items(items))
-        popularity = self.popularity / max(self.popularity.max(), 1e-30) * _POPULAR_SIMILARITY
-        tiers = [*similarity_tiers(self.warm, items, n, limits), Scores.same_for_all(len(items), popularity)]
-        lists.put(slice(None), *first_of(tiers, n, limits))
+        limits = self.item_limits(items)
+        tiers = [scores.boosted(self.rules.boost) for scores in self.likeness_tiers(items, n, limits)]
+        lists.put(slice(None), *first_of(tiers, n, self.narrowed(limits)))
         return lists
+
+    def likeness_tiers(self, items: Array, n: int, limits: Limits) -> list[Scores]:
+        """`items` x every variant, with no rule's boost. The last tier is popularity."""
+        products = self.data.items.products(items)
+        variants = self.rules.variants
+        count = len(self.popularity)
+        tiers = similarity_tiers(self.warm, products, n, variants.of_products(limits) if variants else limits)
+        if (fresh := self.list_models.freshness) is not None:
+            tiers = [scores.boosted(np.pad(fresh, (0, count - len(fresh)), constant_values=1)) for scores in tiers]
+        if (substitutes := self.list_models.substitutes) is not None:
+            tiers.insert(0, Scores.of_entries(resized(substitutes, count, count)[products]))
+        return [self.drawn(scores, n, limits)[0] for scores in (*tiers, self.faint_popularity(len(items)))]
+
+    def faint_popularity(self, rows: int) -> Scores:
+        """For what an item's list cannot fill otherwise."""
+        return Scores.same_for_all(rows, self.popularity / max(self.popularity.max(), 1e-30) * _POPULAR_SIMILARITY)
 
     def audiences(self, items: Array, n: int | None = None) -> Lists:
         n = n or AUDIENCES.length(self.options)
@@ -244,8 +312,11 @@ class Recommender:
         lists = Lists.empty(items, n)
         is_reachable = np.zeros(len(everyone), bool)
         is_reachable[self.scope.audience_users] = True
-        excluded = csr(self._excluded(everyone)[:, items].T)
-        limits = Limits(is_reachable, excluded, permitted=self.rules.for_audiences(items))
+        excluded = self.excluded(everyone, self.options.repeat_items)
+        if self.rules.variants:
+            excluded = self.rules.variants.whole_products(excluded)
+        limits = Limits(is_reachable, csr(excluded[:, items].T), permitted=self.rules.for_audiences(items))
+        items = self.data.items.products(items)
         has_users = self.data.item_counts[items] > 0
         at_once = max(MAX_CELLS // len(self.data.items), 16)  # each new item's mix is a dense row of all the items
         for cohort, model in ((np.flatnonzero(has_users), self.warm), (np.flatnonzero(~has_users), self.cold_items)):
@@ -254,3 +325,8 @@ class Recommender:
                 tiers = [model.audience_scores(items[places]), Scores.same_for_all(len(places), self.data.user_counts)]
                 lists.put(places, *first_of(tiers, n, limits.take(places)))
         return lists
+
+
+def user_blocks(users: int, places: int) -> list[slice]:
+    """Of users who each have so many places in their lists."""
+    return blocks(users, max(min(_USERS_AT_ONCE, _PLACES_AT_ONCE // places), 1))
