@@ -45,10 +45,14 @@ class Lists:
         """Only these lists. A slice shares its arrays with the whole, so `put` writes through it."""
         return _combined([self], self.rows[places], lambda arrays: arrays[0][places])
 
-    def put(self, places: Array | slice, ranked: Ranked, sources: Array) -> None:
+    def put(self, places: Array | slice | tuple[slice, slice], ranked: Ranked, sources: Array) -> None:
         self.columns[places] = ranked.columns
         self.scores[places] = ranked.scores
         self.sources[places] = sources
+
+    def put_all(self, other: Lists) -> None:
+        self.put(slice(None), Ranked(other.columns, other.scores), other.sources)
+        self.because[:] = other.because
 
 
 def require_places(places: int, remedy: str = "Ask for shorter or fewer lists") -> None:

@@ -14,7 +14,7 @@ from recmill.core.linalg.ridge import Ridge
 from recmill.core.ranking.scores import Scores
 from recmill.core.ranking.top_n import Limits, top_n
 from recmill.core.recommend.recommender import ITEM_FEATURES, Recommender
-from recmill.core.recommend.rules import build_rules
+from recmill.core.recommend.rule_tables import build_rules
 from recmill.core.settings import ListOptions
 from tests.support.project import shop_frames
 

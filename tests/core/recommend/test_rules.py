@@ -18,7 +18,8 @@ from recmill.core.ranking.scores import Scores
 from recmill.core.ranking.top_n import Limits, top_n
 from recmill.core.recommend.explanation import explain
 from recmill.core.recommend.recommender import Recommender
-from recmill.core.recommend.rules import Rules, build_rules
+from recmill.core.recommend.rule_tables import build_rules
+from recmill.core.recommend.rules import Rules
 from recmill.core.recommend.scope import require_list_memory
 from recmill.core.settings import Evaluation, ListOptions
 from tests.support.project import FIXED, SHOP, shop_frames
