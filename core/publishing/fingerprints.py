@@ -3,16 +3,20 @@
 Editions store these, so the inputs and their order are a format.
 """
 
+import hashlib
 from collections.abc import Iterable
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..data.partitioned import map_partitions
+from ..data.steps import Steps
 from ..distributed.row_blocks import stacked
 from ..kernels.fingerprints import add_dense, add_sparse
-from ..linalg.matrices import Array, Matrix, csr, csr_arrays, entries_where
+from ..linalg.matrices import Array, Matrix, csr, csr_arrays, entries_where, entry_rows, with_values
+from ..recommend.list_rules import ListRules
 from ..recommend.recommender import Recommender
+from ..recommend.variants import own_variants
 
 
 def row_fingerprints(rows: int, matrices: Iterable[Matrix | None], begun: Array | None = None) -> Array:
@@ -57,6 +61,11 @@ def _history_fingerprints(recommender: Recommender, everyone: Array) -> Array:
     inputs.append(entries_where(data.liked, ~data.items.eligible[data.liked.indices]))
     if data.events.is_consumed is not None or data.users.are_items:  # otherwise `seen` says what is barred
         inputs.append(data.barred(repeats=False))
+    if recommender.list_models.repeats:
+        inputs.append(Steps(data).fingerprints)
+    if data.items.leads is not None:
+        had = own_variants(data, everyone, entry_rows(data.seen), data.seen.indices)
+        inputs.append(with_values(data.seen, np.where(data.items.available[had], 1 + had, -1)))
     return row_fingerprints(len(everyone), inputs)
 
 
@@ -73,4 +82,25 @@ def item_fingerprints(recommender: Recommender) -> Array:
     inputs.append(None if rules.allowed is None else csr(rules.allowed.T))
     if recommender.options.new_item_slots:
         inputs.append(recommender.scope.is_new_item)
+    if rules.groups is not None or rules.boost is not None:  # which similar items obey too
+        inputs.append(np.full(len(data.items), 1 + rules.cap))
+    if rules.variants:
+        inputs += [data.items.available, rules.variants.leads, rules.variants.ranks]
     return row_fingerprints(len(data.items), inputs)
+
+
+def list_fingerprint(rules: ListRules) -> str:
+    """Of all that a named list's own rules say of items."""
+    renewed_at = rules.memory and rules.memory.renewed_at
+    digest = hashlib.sha256(f"{rules.settings.model_dump_json()} {rules.cap} {renewed_at}".encode())
+    item_groups = rules.item_groups and rules.item_groups.of
+    for values in (
+        rules.items,
+        rules.pins,
+        item_groups,
+        rules.boost,
+        rules.groups,
+        rules.variants and rules.variants.ranks,
+    ):
+        digest.update(b"none" if values is None else values.tobytes())
+    return digest.hexdigest()[:32]

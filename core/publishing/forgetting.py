@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from ..data.dataset import Dataset
 from ..data.features import Features
 from ..data.parsing.columns import Column
+from ..data.parsing.ids import made_up_ids
 from ..linalg.matrices import Array, Sparse, column_counts, entries_where, entry_rows
 from ..models.fitted import Fitted
-from ..recommend.list_kinds import LISTS, USER, ListKind
+from ..recommend.list_kinds import USER, Layout
 from ..recommend.lists import Lists
 from ..recommend.recommender import Recommender
 from .edition import Edition
@@ -49,13 +50,18 @@ def _recommender_without(recommender: Recommender, users: list[int]) -> Recommen
 
 
 def _edition_without(edition: Edition, users: list[int]) -> Edition:
-    lists = {name: _lists_without(LISTS[name], lists, users) for name, lists in edition.lists.items()}
+    lists = {name: _lists_without(edition.layout(name), lists, users) for name, lists in edition.lists.items()}
     fingerprints = edition.user_prints.copy()
     fingerprints[users] = 0
-    return replace(edition, lists=lists, frame=_frame_without(edition.frame, users), user_prints=fingerprints)
+    named = dict(edition.named)
+    for name, each in named.items():
+        if each.shown is not None and edition.layout(name).owner == USER:
+            named[name] = replace(each, shown=_rows_emptied(each.shown, np.isin(np.arange(each.shown.shape[0]), users)))
+    frame = _frame_without(edition.frame, users)
+    return replace(edition, lists=lists, frame=frame, user_prints=fingerprints, named=named)
 
 
-def _lists_without(kind: ListKind, lists: Lists, users: list[int]) -> Lists:
+def _lists_without(kind: Layout, lists: Lists, users: list[int]) -> Lists:
     if kind.owner == USER:
         return lists.take(~np.isin(lists.rows, users))
     if kind.member == USER:
@@ -92,10 +98,7 @@ def _frame_without(frame: Dataset, users: list[int]) -> Dataset:
 
 def _placeholder_ids(ids: Column) -> Column:
     """A different one for each position, from the bottom of the 64-bit integers, where no real id is expected."""
-    numbers = pa.array(np.iinfo(np.int64).min + np.arange(len(ids)))
-    if pa.types.is_integer(ids.type):
-        return numbers
-    return numbers.cast(pa.large_string()).cast(ids.type)
+    return made_up_ids(np.iinfo(np.int64).min + np.arange(len(ids)), like=ids)
 
 
 def _features_without(features: Features, gone: Array) -> Features:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..data.parsing.columns import Column, distinct, positions, present
 from ..data.parsing.ids import clean_ids, same_type
 from ..linalg.matrices import Array, Sparse, contains, csr, row_counts
-from ..recommend.list_kinds import LISTS, REASON, RECOMMENDATIONS, SIMILAR_ITEMS, USER, IdColumn, ListKind
+from ..recommend.list_kinds import LIST_NAME, LISTS, REASON, RECOMMENDATIONS, SIMILAR_ITEMS, USER, IdColumn, Layout
+from ..recommend.list_rules import Grouping, ListRules
 from ..recommend.recommender import Recommender
 from ..recommend.rules import Rules
 from ..storage import storable
@@ -31,12 +33,13 @@ class Offer:
         scope = recommender.scope
         users = scope.users
         # Boosts and variety only order a list, and `users` already says who is scored.
-        forbidding_rules = replace(recommender.rules, scored=None, boost=None, groups=None)
+        lists = {name: _forbidding(rules, len(data.items)) for name, rules in recommender.rules.lists.items()}
+        forbidding_rules = replace(recommender.rules, scored=None, boost=None, groups=None, variants=None, lists=lists)
         return cls(
             users=data.users.ids.take(users),
             in_audiences=np.isin(users, scope.audience_users),
             items=data.items.ids,
-            available=data.items.eligible,
+            available=scope.available,
             has_similar=scope.may_have_similar_items,
             rules=forbidding_rules.of_users(users),
         )
@@ -58,11 +61,11 @@ class Offer:
         rules = self.rules.of_users(others)
         return replace(self, users=self.users.take(others), in_audiences=self.in_audiences[others], rules=rules)
 
-    def applied(self, kind: ListKind, rows: pa.Table) -> tuple[pa.Table, Column]:
+    def applied(self, kind: Layout, rows: pa.Table) -> tuple[pa.Table, Column]:
         """A stored table cut down to this offer, with its positions closed up; and the owners whose lists changed."""
         # With no owner, all rows are of one list.
-        owners = clean_ids(rows[kind.owner.name], kind.owner.name) if kind.owner else pa.repeat(0, len(rows))
-        allowed = self._allows(kind, rows)
+        owners = rows[kind.owner.name].combine_chunks() if kind.owner else pa.repeat(0, len(rows))
+        allowed = self._allows_named(kind, rows) if kind.is_shared else self._allows(kind, rows)
         is_changed = ~allowed
         if kind.has_reasons:
             reasons = rows[REASON.name].combine_chunks()
@@ -70,7 +73,7 @@ class Offer:
             without_withdrawn = reasons.take(pa.array(np.arange(len(rows)), mask=is_withdrawn))
             rows = rows.set_column(rows.column_names.index(REASON.name), REASON.name, without_withdrawn)
             is_changed |= is_withdrawn
-        return _closed_up(rows.filter(allowed), owners.filter(allowed)), distinct(owners.filter(is_changed))
+        return _closed_up(rows.filter(allowed), kind.list_key), distinct(owners.filter(is_changed))
 
     def _positions(self, rows: pa.Table, column: IdColumn) -> Array:
         """-1 for an id that this offer does not know."""
@@ -80,7 +83,31 @@ class Offer:
         known, wanted = same_type([known, clean_ids(rows[column.name], column.name)], column.name)
         return positions(wanted, known)
 
-    def _allows(self, kind: ListKind, rows: pa.Table) -> Array:
+    def _allows_named(self, kind: Layout, rows: pa.Table) -> Array:
+        """A list that the config no longer has is withdrawn whole."""
+        allowed = np.zeros(len(rows), bool)
+        for name, rules in self.rules.lists.items():
+            if rules.settings.layout != kind or not len(rows):
+                continue
+            is_own = pc.equal(rows[LIST_NAME], name).to_numpy()
+            own = rows.filter(is_own)
+            assert kind.owner is not None
+            items = self._positions(own, kind.member if kind.member.role == "item" else kind.owner)
+            if kind.owner.role == "group":
+                by_rules = self._group_may_get(rules, positions(own[kind.owner.name], rules.user_group_names), items)
+            else:
+                by_rules = self._allows(kind, own)
+            allowed[is_own] = by_rules & _flag(rules.may_hold(len(self.items)), items)
+        return allowed
+
+    def _group_may_get(self, rules: ListRules, groups: Array, items: Array) -> Array:
+        if self.rules.allowed is None or rules.group_segments is None:
+            return (groups >= 0) & self._allows_everyone(items)
+        needed = rules.group_segments[groups]
+        shared = row_counts(csr(needed.multiply(csr(self.rules.allowed.T)[items])))
+        return (groups >= 0) & _flag(self.available, items) & (shared == row_counts(needed))
+
+    def _allows(self, kind: Layout, rows: pa.Table) -> Array:
         if not len(rows):
             return np.zeros(0, bool)
         members = self._positions(rows, kind.member)
@@ -143,11 +170,22 @@ def _flag(flags: Array, places: Array) -> Array:
     return np.append(flags, False)[places]
 
 
-def _closed_up(rows: pa.Table, owners: Column) -> pa.Table:
-    """Each owner's positions run from 1 again, in the same order."""
+def _forbidding(rules: ListRules, item_count: int) -> ListRules:
+    """Only what says that an item may not be in the list. It holds nothing about any one user."""
+    items = rules.may_hold(item_count)
+    groups = rules.user_groups and Grouping(rules.user_groups.names, np.empty(0, np.int32))
+    items = items if rules.pins is None else items | (rules.pins > 0)
+    return ListRules(rules.settings, items, user_groups=groups, group_segments=rules.group_segments)
+
+
+def _closed_up(rows: pa.Table, list_key: list[str]) -> pa.Table:
+    """Each list's positions run from 1 again, in the same order."""
     if not len(rows):
         return rows
-    lists = owners.dictionary_encode().indices.to_numpy()
+    lists = np.zeros(len(rows), np.int64)
+    for name in list_key:
+        encoded = rows[name].combine_chunks().dictionary_encode()
+        lists = lists * len(encoded.dictionary) + encoded.indices.to_numpy()
     order = np.lexsort((rows["position"].to_numpy(), lists))
     first_rows = np.searchsorted(lists[order], lists[order])
     closed_up = pa.array(1 + np.arange(len(rows)) - first_rows, pa.int32())

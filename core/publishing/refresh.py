@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..linalg.matrices import Array
-from ..recommend.list_kinds import LISTS, RECOMMENDATIONS, SEGMENT, SIMILAR_ITEMS, ListKind
+from ..recommend import named_lists
+from ..recommend.list_kinds import FOR_USERS, LISTS, RECOMMENDATIONS, SEGMENT, SIMILAR_ITEMS, ListKind
 from ..recommend.lists import Lists, concatenated
 from ..recommend.recommender import HISTORY, ITEM_FEATURES, Recommender
-from .edition import Edition, scored
+from .edition import Edition, named_lists_of_no_user, scored
 from .fingerprints import changed
 
 # float32 sums differ by about a tenth of this when the same products are blocked in another way.
@@ -36,22 +37,56 @@ def next_edition(recommender: Recommender, old: Edition) -> tuple[Edition, dict[
     new = Edition.of(recommender, {})
     changed_users = changed(new.user_prints, old.user_prints)
     changed_items = changed(new.item_prints, old.item_prints)
-    # Unlike users and items, segments are numbered anew by each run.
-    has_same_segments = new.segment_names.equals(old.segment_names)
+    scope = recommender.scope
+
+    def stale(kind: ListKind) -> Array:
+        owners = kind.owners(scope)
+        if not _has_same_shape(kind.name, new, old):
+            return owners
+        unaffected = _unaffected_owners(kind, recommender, old.lists[kind.name], owners, changed_users, changed_items)
+        return np.setdiff1d(owners, unaffected, assume_unique=True)
 
     lists = {}
     changes = {}
-    for name, kind in LISTS.items():
-        owners = kind.owners(recommender.scope)
-        if name not in old.lists or (kind.owner == SEGMENT and not has_same_segments):
-            lists[name] = scored(kind, recommender, owners)
-            changes[name] = Change(None, lists[name])
-            continue
-        unaffected = _unaffected_owners(kind, recommender, old.lists[name], owners, changed_users, changed_items)
-        stale = np.setdiff1d(owners, unaffected, assume_unique=True)
-        fresh = scored(kind, recommender, stale)
-        lists[name], changes[name] = _merged(old.lists[name], fresh, owners)
+
+    def merge(fresh: dict[str, Lists]) -> None:
+        for name, rescored in fresh.items():
+            if _has_same_shape(name, new, old):
+                lists[name], changes[name] = _merged(old.lists[name], rescored, scope.owners(name))
+            else:
+                lists[name], changes[name] = rescored, Change(None, rescored)
+
+    merge({name: scored(kind, recommender, stale(kind)) for name, kind in LISTS.items() if kind != RECOMMENDATIONS})
+    merge(named_lists_of_no_user(recommender, lists))
+
+    # All of a user's lists are made together, since one may leave out what another holds.
+    named = named_lists.names_with(recommender, FOR_USERS)
+    common = named_lists.common_columns(recommender, lists)
+    changed_common = {name for name in common if changes[name].retired is None or len(changes[name].retired)}
+    if named and (changed_items.any() or any(_has_new_rules(name, new, old, changed_common) for name in named)):
+        users = scope.users
+    else:
+        users = stale(RECOMMENDATIONS)
+        for name in named:
+            users = np.union1d(
+                users, scope.users[changed_users[scope.users] | ~np.isin(scope.users, old.lists[name].rows)]
+            )
+    merge(named_lists.user_lists(recommender, users, common))
     return replace(new, lists=lists), changes
+
+
+def _has_same_shape(name: str, new: Edition, old: Edition) -> bool:
+    """Whether the old lists can be compared with new ones. Unlike users and items, groups are numbered anew."""
+    if name in new.named:
+        return new.named[name].has_shape_of(old.named.get(name))
+    return name in old.lists and (LISTS[name].owner != SEGMENT or new.segment_names.equals(old.segment_names))
+
+
+def _has_new_rules(name: str, new: Edition, old: Edition, changed_common: set[str]) -> bool:
+    if not _has_same_shape(name, new, old) or new.named[name].fingerprint != old.named[name].fingerprint:
+        return True
+    others = set(new.named[name].settings.not_in)
+    return bool(others & (changed_common | (old.named.keys() - new.named.keys())))
 
 
 def _unaffected_owners(
@@ -69,13 +104,15 @@ def _unaffected_owners(
     if not len(untouched.rows) or not entrants.data.items.eligible.any():
         return untouched.rows
     best_entrant = kind.score(entrants, untouched.rows, n=1, reasons=False)
-    return untouched.rows[~_might_enter(best_entrant, untouched)]
+    return untouched.rows[~_might_enter(best_entrant, untouched, kind)]
 
 
 def _may_skip_lists(kind: ListKind, recommender: Recommender, changed_users: Array, changed_items: Array) -> bool:
     """Whether the argument at the top of this file holds. Kinds that are not named here are always rescored whole."""
     model = recommender.warm
     options = recommender.options
+    if recommender.rules.variants and changed_items.any():  # one variant may take another's place
+        return False
     if kind == RECOMMENDATIONS:
         # Repeats are scaled by the user's best score, and reserved places are filled apart from the rest.
         items_can_reorder = options.repeat_items or options.new_item_slots > 0 or model.items_can_reorder
@@ -93,18 +130,19 @@ def _offering_only(recommender: Recommender, items: Array) -> Recommender:
     return replace(recommender, data=narrowed, options=recommender.options.but(new_item_slots=0))
 
 
-def _might_enter(entrant: Lists, lists: Lists) -> Array:
+def _might_enter(entrant: Lists, lists: Lists, kind: ListKind) -> Array:
     """Whether each owner's best changed item might make its list."""
-    tier = _tier(entrant.sources[:, 0])
-    last_tier = _tier(lists.sources[:, -1])
+    tier = _tier(entrant.sources[:, 0], kind)
+    last_tier = _tier(lists.sources[:, -1], kind)
     last_score = lists.scores[:, -1]
     has_room = lists.columns[:, -1] < 0
     outscores = (tier == last_tier) & (entrant.scores[:, 0] >= last_score - _NEAR_SCORE * np.abs(last_score))
     return (entrant.columns[:, 0] >= 0) & (has_room | (tier < last_tier) | outscores)
 
 
-def _tier(sources: Array) -> Array:
-    return np.where(sources == ITEM_FEATURES, HISTORY, sources)  # the two are ranked together
+def _tier(sources: Array, kind: ListKind) -> Array:
+    """Only a list that publishes its sources has anything but the tier's number there."""
+    return np.where(sources == ITEM_FEATURES, HISTORY, sources) if kind.has_reasons else sources  # ranked together
 
 
 def _merged(old: Lists, fresh: Lists, owners: Array) -> tuple[Lists, Change]:

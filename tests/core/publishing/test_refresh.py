@@ -16,7 +16,7 @@ from recmill.core.publishing.edition import first_edition
 from recmill.core.publishing.refresh import next_edition
 from recmill.core.recommend.list_kinds import LISTS, RECOMMENDATIONS, SEGMENT_POPULAR, SIMILAR_ITEMS
 from recmill.core.recommend.recommender import Recommender
-from recmill.core.recommend.rules import build_rules
+from recmill.core.recommend.rule_tables import build_rules
 from recmill.core.recommend.tables import as_table
 from recmill.core.selection.training import train, without_events
 from recmill.core.settings import ListOptions
@@ -174,13 +174,13 @@ def test_one_purchase_rescores_one_user(monkeypatch):
     model, edition = trained(shop, "svd")
     shop.buy(1005, edition.ids["item"][edition.lists[RECOMMENDATIONS.name].columns[5, 0]].as_py())
     rescored = []
-    score = Recommender.recommendations
+    draw = Recommender.drawn_tiers
 
-    def recording(recommender, users, *arguments):
+    def recording(recommender, users, *arguments, **options):
         rescored.extend(users)
-        return score(recommender, users, *arguments)
+        return draw(recommender, users, *arguments, **options)
 
-    monkeypatch.setattr(Recommender, "recommendations", recording)
+    monkeypatch.setattr(Recommender, "drawn_tiers", recording)
     _, changes = next_edition(model.on(*shop.read(like=edition.frame)), edition)
     assert rescored == [5]
     assert changes[RECOMMENDATIONS.name].retired.tolist() == [5]
