@@ -13,7 +13,7 @@ from ..tasks.runtime import dates
 from ..tasks.runtime.config import Config
 from ..tasks.runtime.summaries import Summary
 from ..tasks.runtime.values import Overtaken
-from ..tasks.score import rescore, score
+from ..tasks.score import rescore, score, score_past
 from ..tasks.select import compare_models, select_models, select_models_afresh
 from ..tasks.similarity import build_similarities, factor_similarities
 from ..tasks.start import start_run
@@ -83,11 +83,11 @@ def backfill_date(config: str, as_of: datetime, place: int, side_by_side: int) -
         source = gate_past_source(context, ingest(context, dated_only=True))
         roots = factor_similarities(context, build_similarities(context, source))
         model = train(context, source, roots, select_models_afresh(context, source, roots))
-        lists = gate_lists(context, score(context, source, model, recommendations_only=True))
+        lists = gate_lists(context, score_past(context, source, model))
         outcome = publish_backfill(context, model, lists)
         while isinstance(outcome, Overtaken):
             source = gate_past_source(context, ingest_again(context, model, outcome, dated_only=True))
-            lists = gate_lists(context, score(context, source, model, recommendations_only=True))
+            lists = gate_lists(context, score_past(context, source, model))
             outcome = publish_backfill(context, model, lists)
         expire_repeated_backfills(context, after=outcome)
         return Backfilled(finish_run(context, outcome), source.data.event_count, context.intake.executor.available)

@@ -17,7 +17,7 @@ def score_past_lists(run: RunContext, source: Source, after: Ended) -> None:
     """Score the previous training's lists against what its users have done since."""
     with failing_as_a_warning(run):
         earlier = [past for past in run.store.kept(kind="run", status=PUBLISHED) if past.as_of < run.as_of]
-        if earlier and run.config.interactions.time:
+        if earlier and earlier[0].details.facts.users and run.config.interactions.time:
             measure(run, source, earlier[0])
 
 

@@ -11,11 +11,9 @@ from typing import Any
 from ..core.data.splits import WARM
 from ..core.publishing.offer import Offer
 from ..core.publishing.overview import overview
-from ..core.recommend.list_kinds import LISTS, RECOMMENDATIONS
-from ..core.recommend.tables import as_table
 from ..core.resources import blocks
 from ..core.selection import training
-from ..sql.output import offers
+from ..sql.output import named_views, offers
 from ..sql.output.claim import Claim
 from ..sql.output.records import DONE, HELD, PUBLISHED, SUPERSEDED
 from ..sql.output.runs import RunStore
@@ -109,20 +107,22 @@ def publish_backfill(run: RunContext, model: TrainedModel, approved: ApprovedLis
 
 def _write_lists(run: RunContext, claim: Claim, lists: ScoredLists, generation: int, model_key: str) -> ListWriter:
     """They stay unseen until the writer is told to finish."""
-    ids, executor = lists.edition.ids, run.intake.executor
+    edition, executor, schema = lists.edition, run.intake.executor, run.store.schema
     writer = ListWriter(run.store, claim, run.run_id, generation, model_key, lists.source.sql_types)
+    named_views.create(schema, run.config.named_lists)
+    run.journal.add_notes(named_views.notes_on_removed(schema, run.config.named_lists))
+    for layout, name in lists.ended:
+        writer.retire(layout, None, name)
     for name, change in lists.changes.items():
-        kind, begun = LISTS[name], change.lists
+        layout, begun = edition.layout(name), change.lists
         run.journal.progress(f"{name}, after {writer.rows:,} rows")
-        # A list with no owner is retired whole, whichever ids stand for it.
-        owners = ids[(kind.owner or kind.member).role]
-        writer.retire(kind, None if change.retired is None else owners.take(change.retired))
+        writer.retire(layout, None if change.retired is None else edition.owner_ids(name).take(change.retired), name)
         count, length = begun.columns.shape
         lists_for_each_writer = math.ceil(count / max(executor.count, WRITER_THREADS))
-        lists_in_a_shard = min(_ROWS_IN_A_SHARD // length, lists_for_each_writer)
-        shards = [partial(as_table, kind, begun.take(rows), ids) for rows in blocks(count, lists_in_a_shard)]
-        writer.add(kind, shards, executor)
-    run.folder.save("overviews", run.run_id, overview(lists.source.data, lists.edition.lists[RECOMMENDATIONS.name]))
+        lists_in_a_shard = min(_ROWS_IN_A_SHARD // length + 1, lists_for_each_writer)
+        shards = [partial(edition.table, name, begun.take(rows)) for rows in blocks(count, lists_in_a_shard)]
+        writer.add(layout, shards, executor)
+    run.folder.save("overviews", run.run_id, overview(lists.source.data, edition))
     return writer
 
 

@@ -48,4 +48,4 @@ def begin(request: Request, lock: ExitStack | None) -> tuple[int, StateFolder]:
         lock.close()  # a retry starts over
         request.journal.progress(f"waiting for any other {request.kind} to end")
         lock.enter_context(store.run_lock(request.kind))
-    return store.begin(request.kind, request.as_of, config.key("rules")), folder
+    return store.begin(request.kind, request.as_of, config.key("rules", "lists")), folder

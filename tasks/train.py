@@ -1,6 +1,9 @@
 """Fitting the chosen models on all the data."""
 
+from dataclasses import replace
+
 from ..core.data.splits import WARM
+from ..core.models.shelves.list_models import ListModels
 from ..core.recommend.recommender import Recommender
 from ..core.selection import training
 from .runtime.context import RunContext
@@ -14,7 +17,7 @@ def train_and_save(run: RunContext, source: Source, roots: Roots, selection: Sel
     """A model that is already in the state folder, for the same data and settings, is not trained again."""
     choice = selection.comparison.choice
     candidate_keys = [pick.candidate.key for pick in choice.values()]
-    key = result_key(source.data, roots.workspace, run.config.key(), *candidate_keys)
+    key = result_key(source.data, roots.workspace, run.config.key(), *candidate_keys, *_list_kinds(run, source))
     if saved := run.folder.load("models", key):
         run.journal.outcome = f"{choice[WARM].candidate.describe()}, reused because nothing has changed"
         return TrainedModel(saved.on(source.data, source.rules), selection, key)
@@ -44,4 +47,12 @@ def _fit(
     choice = selection.comparison.choice
     recommender = training.train(source.data, choice, source.options, roots.workspace, previous)
     run.journal.outcome = choice[WARM].candidate.describe()
-    return recommender
+    return replace(recommender, list_models=ListModels.fit(recommender.warm, _list_kinds(run, source), not run.grids))
+
+
+def _list_kinds(run: RunContext, source: Source) -> list[str]:
+    """Those of the lists that may need a model of their own."""
+    kinds = {settings.kind for settings in run.config.named_lists.values()}
+    if source.options.similar_items != 0:
+        kinds.add("similar")
+    return sorted(kinds & {"similar", "bought_together", "buy_again"})

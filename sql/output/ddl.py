@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ...core.errors import InputError
-from ...core.recommend.list_kinds import LISTS
+from ...core.recommend.list_kinds import LISTS, TABLES
 from ..dialects.connect import translating
 from ..dialects.database import TransientError, execute
 from ..dialects.mysql import Mysql
@@ -32,7 +32,8 @@ def require_free(existing: set[str], names: Iterable[str]) -> None:
 
 def list_names(schema: Schema) -> list[str]:
     """Of the list tables and their views."""
-    return [name for kind in LISTS.values() for name in (schema.list_table(kind).name, *schema.list_views(kind))]
+    tables = [schema.list_table(layout).name for layout in TABLES.values()]
+    return [*tables, *(view for kind in LISTS.values() for view in schema.list_views(kind))]
 
 
 def create_records(schema: Schema) -> None:
@@ -47,7 +48,8 @@ def create_records(schema: Schema) -> None:
 
 def with_segment_type(schema: Schema, id_types: Mapping[str, str]) -> dict[str, str]:
     database = schema.database
-    return {**id_types, "segment": database.id_type(database.ID_TYPES["text"])}
+    text = database.id_type(database.ID_TYPES["text"])
+    return {**id_types, "segment": text, "group": text}
 
 
 def create_lists(schema: Schema, state: State, id_types: Mapping[str, str]) -> None:
@@ -62,23 +64,23 @@ def create_lists(schema: Schema, state: State, id_types: Mapping[str, str]) -> N
         with schema.database.writing() as connection:
             if not state.user_type:
                 connection.execute(record_types)
-            for kind in LISTS.values():
+            for kind in TABLES.values():
                 table = schema.list_definition(kind, id_types)
                 if table.name not in existing:
-                    require_free(existing, schema.list_views(kind))
+                    require_free(existing, schema.list_views(LISTS[kind.name]) if kind.name in LISTS else [])
                     table.create(connection)
                 for index in table.indexes:
                     index.create(connection, checkfirst=True)
             _create_views(schema, connection, schema.views(), existing)
     if isinstance(schema.database, Mysql):
-        _take_over_views(schema)
+        take_over_views(schema, schema.views())
         if state.user_type and (state.user_type, state.item_type) != (id_types["user"], id_types["item"]):
             _change_collations(schema, id_types)
             with schema.database.writing() as connection:
                 connection.execute(record_types)
 
 
-def _view_definition(schema: Schema, name: str, select: sa.Select[Any]) -> str:
+def view_definition(schema: Schema, name: str, select: sa.Select[Any]) -> str:
     compiled = select.compile(schema.database.engine, compile_kwargs={"literal_binds": True})
     return f"VIEW {schema.qualified(name)} AS {compiled}"
 
@@ -88,10 +90,10 @@ def _create_views(
 ) -> None:
     for name, select in views.items():
         if name not in existing:
-            execute(connection, f"CREATE {_view_definition(schema, name, select)}")
+            execute(connection, f"CREATE {view_definition(schema, name, select)}")
 
 
-def _take_over_views(schema: Schema) -> None:
+def take_over_views(schema: Schema, views: Mapping[str, sa.Select[Any]]) -> None:
     """A MySQL view reads with its definer's rights, and fails once that account is dropped.
 
     So the views follow the account that publishes. With SQL SECURITY INVOKER they would need no definer, but an
@@ -103,8 +105,8 @@ def _take_over_views(schema: Schema) -> None:
     )
     with schema.database.engine.connect() as connection:
         defined_by_us = set(connection.scalars(ours, {"schema": schema.schema}))
-    for name, select in schema.views().items():
-        definition = _view_definition(schema, name, select)
+    for name, select in views.items():
+        definition = view_definition(schema, name, select)
         if not unreadable(schema, name):
             if name not in defined_by_us:
                 with suppress(InputError, TransientError):  # it still works, so it can wait for the right or the lock
@@ -117,7 +119,7 @@ def _take_over_views(schema: Schema) -> None:
 
 def _change_collations(schema: Schema, id_types: Mapping[str, str]) -> None:
     """Ids follow the catalogue's collation, so that the application can join the two."""
-    for kind in LISTS.values():
+    for kind in TABLES.values():
         changes = ", ".join(f"MODIFY {column.name} {id_types[column.role]}" for column in kind.id_columns)
         alter(schema, f"ALTER TABLE {schema.qualified(schema.list_table(kind).name)} {changes}")
 

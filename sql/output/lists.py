@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...core.recommend.list_kinds import POPULAR, RECOMMENDATIONS, ListKind
+from ...core.recommend.list_kinds import POPULAR, RECOMMENDATIONS, Layout
 from ..dialects.mysql import Mysql
 from .records import Run
 from .runs import RunStore
@@ -37,7 +37,7 @@ def _trailing_spaces(value: Any) -> int:
     return len(text) - len(text.rstrip(" "))
 
 
-def published_by(schema: Schema, kind: ListKind, run: Run) -> sa.Select[Any]:
+def published_by(schema: Schema, kind: Layout, run: Run) -> sa.Select[Any]:
     table = schema.list_table(kind)
     shown = sa.select(*(table.c[column] for column in kind.columns))
     return shown.where(table.c.generation == run.generation, valid_at(table, run.run_id))

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...core.recommend.list_kinds import LISTS, USER, ListKind
+from ...core.recommend.list_kinds import LIST_NAME, TABLES, USER, Layout
 from .claim import Claim
 from .lists import among
 from .records import PUBLISHED
@@ -19,7 +19,7 @@ def remove_partial_writes(store: RunStore, claim: Claim) -> None:
     for run in store.stored():
         if run.storage == KEPT:
             continue
-        for table in map(schema.list_table, LISTS.values()):
+        for table in map(schema.list_table, TABLES.values()):
             in_generation = table.c.generation == run.generation
             if run.run_id == run.generation:
                 claim.delete_in_batches(table, in_generation)
@@ -55,7 +55,7 @@ def erase_user(schema: Schema, connection: sa.Connection, user: Any) -> int:
     """From every stored list. Returns the number of rows."""
     generations = list(connection.scalars(sa.select(schema.runs.c.generation).filter_by(storage=KEPT).distinct()))
     removed = 0
-    for kind in LISTS.values():
+    for kind in TABLES.values():
         if USER not in kind.id_columns:
             continue
         table = schema.list_table(kind)
@@ -69,11 +69,13 @@ def erase_user(schema: Schema, connection: sa.Connection, user: Any) -> int:
     return removed
 
 
-def _close_gap(schema: Schema, connection: sa.Connection, kind: ListKind, gone: Any) -> None:
+def _close_gap(schema: Schema, connection: sa.Connection, kind: Layout, gone: Any) -> None:
     assert kind.owner is not None
     table = schema.list_table(kind)
     same_owner = next(among(schema, table.c[kind.owner.name], [getattr(gone, kind.owner.name)]))
     same_list = table.update().filter_by(generation=gone.generation, valid_from=gone.valid_from).where(same_owner)
+    if kind.is_shared:
+        same_list = same_list.where(table.c[LIST_NAME] == gone.list_name)
     position = table.c.position
     # By way of negative positions, since a primary key is checked row by row.
     connection.execute(same_list.where(position > gone.position).values(position=1 - position))

@@ -5,7 +5,8 @@ row of the state table points at the live generation and run, so a single UPDATE
 """
 
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,7 +14,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 from ...core.errors import InputError
-from ...core.recommend.list_kinds import LISTS, RECOMMENDATIONS, ListKind
+from ...core.recommend.list_kinds import LIST_NAME, LISTS, RECOMMENDATIONS, Layout, ListKind
+from ...core.recommend.list_settings import LONGEST_NAME
 from ..dialects.database import Database
 from ..dialects.mysql import Mysql
 from ..dialects.postgres import Postgres
@@ -21,6 +23,7 @@ from .records import State
 
 # A run's `storage`: its rows are whole, or are to be removed. Any other value is the token of a write under way.
 KEPT, PARTIAL = "kept", "partial"
+RUN_ID = "run_id"
 PRIVATE = ("generation", "storage", "model_key", "config_key")
 _MYSQL_INDEXED_LENGTH = 700  # InnoDB's keys hold 3,072 bytes, and a character takes up to 4
 
@@ -54,10 +57,9 @@ def valid_at(table: sa.Table, run: Any) -> sa.ColumnElement[bool]:
     return (table.c.valid_from <= run) & (table.c.valid_until.is_(None) | (table.c.valid_until > run))
 
 
-def natural_key(kind: ListKind) -> list[str]:
+def natural_key(kind: Layout) -> list[str]:
     """The columns that tell a list table's rows apart. A lookup of one owner's list uses the first two."""
-    owners = [kind.owner.name] if kind.owner else []
-    return ["generation", *owners, "valid_from", "position"]
+    return ["generation", *kind.list_key, "valid_from", "position"]
 
 
 def _key(name: str, sql_type: Any) -> sa.Column[Any]:
@@ -78,6 +80,7 @@ class Schema:
         self.database = database
         self.name = name
         self.schema = schema
+        self._list_tables: dict[str, sa.Table] = {}
         self.state = self._table(
             "state",
             _key("recmill_version", sa.Integer),
@@ -107,6 +110,8 @@ class Schema:
         )  # fmt: skip
         # Each state folder with users in it, and how many entries of `forgotten` it has carried out.
         self.folders = self._table("folders", _key("folder_id", sa.String(32)), location=sa.Text, forgotten=sa.Integer)
+        # The views of named lists that we have made: the table that each reads, and its columns.
+        self.named_views = self._table("views", _key(LIST_NAME, sa.String(LONGEST_NAME)), layout=sa.Text, shown=sa.JSON)
 
     def _table(self, suffix: str, *first: Any, **columns: Any) -> sa.Table:
         rest = (sa.Column(name, sql_type) for name, sql_type in columns.items())
@@ -124,19 +129,23 @@ class Schema:
     def record_definitions(self) -> list[sa.Table]:
         """All but the list tables, for CREATE TABLE. The state table is first: it marks the others as ours."""
         metrics = self._metrics(_row_id()) if self.database.IS_SERVER else self.metrics
-        return [self.state, self.runs, metrics, self.forgotten, self.pieces, self.writer, self.offer, self.folders]
+        others = [self.forgotten, self.pieces, self.writer, self.offer, self.folders, self.named_views]
+        return [self.state, self.runs, metrics, *others]
 
-    def list_table(self, kind: ListKind) -> sa.Table:
-        """For reading and writing, which need no id types."""
-        return self._list_table(kind, {"user": "", "item": "", "segment": ""})
+    def list_table(self, kind: Layout) -> sa.Table:
+        """For reading and writing, which need no id types. It is one object, so that conditions on it can be added."""
+        if kind.name not in self._list_tables:
+            self._list_tables[kind.name] = self._list_table(kind, defaultdict(str))
+        return self._list_tables[kind.name]
 
-    def _list_table(self, kind: ListKind, id_types: Mapping[str, str], *key: sa.Column[Any]) -> sa.Table:
+    def _list_table(self, kind: Layout, id_types: Mapping[str, str], *key: sa.Column[Any]) -> sa.Table:
         types: dict[str, Any] = {"position": sa.Integer, "score": sa.REAL, "source": sa.String(16)}
+        types[LIST_NAME] = sa.String(LONGEST_NAME)
         types |= {column.name: Declared(id_types[column.role]) for column in kind.id_columns}
         validity = dict.fromkeys(("generation", "valid_from", "valid_until"), sa.Integer)
         return self._table(kind.name, *key, **validity, **{name: types[name] for name in kind.columns})
 
-    def list_definition(self, kind: ListKind, id_types: Mapping[str, str]) -> sa.Table:
+    def list_definition(self, kind: Layout, id_types: Mapping[str, str]) -> sa.Table:
         """With its keys, for CREATE TABLE."""
         if isinstance(self.database, Postgres):
             table = self._list_table(kind, id_types)
@@ -172,18 +181,28 @@ class Schema:
         return {f"{self.name}_runs": runs, f"{self.name}_metrics": sa.select(self.metrics)}
 
     def list_views(self, kind: ListKind) -> dict[str, sa.Select[Any]]:
-        table = self.list_table(kind)
-        shown = [table.c[column] for column in kind.columns]
+        views = {f"{self.name}_{kind.name}": self.live_rows(kind, [*kind.columns, RUN_ID])}
+        if kind is RECOMMENDATIONS:
+            views[f"{self.name}_recommendation_history"] = self.kept_rows(kind, [*kind.columns, RUN_ID])
+        return views
+
+    def live_rows(self, layout: Layout, columns: Sequence[str]) -> sa.Select[Any]:
+        table = self.list_table(layout)
         live_run = self.state.c.live_run
+        shown = [live_run.label(RUN_ID) if name == RUN_ID else table.c[name] for name in columns]
         # As a subquery the generation is a constant to the planner, which then always takes the index.
         live_generation = sa.select(self.state.alias("pointer").c.live_generation).scalar_subquery()
-        is_live = (table.c.generation == live_generation, valid_at(table, live_run))
-        views = {f"{self.name}_{kind.name}": sa.select(*shown, live_run.label("run_id")).where(*is_live)}
-        if kind is RECOMMENDATIONS:
-            runs = self.runs.c
-            is_kept = (table.c.generation == runs.generation, runs.storage == KEPT, valid_at(table, runs.run_id))
-            views[f"{self.name}_recommendation_history"] = sa.select(*shown, runs.run_id, runs.as_of).where(*is_kept)
-        return views
+        return sa.select(*shown).where(table.c.generation == live_generation, valid_at(table, live_run))
+
+    def kept_rows(self, layout: Layout, columns: Sequence[str]) -> sa.Select[Any]:
+        """Of every kept run, with `as_of` after its id."""
+        table = self.list_table(layout)
+        runs = self.runs.c
+        shown = [
+            each for name in columns for each in ([runs.run_id, runs.as_of] if name == RUN_ID else [table.c[name]])
+        ]
+        is_kept = (table.c.generation == runs.generation, runs.storage == KEPT, valid_at(table, runs.run_id))
+        return sa.select(*shown).where(*is_kept)
 
     def views(self) -> dict[str, sa.Select[Any]]:
         views = self.record_views()

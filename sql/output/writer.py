@@ -16,7 +16,7 @@ from sqlalchemy import exc
 
 from ...core.data.parsing.columns import Column
 from ...core.distributed.executor import LOCAL, Executor
-from ...core.recommend.list_kinds import LISTS, ListKind
+from ...core.recommend.list_kinds import LIST_NAME, TABLES, Layout
 from ..dialects.id_types import IdType
 from . import ddl, offers, pointer
 from .claim import Claim
@@ -39,7 +39,7 @@ class Shards:
     generation: int
     id_types: Mapping[str, IdType]
 
-    def write(self, kind: ListKind, number: int, rows: pa.Table) -> int:
+    def write(self, kind: Layout, number: int, rows: pa.Table) -> int:
         """Safe to repeat, even while an earlier try is still going."""
         database, schema = self.store.database, self.store.schema
         claim = Claim(schema, self.token)
@@ -53,7 +53,7 @@ class Shards:
                 database.insert(connection, table, rows.slice(start, database.WRITE_ROWS))
         return len(rows)
 
-    def _as_stored(self, kind: ListKind, rows: pa.Table) -> pa.Table:
+    def _as_stored(self, kind: Layout, rows: pa.Table) -> pa.Table:
         columns = {name: rows[name] for name in kind.columns}
         for column in kind.id_columns:
             columns[column.name] = self.id_types[column.role].convert(rows[column.name])
@@ -77,6 +77,7 @@ class ListWriter:
         self._id_types = {role: IdType.stored(sql, store.database) for role, sql in spellings.items()}
         self._shards = Shards(store, claim.token, run_id, generation, self._id_types)
         self.rows = 0
+        self._shard_count = 0  # lists that share a table must not share the numbers of their shards
 
         state = store.state()
         self._replaced_run = state.live_run
@@ -85,30 +86,35 @@ class ListWriter:
         remove_partial_writes(store, claim)
         claim.write(self._this_run.values(generation=generation, model_key=model_key, storage=claim.token))
 
-    def add(self, kind: ListKind, shards: Sequence[Callable[[], pa.Table]], executor: Executor = LOCAL) -> None:
+    def add(self, kind: Layout, shards: Sequence[Callable[[], pa.Table]], executor: Executor = LOCAL) -> None:
         """A server takes several at once, from the workers or from threads here."""
         is_server = self._store.database.IS_SERVER
 
+        first = self._shard_count
+        self._shard_count += len(shards)
+
         def write(number: int) -> int:
-            return self._shards.write(kind, number, shards[number]())
+            return self._shards.write(kind, first + number, shards[number]())
 
         if executor is LOCAL or not is_server:
             with ThreadPoolExecutor(WRITER_THREADS if is_server else 1) as threads:
                 counts = list(threads.map(write, range(len(shards))))
         else:
             counts = executor.results(
-                executor.run(self._shards.write, kind, slot, executor.place(shard, slot), slot=slot)
+                executor.run(self._shards.write, kind, first + slot, executor.place(shard, slot), slot=slot)
                 for slot, shard in enumerate(shards)
             )
         self.rows += sum(counts)
 
-    def retire(self, kind: ListKind, owners: Column | None) -> None:
-        """End these owners' lists with this run; with None, every list of the kind."""
+    def retire(self, kind: Layout, owners: Column | None, name: str | None = None) -> None:
+        """End these owners' lists with this run; with None, everyone's. In a shared table, only those of `name`."""
         if owners is not None and not len(owners):
             return
         schema = self._store.schema
         table = schema.list_table(kind)
         current = (table.c.generation == self._generation) & table.c.valid_until.is_(None)
+        if kind.is_shared and name:
+            current &= table.c[LIST_NAME] == name
         ending = {"valid_until": self._run_id}
         if owners is None or kind.owner is None:
             self._claim.update_in_batches(table, current, ending)
@@ -119,7 +125,7 @@ class ListWriter:
 
     def loaded(self) -> None:
         """After many rows."""
-        for kind in LISTS.values():
+        for kind in TABLES.values():
             self._store.database.after_load(self._store.schema.list_table(kind))
 
     def finish(self, status: Status, offer: offers.PackedOffer | None, pin: bool = False, **record: Any) -> None:

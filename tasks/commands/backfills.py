@@ -18,7 +18,9 @@ def pending_dates(config: Config, dates: list[datetime], redo: bool) -> list[dat
         raise InputError("A backfill needs to know when each event happened. Name a `time` column in [interactions].")
     store = config.run_store()
     with store.translate_errors():
-        done = store.kept(kind="backfill", config_key=config.key("rules")) if not redo and store.exists() else []
+        done = (
+            store.kept(kind="backfill", config_key=config.key("rules", "lists")) if not redo and store.exists() else []
+        )
     done_dates = {run.as_of for run in done}
     return [date for date in dates if date not in done_dates]
 

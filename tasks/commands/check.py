@@ -18,6 +18,7 @@ from ...core.recommend import profile
 from ...core.recommend.scope import Scope, require_list_memory
 from ...core.selection import footprint
 from ...sql.dialects.database import Database
+from ...sql.output import named_views
 from ...sql.source.reading import Ingested, missing_columns, unreadable_values
 from ..runtime.config import Config
 from ..runtime.intake import Intake
@@ -104,6 +105,7 @@ def _check_output(findings: Findings, config: Config) -> _Output:
             if store.exists():
                 output.state = store.state()
                 output.forgotten = store.forgotten()
+                named_views.require_possible(store.schema, config.named_lists)
             findings.can_write = store.database.can_write(config.output_schema)
         if not findings.can_write:
             raise InputError(

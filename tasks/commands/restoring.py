@@ -5,11 +5,11 @@ from functools import partial
 
 import pyarrow as pa
 
-from ...core.data.parsing.columns import positions
+from ...core.data.parsing.columns import as_text, positions
 from ...core.data.parsing.ids import clean_ids
 from ...core.errors import RefusedError
 from ...core.publishing.offer import Offer
-from ...core.recommend.list_kinds import LISTS, POPULAR, RECOMMENDATIONS
+from ...core.recommend.list_kinds import POPULAR, RECOMMENDATIONS, TABLES
 from ...core.settings import Clock
 from ...sql.output import offers
 from ...sql.output.claim import Claim
@@ -40,7 +40,7 @@ class Restoration:
             self.notes.append(
                 f"Run {live.run_id} did not record its rules, so pairs that it excluded may show until a refresh."
             )
-        self._lists = {name: offer.applied(kind, stored[name]) for name, kind in LISTS.items()}
+        self._lists = {name: offer.applied(kind, stored[name]) for name, kind in TABLES.items()}
         self.rows_left_out = sum(len(stored[name]) - len(rows) for name, (rows, _) in self._lists.items())
         self.changes_anything = any(len(owners) for _, owners in self._lists.values())
         for name in (RECOMMENDATIONS.name, POPULAR.name):
@@ -57,7 +57,7 @@ class Restoration:
         id_types = store.state().id_types
         writer = ListWriter(store, claim, run_id, target.generation, target.model_key, id_types)
         for name, (rows, changed_owners) in self._lists.items():
-            kind = LISTS[name]
+            kind = TABLES[name]
             if is_head and kind.owner and len(rows):
                 writer.retire(kind, changed_owners)
                 rows = rows.filter(positions(rows[kind.owner.name], changed_owners) >= 0)
@@ -81,11 +81,12 @@ def _stored_lists(store: RunStore, run: KeptRun) -> dict[str, pa.Table]:
     """Read as a source is, so that ids are spelled as ingest spells them."""
     tables = {}
     with reading(store.database, datetime.now(UTC), Clock()) as reader:
-        for name, kind in LISTS.items():
+        for name, kind in TABLES.items():
             select = published_by(store.schema, kind, run)
             query = str(select.compile(store.database.engine, compile_kwargs={"literal_binds": True}))
             columns = dict(zip(kind.columns, reader.read(name, Source(query=query), kind.columns), strict=True))
             for column in kind.id_columns:
-                columns[column.name] = clean_ids(columns[column.name], column.name)
+                read = columns[column.name]  # a group's name may be empty, where an id would then be missing
+                columns[column.name] = (as_text if column.role == "group" else clean_ids)(read, column.name)
             tables[name] = pa.table(columns)
     return tables

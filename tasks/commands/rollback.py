@@ -68,7 +68,7 @@ def _restore_what_is_still_offered(
     if not restoration.changes_anything:
         _point_at(store, claim, live, target, restoration.inferred_offer)
         return Rollback(target.run_id, target.run_id, notes=restoration.notes)
-    run_id = store.begin("rollback", target.as_of, config.key("rules"))
+    run_id = store.begin("rollback", target.as_of, config.key("rules", "lists"))
     try:
         restoration.publish(claim, run_id)
     except RecmillError as error:

@@ -4,6 +4,7 @@ Prefect walks every dataclass, model and collection among a task's arguments, in
 into an attrs class, and still draws an edge from the task that returned one to each task that takes it.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -18,6 +19,7 @@ from ...core.publishing.forgotten import Forgotten
 from ...core.publishing.gate.facts import Facts
 from ...core.publishing.gate.verdict import Check
 from ...core.publishing.refresh import Change
+from ...core.recommend.list_kinds import Layout
 from ...core.recommend.recommender import Recommender
 from ...core.recommend.rules import Rules
 from ...core.settings import ListOptions
@@ -102,6 +104,7 @@ class ScoredLists:
     edition: Edition
     changes: dict[str, Change]  # to the stored lists of each kind that will be published
     comparison: Comparison | None = None
+    ended: Sequence[tuple[Layout, str | None]] = ()  # the named lists that end whole; None is all of that table's
 
 
 @attrs.frozen(eq=False, repr=False)
