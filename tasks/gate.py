@@ -12,10 +12,11 @@ from ..core.publishing.gate.verdict import Check, verdict
 from ..core.publishing.gate.views import Plan, is_exhausted
 from ..core.recommend.list_kinds import RECOMMENDATIONS
 from ..core.recommend.scope import Scope, require_list_memory
+from ..sql.output import named_views
 from ..sql.output.records import KeptRun, Run
 from .runtime.accepted_runs import earlier_records, last_lift
 from .runtime.context import RunContext
-from .runtime.definitions import list_definition, source_definitions
+from .runtime.definitions import list_definitions, source_definitions
 from .runtime.stage import stage
 from .runtime.values import ApprovedLists, ScoredLists, Source
 
@@ -68,7 +69,7 @@ def gate_past_source(run: RunContext, source: Source) -> Source:
 def gate_lists(run: RunContext, lists: ScoredLists) -> ApprovedLists:
     config, source, edition = run.config, lists.source, lists.edition
     views = {name: edition.lists[name] for name in lists.changes}
-    facts = with_lists(source.facts, edition, views, list_definition(config.sources, source.options))
+    facts = with_lists(source.facts, edition, views, list_definitions(config.sources, source.options))
     if lift := _lift(lists.comparison):
         facts = facts.model_copy(update={"lift": lift})
     run.journal.details.facts = facts
@@ -80,6 +81,7 @@ def gate_lists(run: RunContext, lists: ScoredLists) -> ApprovedLists:
         has_segments=config.rules.user_segments is not None,
         has_exclusions=config.rules.exclude is not None,
         is_exhausted=is_exhausted(source.data, edition.lists[RECOMMENDATIONS.name]),
+        named=config.named_lists,
     )
     earlier_lift = last_lift(run.store, last) if last and lift else None
     checks = output_checks(config.gate, _history(run, source, facts, last), plan, earlier_lift)
@@ -92,6 +94,7 @@ def gate_lists(run: RunContext, lists: ScoredLists) -> ApprovedLists:
 def _require_publishable(run: RunContext, source: Source) -> None:
     """What no --force could help, found before any time goes into training."""
     run.store.schema.require_id_types(run.store.state(), source.sql_types)
+    named_views.require_possible(run.store.schema, run.config.named_lists)
     require_list_memory(source.data, source.rules, source.options)
     run.journal.add_notes(Scope(source.data, source.rules, source.options).notes())
 

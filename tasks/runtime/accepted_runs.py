@@ -31,7 +31,7 @@ def earlier_records(store: RunStore, last: Run | None, config: Config, definitio
         return []
     record = _as_record(last)
     if not record.facts.is_surveyed:
-        same_config = last.config_key == config.key("rules")
+        same_config = last.config_key == config.key("rules", "lists")
         return [replace(record, facts=completed(record.facts, definitions, same_config))]
     references = store.runs_by_id(record.facts.references)
     return [record, *map(_as_record, references)]

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from typing import Any
 
-from ...core.publishing.gate.facts import AVAILABLE, EVENTS
+from ...core.publishing.gate.facts import AVAILABLE, EVENTS, LISTS
+from ...core.publishing.gate.views import list_subject
 from ...core.settings import ListOptions
 from ...sql.source.settings import Source, Sources
 
@@ -18,7 +20,7 @@ def source_definitions(sources: Sources) -> dict[str, str]:
     events = sources.interactions
     columns = events.model_dump(include={"user", "item", "time", "type"})
     columns["weights"] = sorted(events.weights)  # a kind of event without a weight is dropped
-    columns |= events.model_dump(include={"order"}, exclude_none=True)  # stored digests were made without the key
+    columns |= events.model_dump(include={"order", "basket"}, exclude_none=True)  # stored digests lack these keys
     settings = {EVENTS: [origin(events), columns, sources.event_clock.model_dump(exclude_defaults=True)]}
     for section, side in (("users", sources.users), ("items", sources.items)):
         if side.is_given:
@@ -29,15 +31,23 @@ def source_definitions(sources: Sources) -> dict[str, str]:
             settings[f"{section}.tag_tables.{name}"] = origin(tags)
     for name, (rule, _) in sources.rules.given().items():
         settings[f"rules.{name}"] = origin(rule)
+    for where, source, _ in sources.of_lists():
+        settings[where] = origin(source)
     settings[AVAILABLE] = [settings.get("[items]", settings[EVENTS]), sources.items.available, sources.items.created]
+    if sources.items.variant_of:  # products are then counted
+        settings[AVAILABLE].append(sources.items.variant_of)
+        settings[EVENTS].append(sources.items.variant_of)
     return {name: _digest(value) for name, value in settings.items()}
 
 
-def list_definition(sources: Sources, options: ListOptions) -> str:
-    """A digest of the settings that decide the views' sizes. The models are not among them."""
+def list_definitions(sources: Sources, options: ListOptions) -> dict[str, str]:
+    """Digests of the settings that decide the views' sizes: the built-in ones', and each named list's."""
     users = [sources.users.available, sources.users.created]
     rules = sources.rules.model_dump(exclude_defaults=True)
-    return _digest([source_definitions(sources), users, rules, options.model_dump(exclude_defaults=True)])
+    general = source_definitions(replace(sources, lists={}))
+    built_in = _digest([general, users, rules, options.model_dump(exclude_defaults=True)])
+    named = {list_subject(name): _digest([built_in, section.model_dump()]) for name, section in sources.lists.items()}
+    return {LISTS: built_in} | named
 
 
 def _digest(settings: Any) -> str:

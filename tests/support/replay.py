@@ -19,7 +19,7 @@ from recmill.core.publishing.gate.views import Plan
 from recmill.core.selection import training
 from recmill.sql.source.reading import ingest
 from recmill.tasks.runtime.config import Config
-from recmill.tasks.runtime.definitions import list_definition, source_definitions
+from recmill.tasks.runtime.definitions import list_definitions, source_definitions
 
 DAY = pd.Timedelta(days=1)
 START = pd.Timestamp("2023-01-01")
@@ -131,7 +131,7 @@ class Pipeline:
         checks = input_checks(config.gate, history, surveyed.times)
         if force or all(check.passed for check in checks):
             edition = self._edition(config, read)
-            definition = list_definition(config.sources, config.list_options)
+            definition = list_definitions(config.sources, config.list_options)
             facts = with_lists(surveyed.facts, edition, edition.lists, definition)
             history = History(Record(run_id, as_of, facts), self.accepted)
             checks += output_checks(config.gate, history, Plan("shop", config.list_options, has_exclusions=True), None)

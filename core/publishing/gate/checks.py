@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ...recommend.lists import Lists
 from ..edition import Edition
 from .events import event_checks, shared_events
-from .facts import EVENTS, LISTS, Facts, Lift
+from .facts import EVENTS, Facts, Lift
 from .history import History
 from .ids import overlap_checks
 from .sizes import source_checks
@@ -22,9 +22,9 @@ def input_checks(gate: Gate, history: History, times: EventTimes) -> list[Check]
     return checks
 
 
-def with_lists(facts: Facts, edition: Edition, views: Mapping[str, Lists], definition: str) -> Facts:
-    """`views` are those of the edition that will be published. `definition` digests the settings that shape them."""
-    added = {"views": view_sizes(views), "definitions": facts.definitions | {LISTS: definition}}
+def with_lists(facts: Facts, edition: Edition, views: Mapping[str, Lists], definitions: Mapping[str, str]) -> Facts:
+    """`views` are those of the edition that will be published. `definitions` digest the settings that shape them."""
+    added = {"views": view_sizes(views), "definitions": facts.definitions | dict(definitions)}
     return Facts.model_validate({**facts.stored(), **edition.facts(), **added})
 
 
@@ -32,6 +32,6 @@ def output_checks(gate: Gate, history: History, plan: Plan, live_lift: Lift | No
     facts = history.now.facts
     return [
         *soundness_checks(facts, plan),
-        *view_checks(gate, history, plan.options),
+        *view_checks(gate, history, plan),
         *lift_checks(gate, facts.lift, live_lift),
     ]

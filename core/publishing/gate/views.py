@@ -1,7 +1,7 @@
 """Whether the finished lists are sound: no view empty unasked, and each about as large and as good as before."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ...data.dataset import Dataset
 from ...linalg.matrices import Array, entry_rows
 from ...recommend import list_kinds
 from ...recommend.list_kinds import AUDIENCES, POPULAR, RECOMMENDATIONS, SEGMENT_POPULAR, SIMILAR_ITEMS
+from ...recommend.list_settings import ListSettings
 from ...recommend.lists import Lists
 from ...settings import ListOptions
 from .facts import LISTS, Facts, Lift, ViewSize
@@ -29,6 +30,7 @@ class Plan:
     has_segments: bool = False
     has_exclusions: bool = False
     is_exhausted: bool = False  # every user has had every available item
+    named: Mapping[str, ListSettings] = field(default_factory=dict)
 
 
 def view_sizes(views: Mapping[str, Lists]) -> dict[str, ViewSize]:
@@ -40,7 +42,7 @@ def view_sizes(views: Mapping[str, Lists]) -> dict[str, ViewSize]:
 
 def is_exhausted(data: AnyDataset, recommendations: Lists) -> bool:
     """Whether the lists are empty because each of their users has had every available item."""
-    if recommendations.is_filled.any():
+    if recommendations.is_filled.any() or not len(recommendations.rows):
         return False
     listed = np.zeros(len(data.users), bool)
     listed[recommendations.rows] = True
@@ -57,8 +59,8 @@ def _pairs_among(partition: Dataset, users: Array, items: Array) -> int:
 def soundness_checks(facts: Facts, plan: Plan) -> list[Check]:
     """These need no earlier run, and cannot be forced."""
     stock = f"{facts.recommendations:,} rows for {facts.users:,} users from {facts.items:,} available items"
-    has_stock = bool(facts.users and facts.items)
-    empty = [view for view, size in facts.views.items() if not size.entries]
+    has_stock = bool((facts.users or not plan.options.top_n) and facts.items)
+    empty = [view for view, size in facts.views.items() if not size.entries and view not in plan.named]
     faults = [
         f"{plan.name}_{view} would be empty{_remedy(view, plan)}"
         for view in empty
@@ -75,7 +77,7 @@ def _is_rightly_empty(view: str, facts: Facts, plan: Plan) -> bool:
     options = plan.options
     match view:
         case RECOMMENDATIONS.name:
-            return plan.is_exhausted
+            return plan.is_exhausted or not options.top_n
         case POPULAR.name:
             return options.popular == 0
         case SEGMENT_POPULAR.name:
@@ -101,26 +103,50 @@ def _remedy(view: str, plan: Plan) -> str:
     return ". Check that the rules leave users some available items"
 
 
-def view_checks(gate: Gate, history: History, options: ListOptions) -> list[Check]:
+def view_checks(gate: Gate, history: History, plan: Plan) -> list[Check]:
     checks = []
     for view in history.now.facts.views:
-        if view != AUDIENCES.name or options.audiences == "all":  # new items come and go in batches
-            checks += _lists(gate, history, view)
-        checks += _completeness(gate, history, view)
+        if view in plan.named:
+            checks += _named_list_checks(gate, history, view, plan)
+            continue
+        if view != AUDIENCES.name or plan.options.audiences == "all":  # new items come and go in batches
+            checks += _lists(gate, history, view, LISTS)
+        checks += _completeness(gate, history, view, LISTS)
     return checks + _coverage(gate, history)
 
 
-def _lists(gate: Gate, history: History, view: str) -> list[Check]:
+def list_subject(name: str) -> str:
+    """The key in `Facts.definitions` of a named list."""
+    return f"lists.{name}"
+
+
+def _named_list_checks(gate: Gate, history: History, view: str, plan: Plan) -> list[Check]:
+    subject = list_subject(view)
+    settings = plan.named[view]
+    checks = _lists(gate, history, view, subject)
+    if settings.kind == "new_arrivals" or settings.no_repeat_days:  # these run short, or empty, on healthy data
+        return checks
+    earlier = [run.facts.views.get(view) for run in history.comparable(subject)[:1]]
+    was_empty = any(before and not before.entries for before in earlier)
+    if not history.now.facts.views[view].entries and not was_empty:
+        finding = f"{plan.name}_{view} would be empty. Check its `items` and the rules, or set its `top_n = 0`"
+        checks.append(Check(f"{view} output", False, finding))
+    return checks + _completeness(gate, history, view, subject)
+
+
+def _lists(gate: Gate, history: History, view: str, subject: str) -> list[Check]:
     def count(facts: Facts) -> int | None:
         return facts.views[view].lists if view in facts.views and facts.views[view].lists else None
 
-    return size_check(view, f"lists in the {view} view", LISTS, count, gate.min_rows, history)
+    return size_check(view, f"lists in the {view} view", subject, count, gate.min_rows, history)
 
 
-def _completeness(gate: Gate, history: History, view: str) -> list[Check]:
+def _completeness(gate: Gate, history: History, view: str, subject: str) -> list[Check]:
     name = "completeness" if view == RECOMMENDATIONS.name else f"{view} completeness"
     size = history.now.facts.views[view]
-    earlier = [run.facts.views.get(view) for run in history.normal(name, LISTS) if run.facts.users >= _FEWEST_USERS]
+    earlier = [
+        run.facts.views.get(view) for run in history.normal(name, subject) if not 0 < run.facts.users < _FEWEST_USERS
+    ]
     shares = [before.entries / before.places for before in earlier if before and before.places]
     if not shares or not size.entries or not gate.min_completeness:  # `soundness_checks` judges an empty view
         return []

@@ -9,12 +9,13 @@ import pyarrow as pa
 import pytest
 
 from recmill.core import Dataset
+from recmill.core.data.parsing.ids import id_hashes
 from recmill.core.data.spill import SpilledStore
 from recmill.core.publishing.gate import source_facts
 from recmill.core.publishing.gate.checks import input_checks
 from recmill.core.publishing.gate.facts import EVENTS, Facts, Record, ViewSize, completed
 from recmill.core.publishing.gate.history import History
-from recmill.core.publishing.gate.ids import USERS, id_hashes, sketches
+from recmill.core.publishing.gate.ids import USERS, sketches
 from recmill.core.publishing.gate.sizes import source_checks
 from recmill.core.publishing.gate.source_facts import measure_sources
 from recmill.core.publishing.gate.verdict import Gate
@@ -190,4 +191,4 @@ def test_whether_every_user_has_had_every_item(pairs, exhausted):
 )
 def test_each_view_is_compared_with_its_past(now, expected):
     history = History(Record(2, NOW, now), [Record(1, NOW, views(audiences=(50, 500)))])
-    assert failed(view_checks(Gate(), history, ListOptions())) == expected
+    assert failed(view_checks(Gate(), history, Plan("shop", ListOptions()))) == expected
