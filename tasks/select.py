@@ -20,7 +20,7 @@ def select_models(run: RunContext, source: Source, roots: Roots, retune: bool) -
     if not retune and (only := _only_candidate(run)):
         return _recorded(run, only)
     config_key = _search_key(run)
-    key = result_key(source.data, roots.workspace, config_key)
+    key = result_key(source.data, roots.workspace, config_key, run.config.key("lists"))
     selector = _selector(run, source, roots)
     if choice := run.folder.load("comparisons", key):
         comparison, how = choice.comparison, "reused from an unfinished run"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ..data.splits import BOTH_COLD, COLD_ITEM, COLD_USER, WARM, Split, protocol
 from ..distributed.executor import Handle
 from ..linalg.matrices import Array
 from ..models.base import Model
+from ..models.fitted import Fitted
 from ..models.workspace import Workspace
 from ..settings import Evaluation, ListOptions
 from . import metrics
@@ -115,6 +117,17 @@ class Trials:
         by_split = list(self._executor.results(handles))
         scorers = dict.fromkeys(scorer for losses in by_split for scorer in losses)
         return {name: Sample.joined([losses[name] for losses in by_split if name in losses]) for name in scorers}
+
+    def on_latest_split[T](self, work: Callable[..., T], model: Model, *arguments: Any) -> T:
+        """work(its fold, the model fitted to it, *arguments), where that fit is. The arguments may be large."""
+        fit = self._fit(0, model, keep=True)
+        placed = self._executor.place(lambda: arguments, fit.slot)
+
+        def run(fold: Fold, fitted: Fitted, rest: tuple[Any, ...]) -> T:
+            return work(fold, fitted.variant(model), *rest)
+
+        (result,) = self._executor.results([self._executor.run(run, self._folds[0], fit.fitted, placed, slot=fit.slot)])
+        return result
 
     def keys(self, candidate: Candidate, cohort: str) -> list[Key]:
         """The metrics that were measured."""

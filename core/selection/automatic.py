@@ -32,10 +32,10 @@ _UNSEARCHED_NOTE = "There is too little data to compare models for users with a 
 
 
 def choose(
-    data: Dataset, plan: Evaluation, options: ListOptions, workspace: Workspace, progress: Progress, ablate_all: bool
+    trials: Trials, data: Dataset, plan: Evaluation, options: ListOptions, progress: Progress, ablate_all: bool
 ) -> Comparison:
-    """Testing a ranker without features doubles the work, so only `ablate_all` does that."""
-    trials = warm_trials(data, plan, options, workspace, progress)
+    """On the `warm_trials` of the data. Only `ablate_all` tests a ranker without features, which doubles the work."""
+    workspace = trials.workspace
 
     def cold_search(cohort: str, is_described: bool) -> Search | None:
         """On the warm search's cuts if they have enough newcomers, else on a fold of its own."""

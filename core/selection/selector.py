@@ -6,12 +6,16 @@ from dataclasses import dataclass, field, replace
 from ..data.dataset import Dataset
 from ..data.splits import WARM
 from ..errors import InputError
+from ..evaluation import list_quality
 from ..evaluation.candidates import Candidate
 from ..evaluation.comparison import Comparison, compare, report
 from ..evaluation.trials import Progress, Trials
 from ..models.cmf import CMF
 from ..models.offsets import Offsets
 from ..models.workspace import Workspace
+from ..recommend.list_kinds import SIMILAR_ITEMS
+from ..recommend.list_rules import ListRules
+from ..recommend.list_settings import ListSettings
 from ..recommend.rules import Rules
 from ..settings import Evaluation, ListOptions
 from . import automatic
@@ -37,15 +41,16 @@ class ModelSelector:
     options: ListOptions
     workspace: Workspace
     progress: Progress = lambda _: None
-    rules: Rules = field(default_factory=Rules)  # only to say that they are not applied
+    rules: Rules = field(default_factory=Rules)  # for its named lists, and to say that the rest is not applied
 
     def search(self, ablate_all: bool = False) -> Comparison:
         """With `ablate_all`, every named model is also tested without features, not only the winner."""
+        trials = self._trials()
         if self._grids:
-            comparison = compare(self._trials(), self._grids, ablate_all)
+            comparison = compare(trials, self._grids, ablate_all)
         else:
-            comparison = automatic.choose(self.data, self.plan, self.options, self.workspace, self.progress, ablate_all)
-        return self._with_rules_note(comparison)
+            comparison = automatic.choose(trials, self.data, self.plan, self.options, self.progress, ablate_all)
+        return self._with_rules_note(self._with_other_lists(trials, comparison))
 
     def recheck(self, last: Comparison) -> Comparison | None:
         """The last choice with today's figures, or None if it no longer suits the data or has clearly got worse."""
@@ -64,7 +69,22 @@ class ModelSelector:
         lift = today.lift_over_all_time
         if lift is None or lift.ci_high is None or lift.ci_high < _QUALITY_DROP * last_lift.value:
             return None
-        return self._with_rules_note(today)
+        return self._with_rules_note(self._with_other_lists(trials, today))
+
+    def _with_other_lists(self, trials: Trials, comparison: Comparison) -> Comparison:
+        """With the metrics of the named lists, and for an automatic choice, of its similar items."""
+        lists = {
+            name: list_quality.for_testing(rules, self.data, trials.data) for name, rules in self.rules.lists.items()
+        }
+        if not self.grids and self.options.similar_items != 0:
+            lists[SIMILAR_ITEMS.name] = ListRules(ListSettings(kind="similar"))
+        if not lists or not trials.size(WARM) or trials.protocol == "ratings":
+            return comparison
+        self.progress("the other lists")
+        arguments = trials.data, lists, self.plan.but(protocol=trials.protocol), not self.grids
+        found = trials.on_latest_split(list_quality.measure_lists, comparison.choice[WARM].candidate.model, *arguments)
+        settings = (comparison.settings or {}) | found.settings
+        return replace(comparison, measurements=(*comparison.measurements, *found.measurements), settings=settings)
 
     @property
     def _grids(self) -> Mapping[str, Sequence[Candidate]]:

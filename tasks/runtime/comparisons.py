@@ -5,6 +5,7 @@ from typing import Literal, TypedDict
 
 from ...core.evaluation.baseline import VS_BASELINE
 from ...core.evaluation.contributions import FROM
+from ...core.evaluation.list_quality import LIST, OF_BASELINE
 from .summaries import Metric, Summary
 
 COHORTS = {
@@ -40,7 +41,7 @@ class ModelRow(TypedDict):
 
 def comparison_rows(summary: Summary, metric: str) -> dict[str, list[ModelRow]]:
     """For each cohort, the models from best to worst, with the paired comparisons in words."""
-    tested = [row for row in summary["metrics"] if row["protocol"] != "live"]
+    tested = [row for row in summary["metrics"] if row["protocol"] != "live" and row["cohort"] != LIST]
     goal = _goal(tested, metric)
     # The comparisons were made at one list length, though the goal may be measured at several.
     k = next((row["k"] for row in tested if row["metric"] in ("lift", f"{goal}_vs_best")), None)
@@ -75,6 +76,39 @@ def scorer_rows(summary: Summary) -> list[ScorerRow]:
             interval = f"{low:.4f} to {high:.4f}"
             rows.append(ScorerRow(scorer=scorer, loss=row["value"], interval=interval, is_clear=low > 0))
     return sorted(rows, key=lambda row: -row["loss"])
+
+
+class ListRow(TypedDict):
+    """One list other than the recommendations, beside its plain baseline."""
+
+    name: str
+    label: str
+    value: float
+    baseline: str
+    baseline_value: float
+    lift: str
+    interval: str  # of the lift
+
+
+def list_rows(summary: Summary) -> list[ListRow]:
+    measured = {(row["model"], row["metric"]): row for row in summary["metrics"] if row["cohort"] == LIST}
+    rows = []
+    for (name, metric), baseline in measured.items():
+        if metric.endswith(OF_BASELINE):
+            goal = metric.removesuffix(OF_BASELINE)
+            lift = measured.get((name, "lift"))
+            has_interval = lift is not None and lift["ci_low"] is not None
+            row = ListRow(
+                name=name,
+                label=f"{goal.upper()}@{baseline['k']}",
+                value=measured[name, goal]["value"],
+                baseline=summary["details"].get("compared", {}).get(f"{name} {LIST}", ""),
+                baseline_value=baseline["value"],
+                lift=f"{lift['value']:.2f}x" if lift else "",
+                interval=f"{lift['ci_low']:.2f} to {lift['ci_high']:.2f}" if lift and has_interval else "",
+            )
+            rows.append(row)
+    return rows
 
 
 def _goal(rows: Sequence[Metric], configured: str) -> str:
