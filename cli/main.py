@@ -210,16 +210,20 @@ def report(
 
 @app.command()
 def explain(
-    user: str,
+    user: Annotated[str, typer.Argument(help="With --list, its owner: a user, an item, a group, or nothing.")] = "",
     item: Annotated[str | None, typer.Option(help="Say why this item is, or is not, in the list.")] = None,
+    list_name: Annotated[
+        str | None, typer.Option("--list", help="One of [lists], in place of the recommendations.")
+    ] = None,
     path: ConfigPath = DEFAULT_CONFIG,
     json: Json = False,
 ) -> None:
-    """Show what lies behind a user's list."""
-    from ..tasks.commands.explain import explain as explain_user
+    """Show what lies behind a user's list, or any other."""
+    from ..tasks.commands.explain import explain as explain_list
 
-    explanation = explain_user(_load(path), user, item)
-    _show(json, explanation, lambda: printing.explanation(explanation))
+    explanation = explain_list(_load(path), user, item, list_name)
+    show = printing.list_explanation if "list" in explanation else printing.explanation
+    _show(json, explanation, lambda: show(explanation))
 
 
 @app.command()

@@ -44,7 +44,7 @@ def _remarks(summary: Summary) -> None:
 
 def _comparison(summary: Summary, config: Config, in_detail: bool) -> None:
     """A table for each cohort. In detail, it has more metrics, and each model's settings below it."""
-    from ..tasks.runtime.comparisons import COHORTS, comparison_rows
+    from ..tasks.runtime.comparisons import COHORTS, comparison_rows, list_rows
 
     for cohort, rows in comparison_rows(summary, config.evaluation.metric).items():
         best = rows[0]
@@ -60,6 +60,11 @@ def _comparison(summary: Summary, config: Config, in_detail: bool) -> None:
         for row in rows:
             if in_detail and row["settings"]:
                 say(f"  {row['model']}: {row['settings']}")
+    if others := list_rows(summary):
+        say("\nOther lists")
+        label = others[0]["label"]
+        cells = [[row["name"], f"{row['value']:.4f}", row["baseline"], row["lift"], row["interval"]] for row in others]
+        table(["list", label, "against", "lift", "95% interval"], cells, figures=[label, "lift"])
 
 
 def _other_metrics(summary: Summary, cohort: str, best: ModelRow) -> dict[str, dict[str, float]]:
@@ -81,6 +86,11 @@ def run(summary: Summary, config: Config) -> None:
             f"{config.name}_recommendations holds {summary['recommendations']:,} rows for "
             f"{summary['users']:,} users, by '{summary['model']}'."
         )
+        sizes = summary["details"]["facts"].get("views", {})
+        if named := [
+            f"{config.name}_{name} ({sizes[name]['entries']:,})" for name in config.named_lists if name in sizes
+        ]:
+            say(f"Other views, with their rows: {', '.join(named)}.")
     elif summary["status"] == "held":
         say("An earlier run is pinned and stays live. `recmill rollback --release` unpins it.")
     _remarks(summary)
@@ -94,10 +104,12 @@ def evaluation(summary: Summary, config: Config) -> None:
 
 def samples(users: Sequence[Mapping[str, Any]]) -> None:
     for user in users:
-        past = f"bought {', '.join(user['history'][:_SAMPLE_HISTORY])}" if user["liked"] else "is new"
+        past = f"bought {'; '.join(user['history'][:_SAMPLE_HISTORY])}" if user["liked"] else "is new"
         say(f"\nCustomer {user['user']} {past}, and is offered")
         entries = enumerate(user["list"][:_SAMPLE_LIST], 1)
         table(["", "item", "source"], ([position, entry["item"], entry["source"]] for position, entry in entries))
+        for shelf in user.get("shelves", []):
+            say(f"{shelf['name']}: {'; '.join(shelf['titles'][:_SAMPLE_HISTORY])}")
 
 
 def backfill(runs: Sequence[Summary], skipped: int, notes: Sequence[str]) -> None:
@@ -182,6 +194,16 @@ def explanation(result: Mapping[str, Any]) -> None:
             say(f"       {cause['share']:.0%} because of {cause['item']}")
         if entry["shared_features"]:
             say(f"       shares with their history: {'; '.join(entry['shared_features'])}")
+    if "absent" in result:
+        say(result["absent"])
+
+
+def list_explanation(result: Mapping[str, Any]) -> None:
+    say(f"{result['list']}{' for ' if result['owner'] else ''}{result['owner']}:")
+    for entry in result["items"]:
+        group = f"{entry['item_group']} " if entry["item_group"] else ""
+        because = f", because of {entry['because']}" if entry["because"] else ""
+        say(f"{group}{entry['position']:>3}. {entry['item']}: score {entry['score']:.3g}, {entry['source']}{because}")
     if "absent" in result:
         say(result["absent"])
 

@@ -11,7 +11,7 @@ from ...core.publishing.forgetting import without
 from ...core.selection.selector import RULES_NOTE
 from ...sql.output.records import Run
 from ...sql.output.runs import RunStore
-from ..runtime.comparisons import COHORTS, comparison_rows, scorer_rows
+from ..runtime.comparisons import COHORTS, comparison_rows, list_rows, scorer_rows
 from ..runtime.config import Config
 from ..runtime.state_folder import StateFolder
 from ..runtime.summaries import Summary, run_summary, summary_of
@@ -68,6 +68,7 @@ def _page(
         rules_note=RULES_NOTE if config.rules.given() else None,
         cohorts=[{"title": COHORTS[cohort], "rows": rows} for cohort, rows in cohorts.items()],
         scorers=scorer_rows(training),
+        list_rows=list_rows(training),
         quality=quality,
         charts=charts,
     )

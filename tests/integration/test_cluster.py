@@ -13,8 +13,10 @@ from distributed.system import MEMORY_LIMIT
 from distributed.worker_memory import parse_memory_limit
 
 from recmill.core.models import sweeps
+from tests.integration.test_lists import EVERYTHING, SITE, contents
 from tests.support import drills, servers
 from tests.support.project import FIXED, SHOP, Project
+from tests.support.site import site_frames
 
 CMF = '[models.m]\nkind = "cmf"\nrank = 4\nregularization = 2\niterations = 4'
 VIEWS = ("recommendations", "similar_items", "audiences")
@@ -59,6 +61,20 @@ def test_every_command_gives_what_one_machine_gives(shop, client, postgresql):
     assert [scores(shop, view) for view in VIEWS] == views
     assert {"fit", "outcomes", "write"} <= done_on_workers(client)
     servers.wait_for(lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)), "release")
+
+
+def test_named_lists_are_those_of_one_machine(shop, client, postgresql):
+    def use_it(project, top=""):
+        config = (
+            SITE.replace('label = "title"', 'label = "title"\nvariant_of = "parent"') + EVERYTHING + "every_days = 7\n"
+        )
+        project.load(**site_frames()).configure(config, top).call("run", "--retune")
+        project.sql("UPDATE items SET available = 0 WHERE item_id = 'i01'")
+        project.call("refresh")
+        return contents(project), project.call("explain", 1001, "--list", "again", "--item", "i35", "--json").json
+
+    alone = use_it(Project(shop.folder / "alone", postgresql.new_database()))
+    assert use_it(shop, f'cluster = "{client.scheduler.address}"') == alone
 
 
 def test_backfill_dates_share_the_workers(project, client):

@@ -112,11 +112,9 @@ class Project:
             return [tuple(row) for row in result] if result.returns_rows else None
 
     def lists(self, view="recommendations"):
-        key, member = {
-            "recommendations": ("user_id", "item_id"),
-            "similar_items": ("item_id", "similar_item_id"),
-            "audiences": ("item_id", "user_id"),
-        }[view]
+        """Of a view with an owner and no groups."""
+        with self.engine.connect() as connection:
+            key, _, member, *_ = connection.exec_driver_sql(f"SELECT * FROM shop_{view} LIMIT 0").keys()
         lists = {}
         for owner, position, entry in self.sql(f"SELECT {key}, position, {member} FROM shop_{view} ORDER BY position"):
             lists.setdefault(owner, []).append(entry)

@@ -22,7 +22,8 @@ from recmill.core.publishing.refresh import next_edition
 from recmill.core.recommend.explanation import explain
 from recmill.core.recommend.profile import profile
 from recmill.core.recommend.recommender import Recommender
-from recmill.core.recommend.rules import Rules, build_rules
+from recmill.core.recommend.rule_tables import build_rules
+from recmill.core.recommend.rules import Rules
 from recmill.core.recommend.scope import Scope
 from recmill.core.selection.selector import ModelSelector
 from recmill.core.selection.training import train, without_events

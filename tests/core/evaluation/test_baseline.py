@@ -13,7 +13,8 @@ import pytest
 from recmill.core import Dataset, HybridSVD, Popular, Workspace
 from recmill.core.evaluation.candidates import Candidate
 from recmill.core.evaluation.live_metrics import acting_users, score_lists
-from recmill.core.recommend.rules import Rules, build_rules
+from recmill.core.recommend.rule_tables import build_rules
+from recmill.core.recommend.rules import Rules
 from recmill.core.recommend.scope import Scope
 from recmill.core.selection.selector import RULES_NOTE, ModelSelector
 from recmill.core.settings import Evaluation, ListOptions

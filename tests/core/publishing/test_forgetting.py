@@ -12,7 +12,7 @@ from recmill.core.publishing.edition import first_edition
 from recmill.core.publishing.forgetting import without
 from recmill.core.publishing.forgotten import Forgotten
 from recmill.core.publishing.overview import overview
-from recmill.core.recommend.list_kinds import LISTS, RECOMMENDATIONS, USER
+from recmill.core.recommend.list_kinds import LISTS, USER
 from recmill.core.recommend.recommender import Recommender
 from recmill.core.recommend.tables import as_table
 from recmill.core.selection.training import without_events
@@ -105,12 +105,12 @@ def test_a_model_that_stores_user_factors_loses_only_theirs():
 
 
 def test_an_overview_loses_only_their_sample(recommender, edition):
-    whole = overview(recommender.data, edition.lists[RECOMMENDATIONS.name])
+    whole = overview(recommender.data, edition)
     first, *others = whole["samples"]
     assert without(whole, Forgotten().including([first["user"]])) == whole | {"samples": others}
 
 
 def test_what_never_held_them_is_not_copied(recommender, edition):
     stranger = Forgotten().including(["stranger"])
-    for content in (recommender, edition, overview(recommender.data, edition.lists[RECOMMENDATIONS.name])):
+    for content in (recommender, edition, overview(recommender.data, edition)):
         assert without(content, stranger) is content

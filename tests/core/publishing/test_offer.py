@@ -12,7 +12,7 @@ from recmill.core import Dataset, Popular
 from recmill.core.publishing.offer import Offer
 from recmill.core.recommend.list_kinds import LISTS, REASON
 from recmill.core.recommend.recommender import Recommender
-from recmill.core.recommend.rules import build_rules
+from recmill.core.recommend.rule_tables import build_rules
 from recmill.core.settings import ListOptions
 
 USERS = list(range(12))
