@@ -7,6 +7,7 @@ from .config_text import comment, setting
 from .draft import Draft
 from .event_section import events_section
 from .event_tables import TELLING_NAME, EventTable, event_tables, id_columns
+from .list_sections import list_sections
 from .sampling import DatabaseSample, sample_tables
 from .side_section import side_section
 
@@ -38,6 +39,7 @@ def propose(database: Database, name: str, address: str, schema: str | None) -> 
     if best.of_people and not best.item.table:  # with a table, a run sees that users are items
         lines += _not_themselves(database, best)
     lines += ["", "# With no [models] section, recmill chooses the models itself.", "[output]", "top_n = 10"]
+    lines += list_sections(best)
     if draft.doubts:
         lines += ["", "# Unsure of:", *(comment(f"- {doubt}") for doubt in draft.doubts)]
     if draft.unused:

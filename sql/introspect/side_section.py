@@ -2,7 +2,7 @@
 
 from ...core.data.parsing.columns import is_text
 from ...core.linalg.cholesky import cholmod_installed
-from ..dialects.names import TAG, hints
+from ..dialects.names import TAG, hints, words_of
 from .conditions import Condition, all_of, availability, from_clause, is_operational, meaning_of, untested
 from .config_text import comment, setting
 from .draft import Draft, free_name
@@ -11,6 +11,7 @@ from .features import FeatureEntry, LeftOut, feature_of
 from .guessing import as_numbers, could_be_id, is_clear_time, is_sensitive, is_time
 from .sampling import SampledColumn, SampledTable
 
+_MEAN_VARIANTS = 12  # at most; a parent with more items is a category
 _NARROW = 4  # columns, at most, in a table that holds only tags or pairs
 
 
@@ -42,6 +43,11 @@ def _catalogue(draft: Draft, role: str, table: SampledTable, key: SampledColumn)
         lines.append(setting("created", created.name))
         columns.remove(created)
 
+    if role == "item" and (parent := next(filter(_names_product, columns), None)):
+        lines.append(setting("variant_of", parent.name))
+        draft.doubts.append(f"That items with the same {parent.name} are sizes or editions of one product.")
+        columns.remove(parent)
+
     features = {column: _feature(column, role) for column in columns}
     titles = [column for column in columns if hints(column.name, "title|name") and is_text(column.values)]
     titles += [column for column in columns if features[column] == "text"]
@@ -65,6 +71,13 @@ def _source(draft: Draft, role: str, table: SampledTable, key: SampledColumn, co
     flag = f"CASE WHEN {all_of(conditions)} THEN 1 ELSE 0 END AS {draft.database.quote(available)}"
     query = f"SELECT t.*, {flag} FROM {from_clause(draft.database, table)}"
     return [setting("query", query), setting("id", key.name), setting("available", available)]
+
+
+def _names_product(column: SampledColumn) -> bool:
+    words = words_of(column.name)
+    says_no_more = all(hints(word, "parent|variant|of|id|sku|product|item|code") for word in words)
+    is_shared = _MEAN_VARIANTS * len(column.distinct) >= len(column.texts) > len(column.distinct)
+    return hints(column.name, "parent") and says_no_more and is_shared
 
 
 def _is_creation_time(column: SampledColumn) -> bool:
