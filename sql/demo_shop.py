@@ -1,6 +1,6 @@
-"""A generated shop: seeded, with seasons, new products, new customers and related products. No row is real.
+"""A generated shop: seeded, with seasons, baskets, guests, variants, staples, and new products and customers.
 
-Every number in it is invented. The rows depend on the order of the random draws.
+No row is real, and every number is invented. The rows depend on the order of the random draws.
 """
 
 import sqlite3
@@ -27,6 +27,9 @@ _DEPARTMENTS = {
 }
 _BRANDS = ["Alder", "Birch", "Cedar", "Elm", "Hazel", "Larch", "Maple", "Rowan"]
 _STYLES = ["classic", "compact", "deluxe", "light", "pro", "junior"]
+_COLOURS = ["red", "blue", "green", "black"]
+_COUNTRIES = {"Canada": "ski", "Italy": "coffee", "Japan": "painting", "Norway": "camping"}  # and what each favours
+_STAPLES = {"filter": 35, "seed kit": 90, "chew toy": 50, "canvas": 60}  # the days that each lasts
 _DEPARTMENT_NAMES = list(_DEPARTMENTS)
 
 _DAYS = 540
@@ -34,14 +37,15 @@ _PRODUCTS = 480
 _NEW_PRODUCTS = 16  # listed today, so with no orders
 _CUSTOMERS = 2500
 _NEW_CUSTOMERS = 100  # with no orders
+_GUEST_ORDERS = 2500
 _NOVELTY_DAYS = 21  # for which a newly listed product sells better
 
 _TABLES = """
 CREATE TABLE products (sku TEXT PRIMARY KEY, title TEXT, department TEXT, brand TEXT,
-    price REAL, in_stock BOOLEAN, listed_at TIMESTAMP);
-CREATE TABLE customers (id INTEGER PRIMARY KEY, interest TEXT, age INTEGER);
+    price REAL, in_stock BOOLEAN, listed_at TIMESTAMP, parent_id TEXT);
+CREATE TABLE customers (id INTEGER PRIMARY KEY, interest TEXT, age INTEGER, country TEXT);
 CREATE TABLE orders (customer_id INTEGER REFERENCES customers, sku TEXT REFERENCES products,
-    quantity INTEGER, ordered_at TIMESTAMP);
+    quantity INTEGER, ordered_at TIMESTAMP, order_id INTEGER, line_total REAL);
 CREATE TABLE related (sku TEXT REFERENCES products, other_sku TEXT REFERENCES products, weight REAL);
 """
 
@@ -54,6 +58,8 @@ class _Catalogue:
 
     department: np.ndarray
     brand: np.ndarray
+    good: np.ndarray  # its name
+    price: np.ndarray
     listed_on: np.ndarray  # in days from the shop's start
     appeal: np.ndarray
     peak_day: np.ndarray  # NaN if it has no season
@@ -89,20 +95,26 @@ def _catalogue(random: np.random.Generator) -> _Catalogue:
     listed_on[-_NEW_PRODUCTS:] = _DAYS
     appeal = random.lognormal(0, 0.7, _PRODUCTS)
     peak_days = np.array([peak or np.nan for _, peak in _DEPARTMENTS.values()])
-    return _Catalogue(department, brand, listed_on, appeal, peak_days[department])
+    good = np.array([random.choice(_DEPARTMENTS[_DEPARTMENT_NAMES[number]][0]) for number in department])
+    price = random.lognormal(3, 0.6, _PRODUCTS).round(2)
+    return _Catalogue(department, brand, good, price, listed_on, appeal, peak_days[department])
 
 
 def _products(random: np.random.Generator, catalogue: _Catalogue, start: datetime) -> Rows:
+    """Those that draw the same name are colours of one product."""
     rows = []
+    variants: dict[str, list[str]] = {}
     for product in range(_PRODUCTS):
         department = _DEPARTMENT_NAMES[catalogue.department[product]]
         brand = _BRANDS[catalogue.brand[product]]
-        goods, _ = _DEPARTMENTS[department]
-        title = f"{brand} {random.choice(_STYLES)} {random.choice(goods)}"
-        price = round(float(random.lognormal(3, 0.6)), 2)
+        name = f"{brand} {random.choice(_STYLES)} {catalogue.good[product]}"
+        siblings = variants.setdefault(name, [])
+        title = f"{name}, {_COLOURS[len(siblings) % len(_COLOURS)]}"
+        siblings.append(_sku(product))
         in_stock = bool(random.random() > 0.05)
         listed_at = _timestamp(start, catalogue.listed_on[product])
-        rows.append((_sku(product), title, department, brand, price, in_stock, listed_at))
+        price = float(catalogue.price[product])
+        rows.append((_sku(product), title, department, brand, price, in_stock, listed_at, siblings[0]))
     return rows
 
 
@@ -121,30 +133,59 @@ def _related(random: np.random.Generator, catalogue: _Catalogue) -> Rows:
 def _customers_and_orders(random: np.random.Generator, catalogue: _Catalogue, start: datetime) -> tuple[Rows, Rows]:
     """A customer favours two departments and a brand. The table tells the first department, and age hints at it."""
     customers = []
-    orders = []
+    baskets: list[tuple[float, int | None, list[int]]] = []
     for customer in range(1, _CUSTOMERS + 1):
         interest, second_interest = random.choice(len(_DEPARTMENTS), 2, replace=False)
         favourite_brand = random.integers(len(_BRANDS))
         age = max(18, int(random.normal(30 + 3 * interest, 8)))
-        customers.append((customer, _DEPARTMENT_NAMES[interest], age))
+        country = str(random.choice(list(_COUNTRIES)))
+        customers.append((customer, _DEPARTMENT_NAMES[interest], age, country))
         if customer > _CUSTOMERS - _NEW_CUSTOMERS:
             continue
-        for_department = 1 + 30 * (catalogue.department == interest) + 12 * (catalogue.department == second_interest)
-        for_brand = 1 + 5 * (catalogue.brand == favourite_brand)
-        taste = catalogue.appeal * for_department * for_brand
-        for day in _order_days(random):
-            product = _purchase(random, catalogue, taste, day)
+        favoured = {interest: 30, second_interest: 12, _DEPARTMENT_NAMES.index(_COUNTRIES[country]): 8}
+        for_department = 1 + sum(weight * (catalogue.department == number) for number, weight in favoured.items())
+        taste = catalogue.appeal * for_department * (1 + 5 * (catalogue.brand == favourite_brand))
+        own = [(day, _basket(random, catalogue, taste, day)) for day in _order_days(random)]
+        baskets += [(day, customer, products) for day, products in own + _refills(random, catalogue, own)]
+    for day in random.uniform(0, _DAYS, _GUEST_ORDERS):
+        baskets.append((day, None, _basket(random, catalogue, catalogue.appeal, day)))
+
+    orders = []
+    for order, (day, customer, products) in enumerate(sorted(baskets, key=lambda basket: basket[0]), start=1):
+        for product in products:
             quantity = 1 + int(random.poisson(0.3))
-            orders.append((customer, _sku(product), quantity, _timestamp(start, day)))
+            total = round(quantity * float(catalogue.price[product]), 2)
+            orders.append((customer, _sku(product), quantity, _timestamp(start, day), order, total))
     return customers, orders
 
 
 def _order_days(random: np.random.Generator) -> np.ndarray:
     """Some customers came before the records begin, so that the first days are not empty."""
     first_day = random.uniform(-200, _DAYS - 1)
-    count = 2 + random.poisson(12)
-    days = random.uniform(first_day, _DAYS, count)
+    days = random.uniform(first_day, _DAYS, 2 + random.poisson(5))
     return days[days >= 0]
+
+
+def _basket(random: np.random.Generator, catalogue: _Catalogue, taste: np.ndarray, day: float) -> list[int]:
+    """One product, and often other goods of its department and brand."""
+    first = _purchase(random, catalogue, taste, day)
+    suits = (catalogue.department == catalogue.department[first]) & (catalogue.good != catalogue.good[first])
+    to_match = catalogue.appeal * suits * (1 + 30 * (catalogue.brand == catalogue.brand[first]))
+    return list(
+        dict.fromkeys([first, *(_purchase(random, catalogue, to_match, day) for _ in range(random.poisson(0.9)))])
+    )
+
+
+def _refills(
+    random: np.random.Generator, catalogue: _Catalogue, baskets: list[tuple[float, list[int]]]
+) -> list[tuple[float, list[int]]]:
+    """A staple is bought again when it runs out, a few times."""
+    refills = []
+    for day, (product, *_) in baskets:
+        if lasts := _STAPLES.get(catalogue.good[product]):
+            days = day + np.cumsum(random.normal(lasts, lasts / 8, random.poisson(3)))
+            refills += [(later, [product]) for later in days[days < _DAYS]]
+    return refills
 
 
 def _purchase(random: np.random.Generator, catalogue: _Catalogue, taste: np.ndarray, day: float) -> int:

@@ -11,34 +11,39 @@ from ..runtime.config import Config
 from ..runtime.state_folder import StateFolder
 
 _HEADING = comment("A generated shop, made by `recmill demo`. No row in it is real.")  # marks a config as the demo's
-_INTERACTIONS = {"table": "orders", "user": "customer_id", "item": "sku", "time": "ordered_at", "value": "quantity"}
+_INTERACTIONS = {
+    "table": "orders",
+    "user": "customer_id",
+    "item": "sku",
+    "time": "ordered_at",
+    "value": "quantity",
+    "basket": "order_id",
+}
 _ITEMS = {
     "table": "products",
     "id": "sku",
     "label": "title",
     "available": "in_stock",
     "created": "listed_at",
+    "variant_of": "parent_id",
     "features": {"department": "category", "brand": "category", "title": "text", "price": "number"},
 }
 _RELATED = {"table": "related", "left": "sku", "right": "other_sku", "value": "weight"}
 _USERS = {"table": "customers", "id": "id", "features": {"interest": "category", "age": "number"}}
-_HYBRID_MODEL = {
-    "kind": "hybrid_svd",
-    "factorization": "features",
-    "rank": [8, 16, 32],
-    "alpha": [0.3, 0.7],
-    "scaling": 0.6,
-    "trend": [0, 0.5],
-}
-_NEIGHBOURS_MODEL = {
-    "kind": "hybrid_svd",
-    "factorization": "cholesky",
-    "similarity": "jaccard",
-    "neighbours": 10,
-    "rank": [8, 16, 32],
-    "alpha": [0.2, 0.5],
-    "scaling": 0.6,
-    "trend": [0, 0.5],
+_LISTS = {
+    "again": {"kind": "buy_again", "top_n": 6},
+    "aisle": {"kind": "for_you", "per": "department", "top_n": 4},
+    "best": {"kind": "popular", "among": "country"},
+    "rising": {"kind": "trending"},
+    "new": {"kind": "new_arrivals"},
+    "mail": {
+        "kind": "for_you",
+        "top_n": 6,
+        "items": {"query": "SELECT sku AS item_id FROM products WHERE price < 50"},
+        "not_in": ["recommendations"],
+        "every_days": 7,
+        "no_repeat_days": 28,
+    },
 }
 
 
@@ -53,10 +58,7 @@ def prepare_demo(folder: Path) -> list[str]:
         raise InputError(f"{config} is not the demo's, and was left alone. Name another folder for the demo.")
     notes = [f"The shop in {folder} is generated: none of its rows is real."]
     if not cholmod_installed():
-        notes.append(
-            "The `cholmod` extra is not installed, so the model 'neighbours' and the related-products "
-            "table are left out."
-        )
+        notes.append("The `cholmod` extra is not installed, so the related-products table is left out.")
     return notes
 
 
@@ -74,11 +76,8 @@ def _config_text(with_cholmod: bool) -> str:
         lines.append(setting("similarity", _RELATED))
     lines += ["", "[users]", *_settings(_USERS)]
     lines += ["", "[output]", setting("new_item_slots", 1)]
-    lines += ["", "[evaluation]", setting("search_every_days", 0, "compare the models in every run")]
-    lines += ["", comment("Remove the [models] sections, and recmill chooses by itself.")]
-    lines += ["[models.hybrid]", *_settings(_HYBRID_MODEL)]
-    if with_cholmod:
-        lines += ["", "[models.neighbours]", *_settings(_NEIGHBOURS_MODEL)]
+    for name, section in _LISTS.items():
+        lines += ["", f"[lists.{name}]", *_settings(section)]
     return "\n".join([*lines, ""])
 
 

@@ -1,5 +1,4 @@
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -192,10 +191,11 @@ def test_the_demo_fills_every_view_and_reuses_its_analysis(prefect, tmp_path):
     empty = [view for view in views if not demo.sql(f"SELECT 1 FROM {view} LIMIT 1")]
     assert empty == ["shop_segment_popular"]  # the shop has no segments
     sources = {source for (source,) in demo.sql("SELECT source FROM shop_recommendations")}
-    assert {"history", "user_features", "item_features"} <= sources
+    assert {"history", "user_features"} <= sources
+    assert "shop_bought_together" in views
 
-    # The second run need not search the grids: each list of values is cut to its last.
-    demo.config.write_text(re.sub(r"= \[.*, (.*)\]", r"= \1", demo.config.read_text()))
+    # The second run need not search.
+    demo.config.write_text(demo.config.read_text() + '[models.m]\nkind = "hybrid_svd"\nsimilarity = "cosine"\n')
     assert "analysis reused" in run_demo(tmp_path).stderr
 
 
