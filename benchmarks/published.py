@@ -28,7 +28,7 @@ def _shuffled_items(frames: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     return {name: frame.assign(item_id=new_ids[frame.item_id]) for name, frame in frames.items()}
 
 
-def _as_days(events: pd.DataFrame, step: str) -> pd.DataFrame:
+def as_days(events: pd.DataFrame, step: str) -> pd.DataFrame:
     """Each user's steps as days that end on one date. `back` is 0 for the last."""
     back = events.groupby("user_id")[step].rank(method="dense", ascending=False).astype(int) - 1
     return events.assign(back=back, day=_LAST_DAY - pd.to_timedelta(back, "D"))
@@ -56,7 +56,7 @@ def next_item(sequence: str) -> None:
     for name in ("amazon-beauty", "yelp"):
         config, frames = frames_of(name)
         frames = _shuffled_items(frames)
-        events = _as_days(frames["interactions"], "position")
+        events = as_days(frames["interactions"], "position")
         with fresh_project("sqlite") as project:
             project.load(**frames | {"interactions": events[events.back >= 2]})
             project.configure(config.replace('item = "item_id"\n', sequence))
@@ -78,7 +78,7 @@ def gowalla() -> None:
 
 
 def next_basket() -> None:
-    events = _as_days(sets.read("ta-feng", "interactions"), "basket")
+    events = as_days(sets.read("ta-feng", "interactions"), "basket")
     config = sets.CONFIGS["ta-feng"].replace('item = "item_id"\n', _TIME) + "[output]\nrepeat_items = true\n"
     with fresh_project("sqlite") as project:
         case = Case(
