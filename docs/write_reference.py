@@ -92,6 +92,12 @@ def reference() -> str:
         _section("A tag table", sources.Tags, source),
         _section("A similarity", sources.Links, source),
         _section("[output]", Output),
+        _section(
+            "[lists.NAME]",
+            sources.ListSection,
+            intro="`items` is a source whose column of ids is `item_id`, or is named by `item`.",
+        ),
+        _section("Pins", sources.Pins, source),
         _section("[evaluation]", Evaluation),
         _section("[gate]", Gate, intro="A share of 0 turns its check off."),
         _section("[schedule]", Schedule),

@@ -94,7 +94,8 @@ def test_commands(shop, page):
 @pytest.mark.real_prefect
 def test_queries(shop):
     (rules,) = (block for block in blocks("toml") if "user_segments" in block)
-    shop.config.write_text(shop.config.read_text() + rules)
+    lists, *_ = blocks("toml", [ROOT / "docs" / "lists.md"])
+    shop.config.write_text(shop.config.read_text() + rules + lists)
     shop.call("run")
     assert shop.sql("SELECT 1 FROM shop_segment_popular WHERE segment = 'young'")
     assert all(shop.sql(query) for query in blocks("sql"))
