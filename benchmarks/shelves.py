@@ -115,11 +115,19 @@ def buy_again() -> None:
 
 
 def _stages(project: Project, label: str, *arguments: str) -> dict[str, Any]:
-    wall = command(project, "", *arguments)["s"]
+    measured = command(project, "", *arguments)
+    wall = measured["s"]
     seconds, rows = project.sql("SELECT stage_seconds, rows_written FROM shop_runs ORDER BY run_id DESC")[0]
     seconds = json.loads(seconds) if isinstance(seconds, str) else seconds
-    stages = {stage: seconds.get(stage) for stage in ("ingest", "evaluate", "train", "score", "publish")}
-    return {"run": label, "wall s": wall, "without writing": wall - seconds["publish"], **stages, "rows": rows}
+    stages = {stage: seconds.get(stage) for stage in ("ingest", "evaluate", "train", "score", "rescore", "publish")}
+    return {
+        "run": label,
+        "wall s": wall,
+        "without writing": wall - seconds["publish"],
+        **stages,
+        "rows": rows,
+        "GB": measured["GB"],
+    }
 
 
 def more_lists() -> None:
@@ -130,6 +138,8 @@ def more_lists() -> None:
         for label, lists in (("built-in lists", ""), ("six more", _SIX_LISTS)):
             project.configure(warehouse.CONFIG.replace('table = "items"', _WITH_DEPARTMENTS) + lists)
             rows.append(_stages(project, label, "run", "--retune"))
+            warehouse.change_users(project, 0.01, seed=len(rows))
+            rows.append(_stages(project, "its refresh", "refresh"))
     show("What six further lists cost", rows)
 
 
