@@ -34,8 +34,11 @@ class Steps:
     @cached_property
     def counts(self) -> Array:
         """Each user's number of steps."""
+        users = self.data.events.user
         counts = np.zeros(len(self.data.users), np.int32)
-        np.maximum.at(counts, self.data.events.user, self.ages + np.int32(1))
+        if len(users):
+            firsts = np.flatnonzero(np.diff(users, prepend=-1))
+            counts[users[firsts]] = np.maximum.reduceat(self.ages, firsts) + 1
         return counts
 
     @cached_property

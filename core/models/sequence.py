@@ -4,7 +4,7 @@
 
 B is steps x items, each row divided by the root of its size, and di counts each item's users. L links a step to the
 same user's next `reach`, at 1 / their distance. F is items x features, weighted by IDF, with rows of unit length.
-Each row of W and G is cut to its largest entries.
+Each row of B' L B is cut to its largest entries before it makes W and G, and so is each row of G.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,19 @@ from ..data.any_dataset import AnyDataset
 from ..data.dataset import Dataset
 from ..data.parsing.times import DAY
 from ..data.steps import Steps
-from ..linalg.matrices import Array, Matrix, Sparse, csr, resized, scale_columns, sparse_hstack, with_values
+from ..linalg.matrices import (
+    Array,
+    Matrix,
+    Sparse,
+    csr,
+    entries_where,
+    entry_rows,
+    resized,
+    scale_columns,
+    scale_rows,
+    sparse_hstack,
+    with_values,
+)
 from ..ranking.scores import Scores
 from ..ranking.top_n import Limits, as_entries, top_n
 from ..storage import storable
@@ -86,23 +98,21 @@ class Sequence(Model):
         return links_memory(data, self.neighbours) + 16.0 * self.reach * data.event_count
 
     def learn(self, data: Dataset, workspace: Workspace, previous: Fitted | None) -> FittedSequence:
-        steps = Steps(data)
-        baskets = by_root_of_size(steps.baskets)
-        followers = self.followers(steps)
-        item_links = self.links(baskets, followers, data)
+        pairs = self.pairs(workspace.steps(data))
         profiles = strongest_features(data) if self.feature_weight else csr((len(data.items), 0))
-        feature_scales = inverse_power(profiles.T @ data.item_counts, 0.5)
-        feature_baskets = scale_columns(csr(baskets @ profiles), feature_scales)
-        feature_links = strongest_links(feature_baskets, self._scaled(followers, data), self.neighbours, to_itself=True)
-        return FittedSequence(self, data, sparse_hstack([item_links.T, feature_links.T]), profiles)
+        sources = scale_columns(profiles, inverse_power(profiles.T @ data.item_counts, 0.5))
+        feature_links = strongest_links(sources, pairs, self.neighbours, to_itself=True)
+        return FittedSequence(self, data, sparse_hstack([self.links(pairs, data).T, feature_links.T]), profiles)
 
-    def links(self, sources: Sparse, targets: Sparse, data: Dataset) -> Sparse:
-        """Between the items of two matrices with a row for each step."""
-        sources = scale_columns(sources, inverse_power(data.item_counts, 0.5))
-        return strongest_links(sources, self._scaled(targets, data), self.neighbours)
+    def pairs(self, steps: Steps) -> Sparse:
+        """B' L B di^-scaling."""
+        followers = scale_columns(self.followers(steps), inverse_power(steps.data.item_counts, self.scaling))
+        return strongest_links(by_root_of_size(steps.baskets), followers, self.neighbours, to_itself=True)
 
-    def _scaled(self, targets: Sparse, data: Dataset) -> Sparse:
-        return scale_columns(targets, inverse_power(data.item_counts, self.scaling))
+    def links(self, pairs: Sparse, data: Dataset) -> Sparse:
+        """W, with a zero diagonal."""
+        others = entries_where(pairs, entry_rows(pairs) != pairs.indices)
+        return scale_rows(others, inverse_power(data.item_counts, 0.5))
 
     def followers(self, steps: Steps) -> Sparse:
         """L B."""
@@ -120,7 +130,7 @@ class Sequence(Model):
             days = np.zeros(count)
             days[steps.of_events] = steps.moments / DAY
             weights /= 1 + (days[later] - days[earlier]) / self.gap_days
-        return csr(csr((weights, later, indptr), (count, count)) @ by_root_of_size(steps.baskets))
+        return csr((weights, later, indptr), (count, count)) @ by_root_of_size(steps.baskets)
 
 
 def strongest_features(data: AnyDataset) -> Sparse:

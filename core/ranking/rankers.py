@@ -142,7 +142,7 @@ def _blocked(scores: Scores, boost: Array, allowed: Array, permitted: Permitted 
 def _sparse(scores: Scores, boost: Array, allowed: Array, permitted: Permitted | None) -> Ranker:
     """For one product of two sparse matrices. Pairs with nothing in common have no score, and are not listed."""
     left, right = scores.terms[0]
-    transposed = csr_arrays(csr(right.T))
+    transposed = csr_arrays(right.T.tocsr().astype(np.float32, copy=False))  # the kernel needs no order in a row
     width = scores.shape[1]
 
     def rank(rows: slice, *lists: Any) -> None:

@@ -8,7 +8,7 @@ from ...data.any_dataset import AnyDataset
 from ...data.dataset import Dataset
 from ...data.side import Side
 from ...errors import InputError
-from ...linalg.matrices import Array, Sparse, csr
+from ...linalg.matrices import Array, Sparse, csr, scale_columns, scale_rows
 from ...resources import memory_budget
 from ...storage import storable
 from ..base import Model
@@ -16,13 +16,14 @@ from ..cmf import CMF
 from ..ease import Ease
 from ..fitted import Fitted
 from ..hybrid_svd import FittedSVD, HybridSVD
-from ..links import by_root_of_size, strongest_links
+from ..links import inverse_power, strongest_links
 from ..neighbours import Neighbours
 from ..sequence import FittedSequence, Sequence
 from ..workspace import Workspace
 
 _SPARSE = 0.005  # a density below which tastes fall into many small groups, and need more factors
 _LONG_HISTORY = 20  # shorter ones cannot tell those factors apart
+_MANY_LIKES = 3_000_000  # beyond which they would cost minutes for a gain of a percent or two
 _EASE_ITEMS = 6000  # its fit then takes two seconds, and grows with the cube
 _EASE_COPIES = 8  # one for each cut that a search keeps
 # Unasked, a Cholesky factor may have this many entries for each like. A larger one would slow every product.
@@ -48,7 +49,8 @@ def _cmf(data: AnyDataset) -> CMF:
     density = data.like_count / max(np.count_nonzero(data.user_counts) * np.count_nonzero(data.item_counts), 1)
     confidence = _power_of_two(np.clip(0.08 / density, 1, 32))
     penalty = min(32 + confidence, _power_of_two(data.like_count**0.5 / 8))  # more would zero small data's factors
-    rank = 128 if density < _SPARSE and data.mean_history >= _LONG_HISTORY else 64
+    has_fine_tastes = density < _SPARSE and data.mean_history >= _LONG_HISTORY
+    rank = 128 if has_fine_tastes and data.like_count <= _MANY_LIKES else 64
     plain = CMF(feedback="implicit", iterations=6, cold_start="ridge", user_weight=0, item_weight=0)
     return plain.but(rank=rank, confidence=confidence, regularization=penalty)
 
@@ -118,12 +120,14 @@ def _links_of_steps(
 ) -> dict[str, Sparse]:
     settings: Sequence = sequence.settings
     steps = workspace.steps(data)
-    baskets = by_root_of_size(steps.baskets)
     by_source = csr(sequence.factors.T)
+    follows = by_source[: len(data.items)]
+    # Turned round, a link's source and target swap their scalings.
+    swap = inverse_power(data.item_counts, 0.5 - settings.scaling)
     return {
-        "sequence": by_source[: len(data.items)],
+        "sequence": follows,
         "sequence features": by_source[len(data.items) :],
-        "sequence next": settings.links(baskets, settings.but(reach=1).followers(steps), data),
-        "sequence before": settings.links(settings.followers(steps), baskets, data),
+        "sequence next": settings.links(settings.but(reach=1).pairs(steps), data),
+        "sequence before": scale_columns(scale_rows(csr(follows.T), swap), 1 / swap),
         "neighbours basket": neighbours.links(steps.baskets, data),
     }
