@@ -116,6 +116,8 @@ class EventColumns(Feedback, Clock):
     """A weight for each event type, such as `{ view = 1, purchase = 5 }`. Other types are dropped and counted."""
     basket: str | None = None
     """The column of order or session ids. A row that has one but no user is a guest's, and is learned from."""
+    amount: str | None = None
+    """The column of money spent, for reports and experiments. Nothing is learned from it."""
     drop_placeholders: bool = True
     """Whether to leave out the events of a user id that has far more than any other, such as 0 for all guests."""
 
@@ -152,7 +154,9 @@ class EventColumns(Feedback, Clock):
         return None if all(is_consumed) else is_consumed
 
     def columns(self) -> list[str]:
-        return given_columns(self.user, self.item, self.time, self.order, self.value, self.type, self.basket)
+        return given_columns(
+            self.user, self.item, self.time, self.order, self.value, self.type, self.basket, self.amount
+        )
 
 
 class Feature(Settings):

@@ -102,8 +102,9 @@ def _no_events(names: EventColumns, has_variants: bool) -> Events:
     order = np.empty(0, np.int64) if names.order else None
     is_consumed = np.empty(0, bool) if names.type_is_consumed else None
     basket = positions if names.basket else None
+    amount = np.empty(0, np.float32) if names.amount else None
     variant = positions if has_variants else None
-    return Events(positions, positions, time, value, order, is_consumed, basket, variant)
+    return Events(positions, positions, time, value, order, is_consumed, basket, variant, amount)
 
 
 def _feedback(names: EventColumns, like: Dataset | None) -> Feedback:

@@ -194,6 +194,9 @@ def _cleaned(
     if names.basket:
         columns["basket"] = basket_keys(batch[names.basket], f"Column '{names.basket}'")
         faults["no user"] &= columns["basket"] == 0
+    if names.amount:
+        amounts = np.nan_to_num(numbers(batch[names.amount], f"Column '{names.amount}'"))
+        columns["amount"] = np.where(np.abs(amounts) > _LARGEST_VALUE, 0, amounts).astype(np.float32)
     if names.order:
         columns["order"] = whole_numbers(batch[names.order], f"Column '{names.order}'", missing=UNKNOWN)
     if time is not None:

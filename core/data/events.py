@@ -26,6 +26,7 @@ class Events:
     is_consumed: Array | None = None  # whether it takes the item off the user's lists; None if every event does
     basket: Array | None = None  # int32: tells one user's baskets apart, and is 0 for none
     variant: Array | None = None  # with variants, the item that was really chosen; `item` is then its product's lead
+    amount: Array | None = None  # money; 0 where it is unknown
 
     @property
     def sequence(self) -> Array | None:

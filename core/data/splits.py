@@ -39,6 +39,7 @@ class Split:
     train: Dataset
     cases: dict[str, Cases]  # by cohort
     one_truth: bool = False  # score as if one random true entry were the truth, averaged over all of them
+    cut: int | None = None  # if it is one in time
 
 
 def protocol_for(data: AnyDataset, plan: Evaluation) -> Protocol:
@@ -86,7 +87,7 @@ def cut_at(data: Dataset, cut: int, stop: int, repeats: bool) -> Split:
     """Train before `cut`, and test from there until `stop`."""
     times = data.events.time
     assert times is not None
-    return _tested_on(data.before(cut), data.keeping((times >= cut) & (times < stop)), repeats)
+    return replace(_tested_on(data.before(cut), data.keeping((times >= cut) & (times < stop)), repeats), cut=cut)
 
 
 def _tested_on(train: Dataset, hidden: Dataset, repeats: bool) -> Split:

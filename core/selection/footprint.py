@@ -77,7 +77,7 @@ def _events(data: AnyDataset) -> float:
     if data.has_order:
         event += _TIME
     columns = data.without_events().events
-    event += _VALUE * sum(column is not None for column in (columns.basket, columns.variant))
+    event += _VALUE * sum(column is not None for column in (columns.basket, columns.variant, columns.amount))
     if data.has_values:
         event += _VALUE
     pairs = sum(data.partitions.each(lambda partition: partition.seen.nnz))

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from ...core.recommend.list_settings import ListSettings
-from ...core.settings import CatalogueColumns, Clock, EventColumns, Settings, fold, given_columns
+from ...core.settings import CatalogueColumns, Clock, EventColumns, Settings, fold
 
 
 class Source(Settings):
@@ -34,12 +34,7 @@ class Source(Settings):
 
 
 class Interactions(EventColumns, Source):
-    amount: str | None = None
-    """The column of money spent. `check` requires it to exist, but nothing learns from it or reports it yet."""
-
-    def named_columns(self) -> list[str]:
-        """`columns`, and those that a run does not read."""
-        return given_columns(*self.columns(), self.amount)
+    pass
 
 
 class Tags(Source):
@@ -171,6 +166,16 @@ def _with_columns(rules: dict[str, object]) -> dict[str, tuple[Source, list[str]
     }
 
 
+class Incumbent(ItemRule):
+    """Another recommender's lists. They are judged like a model's, and published only as an experiment's arm."""
+
+    kind: Literal["table"]
+    user: str | None = None
+    """The column of user ids. Unset: `user_id` if there is one, and otherwise everyone has the same list."""
+    position: str = "position"
+    """The column that orders each list, lowest first."""
+
+
 class Pins(ItemRule):
     position: str = "position"
     """The column of positions, from 1."""
@@ -237,7 +242,7 @@ class Sources:
 
     def wanted(self) -> Iterator[tuple[str, Source, list[str]]]:
         """Each source's name in the config, and the columns that it must have."""
-        yield "[interactions]", self.interactions, self.interactions.named_columns()
+        yield "[interactions]", self.interactions, self.interactions.columns()
         for section, side in (("users", self.users), ("items", self.items)):
             if side.is_given:
                 yield f"[{section}]", side, side.columns()
