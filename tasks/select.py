@@ -2,11 +2,16 @@
 
 from dataclasses import asdict
 
-from ..core.data.parsing.times import DAY, microseconds
+from ..core.data.dataset import Dataset
+from ..core.data.parsing.times import DAY, microseconds, moment
 from ..core.data.splits import WARM
 from ..core.evaluation.comparison import ROLES, Comparison, Pick
+from ..core.evaluation.incumbents import Incumbent
+from ..core.recommend.given_lists import GivenLists
 from ..core.selection.automatic import CANDIDATES_VERSION
 from ..core.selection.selector import ModelSelector
+from ..sql.source.incumbents import read_incumbent
+from ..sql.source.reading import uses_as_of
 from .runtime.context import RunContext
 from .runtime.keys import result_key
 from .runtime.stage import stage
@@ -17,7 +22,7 @@ from .runtime.values import Roots, Selection, Source
 @stage("evaluate")
 def select_models(run: RunContext, source: Source, roots: Roots, retune: bool) -> Selection:
     """For a training, which reuses an earlier search while that holds up."""
-    if not retune and (only := _only_candidate(run)):
+    if not retune and not run.config.incumbents and (only := _only_candidate(run)):
         return _recorded(run, only)
     config_key = _search_key(run)
     key = result_key(source.data, roots.workspace, config_key, run.config.key("lists"))
@@ -60,7 +65,21 @@ def _only_candidate(run: RunContext) -> Comparison | None:
 def _selector(run: RunContext, source: Source, roots: Roots) -> ModelSelector:
     plan = run.config.evaluation
     progress = run.journal.progress
-    return ModelSelector(source.data, run.grids, plan, source.options, roots.workspace, progress, source.rules)
+    incumbents = [_incumbent(run, name) for name in run.config.incumbents]
+    return ModelSelector(
+        source.data, run.grids, plan, source.options, roots.workspace, progress, source.rules, incumbents
+    )
+
+
+def _incumbent(run: RunContext, name: str) -> Incumbent:
+    config = run.config
+    table = config.incumbents[name]
+
+    def lists_at(data: Dataset, time: int | None) -> GivenLists:
+        as_of = run.as_of if time is None else moment(time)
+        return read_incumbent(config.source(), config.sources.event_clock, name, table, data, as_of)
+
+    return Incumbent(name, lists_at, uses_as_of(table))
 
 
 def _search(run: RunContext, source: Source, roots: Roots, ablate_all: bool) -> Comparison:

@@ -1,7 +1,7 @@
 """What a search chose, and how the models compare on cases that the choice did not use."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -69,6 +69,11 @@ class Comparison:
             measurements += of_cohort.measurements
             settings |= of_cohort.settings
         return cls(choice, tuple(measurements), settings, tuple(notes))
+
+    def including(self, found: Findings, notes: Sequence[str] = ()) -> Comparison:
+        measurements = (*self.measurements, *found.measurements)
+        settings = (self.settings or {}) | found.settings
+        return replace(self, measurements=measurements, settings=settings, notes=(*self.notes, *notes))
 
     @property
     def lift(self) -> Measurement | None:

@@ -136,6 +136,9 @@ class Trials:
     def sample(self, candidate: Candidate, cohort: str, key: Key, report: bool) -> Sample:
         """The cases of all splits that serve the report, or else those that serve choices."""
         sample = Sample.joined([outcome.samples[key] for outcome in self._outcomes[candidate.key, cohort]])
+        return self.reported(sample, report)
+
+    def reported(self, sample: Sample, report: bool) -> Sample:
         if not self.reserved:
             return sample
         wanted = self.is_reported(sample.units) == report

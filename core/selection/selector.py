@@ -8,7 +8,8 @@ from ..data.splits import WARM
 from ..errors import InputError
 from ..evaluation import list_quality
 from ..evaluation.candidates import Candidate
-from ..evaluation.comparison import Comparison, compare, report
+from ..evaluation.comparison import Comparison, Findings, compare, report
+from ..evaluation.incumbents import Incumbent, judge
 from ..evaluation.trials import Progress, Trials
 from ..models.cmf import CMF
 from ..models.offsets import Offsets
@@ -42,6 +43,7 @@ class ModelSelector:
     workspace: Workspace
     progress: Progress = lambda _: None
     rules: Rules = field(default_factory=Rules)  # for its named lists, and to say that the rest is not applied
+    incumbents: Sequence[Incumbent] = ()
 
     def search(self, ablate_all: bool = False) -> Comparison:
         """With `ablate_all`, every named model is also tested without features, not only the winner."""
@@ -50,7 +52,7 @@ class ModelSelector:
             comparison = compare(trials, self._grids, ablate_all)
         else:
             comparison = automatic.choose(trials, self.data, self.plan, self.options, self.progress, ablate_all)
-        return self._with_rules_note(self._with_other_lists(trials, comparison))
+        return self._with_rules_note(self._with_other_lists(trials, self._with_incumbents(trials, comparison)))
 
     def recheck(self, last: Comparison) -> Comparison | None:
         """The last choice with today's figures, or None if it no longer suits the data or has clearly got worse."""
@@ -69,7 +71,17 @@ class ModelSelector:
         lift = today.lift_over_all_time
         if lift is None or lift.ci_high is None or lift.ci_high < _QUALITY_DROP * last_lift.value:
             return None
-        return self._with_rules_note(self._with_other_lists(trials, today))
+        return self._with_rules_note(self._with_other_lists(trials, self._with_incumbents(trials, today)))
+
+    def _with_incumbents(self, trials: Trials, comparison: Comparison) -> Comparison:
+        chosen = comparison.choice[WARM].candidate
+        for incumbent in self.incumbents:
+            if trials.protocol == "ratings" or not trials.has_tried(chosen, WARM):
+                found, notes = Findings([], {}), [f"'{incumbent.name}' was not judged: no users' lists were tested."]
+            else:
+                found, notes = judge(trials, incumbent, chosen, self.options.repeat_items)
+            comparison = comparison.including(found, notes)
+        return comparison
 
     def _with_other_lists(self, trials: Trials, comparison: Comparison) -> Comparison:
         """With the metrics of the named lists, and for an automatic choice, of its similar items."""
@@ -83,8 +95,7 @@ class ModelSelector:
         self.progress("the other lists")
         arguments = trials.data, lists, self.plan.but(protocol=trials.protocol), not self.grids
         found = trials.on_latest_split(list_quality.measure_lists, comparison.choice[WARM].candidate.model, *arguments)
-        settings = (comparison.settings or {}) | found.settings
-        return replace(comparison, measurements=(*comparison.measurements, *found.measurements), settings=settings)
+        return comparison.including(found)
 
     @property
     def _grids(self) -> Mapping[str, Sequence[Candidate]]:

@@ -106,6 +106,10 @@ class Reader:
         return [concatenated([batch[index] for batch in batches]) for index in range(len(wanted))]
 
 
+def uses_as_of(source: Source) -> bool:
+    return any(match[1] for match in _AS_OF.finditer(source.query or ""))
+
+
 @contextmanager
 def reading(database: Database, as_of: datetime, clock: Clock) -> Iterator[Reader]:
     zone = clock.time_zone or "UTC"

@@ -5,6 +5,7 @@ from typing import Literal, TypedDict
 
 from ...core.evaluation.baseline import VS_BASELINE
 from ...core.evaluation.contributions import FROM
+from ...core.evaluation.incumbents import CHOSEN_OVER_IT
 from ...core.evaluation.list_quality import LIST, OF_BASELINE
 from .summaries import Metric, Summary
 
@@ -41,7 +42,9 @@ class ModelRow(TypedDict):
 
 def comparison_rows(summary: Summary, metric: str) -> dict[str, list[ModelRow]]:
     """For each cohort, the models from best to worst, with the paired comparisons in words."""
-    tested = [row for row in summary["metrics"] if row["protocol"] != "live" and row["cohort"] != LIST]
+    tested = [
+        row for row in summary["metrics"] if row["protocol"] not in ("live", "backfill") and row["cohort"] != LIST
+    ]
     goal = _goal(tested, metric)
     # The comparisons were made at one list length, though the goal may be measured at several.
     k = next((row["k"] for row in tested if row["metric"] in ("lift", f"{goal}_vs_best")), None)
@@ -55,6 +58,24 @@ def comparison_rows(summary: Summary, metric: str) -> dict[str, list[ModelRow]]:
         if rows:
             cohorts[cohort] = rows
     return cohorts
+
+
+def against_incumbents(summary: Summary) -> list[str]:
+    """A sentence for each model of the kind `table`."""
+    sentences = []
+    for row in summary["metrics"]:
+        low, high = row["ci_low"], row["ci_high"]
+        if row["metric"] == CHOSEN_OVER_IT and low is not None and high is not None:
+            verdict = "beats" if low > 1 else "loses to" if high < 1 else "cannot be told from"
+            sentences.append(
+                f"recmill {verdict} '{row['model']}': on the same users and hidden events, its lists did "
+                f"{row['value']:.2f} times as well (95% interval {max(low, 0):.2f} to {high:.2f})."
+            )
+    has_ratio = {row["model"] for row in summary["metrics"] if row["metric"] == CHOSEN_OVER_IT}
+    for key, settings in summary["details"].get("compared", {}).items():
+        if settings == "table" and (name := key.removesuffix(" warm")) not in has_ratio:
+            sentences.append(f"'{name}' had no hit at all on the hidden events.")
+    return sentences
 
 
 class ScorerRow(TypedDict):
