@@ -1,0 +1,1 @@
+"""Randomised experiments: who is in which arm, and what difference that has made."""
