@@ -69,7 +69,12 @@ def gate_past_source(run: RunContext, source: Source) -> Source:
 def gate_lists(run: RunContext, lists: ScoredLists) -> ApprovedLists:
     config, source, edition = run.config, lists.source, lists.edition
     views = {name: edition.lists[name] for name in lists.changes}
-    facts = with_lists(source.facts, edition, views, list_definitions(config.sources, source.options))
+    facts = with_lists(
+        source.facts,
+        edition,
+        views,
+        list_definitions(config.sources, source.options, source.enrolment and source.enrolment.experiment),
+    )
     if lift := _lift(lists.comparison):
         facts = facts.model_copy(update={"lift": lift})
     run.journal.details.facts = facts

@@ -9,6 +9,7 @@ from ..core.data.placeholders import named_placeholders
 from ..core.publishing.gate.facts import Facts
 from ..core.settings import ListOptions
 from .runtime.accepted_runs import last_accepted
+from .runtime.arms import can_serve_arms, enrolled
 from .runtime.context import RunContext
 from .runtime.stage import stage
 from .runtime.values import Base, OutputSeen, Overtaken, Source, TrainedModel
@@ -41,7 +42,9 @@ def load_live_model(run: RunContext) -> Base:
 def fold_in(run: RunContext, base: Base) -> Source:
     """The data of now, laid out as the live model knows it."""
     as_of = max(run.as_of, base.head.as_of)  # a late refresh must not take back published events
-    return _read(run, as_of, base.model.options, base.output_seen, base.edition.frame)
+    if not (has_arms := can_serve_arms(run.config, base.model)):
+        run.journal.add_notes(["An arm needs its model trained, so the experiment waits for the next `recmill run`."])
+    return _read(run, as_of, base.model.options, base.output_seen, base.edition.frame, enrols=has_arms)
 
 
 def _look_at_output(run: RunContext) -> OutputSeen:
@@ -55,11 +58,15 @@ def _read(
     output_seen: OutputSeen,
     like: Dataset | None = None,
     dated_only: bool = False,
+    enrols: bool = True,
 ) -> Source:
     journal = run.journal
     journal.as_of = as_of
     horizon = Horizon(microseconds(as_of), dated_only, output_seen.forgotten)
     read = run.intake.read(run.store.database, horizon, like)
+    enrolment = None
+    if enrols and run.kind in ("run", "refresh"):
+        read, enrolment = enrolled(run.config, run.store, read, as_of)
     data = read.data
     facts = Facts(events=data.event_count)
 
@@ -70,4 +77,6 @@ def _read(
         journal.tell_terminal(sentence)
     journal.outcome = f"{facts.events:,} events, {data.users.listed.sum():,} users, {data.items.listed.sum():,} items"
     run.store.update(run.run_id, stage_seconds=journal.seconds)  # which tells `status` that the reading is over
-    return Source(data, read.rules, read.id_types, read.source_rows, as_of, options, output_seen, facts)
+    return Source(
+        data, read.rules, read.id_types, read.source_rows, as_of, options, output_seen, facts, enrolment=enrolment
+    )

@@ -47,7 +47,10 @@ def _fit(
     choice = selection.comparison.choice
     recommender = training.train(source.data, choice, source.options, roots.workspace, previous)
     run.journal.outcome = choice[WARM].candidate.describe()
-    return replace(recommender, list_models=ListModels.fit(recommender.warm, _list_kinds(run, source), not run.grids))
+    list_models = ListModels.fit(recommender.warm, _list_kinds(run, source), is_automatic=not run.grids)
+    arms = run.config.arm_models() if source.enrolment else {}
+    arm_models = {name: candidate.model.fit(source.data, roots.workspace) for name, candidate in arms.items()}
+    return replace(recommender, list_models=list_models, arm_models=arm_models)
 
 
 def _list_kinds(run: RunContext, source: Source) -> list[str]:

@@ -4,6 +4,7 @@ Editions store these, so the inputs and their order are a format.
 """
 
 import hashlib
+import zlib
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..data.steps import Steps
 from ..distributed.row_blocks import stacked
 from ..kernels.fingerprints import add_dense, add_sparse
 from ..linalg.matrices import Array, Matrix, csr, csr_arrays, entries_where, entry_rows, with_values
+from ..recommend.given_lists import GivenLists
 from ..recommend.list_rules import ListRules
 from ..recommend.recommender import Recommender
 from ..recommend.variants import own_variants
@@ -47,7 +49,19 @@ def user_fingerprints(recommender: Recommender) -> Array:
     segments = None if rules.segments is None else rules.segments + 2  # from 1, since zeros add nothing
     variety_cap = np.full(len(users), rules.cap)
     inputs = [users.features.matrix, users.features.missing, users.links, rules.excluded, segments, variety_cap]
+    if rules.arms:
+        # By name, since a new arm moves the others' places. The last is for users in none.
+        codes = np.array([1 + zlib.crc32(name.encode()) % 2**23 for name in rules.arms.names] + [0])
+        inputs.append(codes[rules.arms.of])
+        for name, lists in rules.arms.given.items():
+            if name in rules.arms.names:
+                inputs.append(_given_fingerprints(lists, len(users)) * (rules.arms.of == rules.arms.names.index(name)))
     return row_fingerprints(len(users), inputs, histories)
+
+
+def _given_fingerprints(lists: GivenLists, users: int) -> Array:
+    """Small enough to be exact as float32."""
+    return np.broadcast_to(row_fingerprints(lists.entries.shape[0], [lists.entries]) % 2**24, users)
 
 
 def _history_fingerprints(recommender: Recommender, everyone: Array) -> Array:
@@ -78,6 +92,10 @@ def item_fingerprints(recommender: Recommender) -> Array:
     no_users = np.empty(0, int)  # the items' side of the scores is the same for all
     for tier in recommender.tiers(no_users, repeats=False):
         inputs += tier.column_inputs()
+    for name, model in recommender.arm_models.items():
+        inputs += model.item_inputs()
+        for tier in recommender.for_arm(name).tiers(no_users, repeats=False):
+            inputs += tier.column_inputs()
     inputs.append(rules.groups)
     inputs.append(None if rules.allowed is None else csr(rules.allowed.T))
     if recommender.options.new_item_slots:

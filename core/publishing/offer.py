@@ -34,7 +34,9 @@ class Offer:
         users = scope.users
         # Boosts and variety only order a list, and `users` already says who is scored.
         lists = {name: _forbidding(rules, len(data.items)) for name, rules in recommender.rules.lists.items()}
-        forbidding_rules = replace(recommender.rules, scored=None, boost=None, groups=None, variants=None, lists=lists)
+        forbidding_rules = replace(
+            recommender.rules, scored=None, boost=None, groups=None, variants=None, arms=None, lists=lists
+        )
         return cls(
             users=data.users.ids.take(users),
             in_audiences=np.isin(users, scope.audience_users),

@@ -116,6 +116,7 @@ def _may_skip_lists(kind: ListKind, recommender: Recommender, changed_users: Arr
     if kind == RECOMMENDATIONS:
         # Repeats are scaled by the user's best score, and reserved places are filled apart from the rest.
         items_can_reorder = options.repeat_items or options.new_item_slots > 0 or model.items_can_reorder
+        items_can_reorder |= recommender.rules.arms is not None  # entrants are tried with one model only
         return not (items_can_reorder and changed_items.any())
     if kind == SIMILAR_ITEMS:
         has_any_change = changed_users.any() or changed_items.any()

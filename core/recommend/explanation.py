@@ -38,13 +38,17 @@ class Explanation(TypedDict):
     liked: int
     user_features: list[str]
     items: list[ExplainedItem]
+    arm: NotRequired[str]  # in the experiment
     absent: NotRequired[str]  # why there is no list, or why it lacks the item asked about
 
 
 def explain(recommender: Recommender, user_id: str, item_id: str | None = None) -> Explanation:
     """Of the user's whole list, or of one item whether it is listed or not."""
     users = recommender.data.users.require([user_id], "user")
-    (explanation,) = map_partitions(recommender, _explained, users, item_id)
+    ((served, _),) = recommender.by_arm(users)
+    (explanation,) = map_partitions(served, _explained, users, item_id)
+    if (arms := recommender.rules.arms) and arms.of[users[0]] >= 0:
+        explanation["arm"] = arms.names[arms.of[users[0]]]
     return explanation
 
 
@@ -60,7 +64,7 @@ def _explained(recommender: Recommender, users: Array, item_id: str | None) -> E
     )
     if users[0] not in recommender.scope.recommended_users:
         explanation["absent"] = (
-            "This user gets no list: they are unavailable, or not in rules.score_users, or `top_n` is 0."
+            "This user gets no list: see `available`, rules.score_users, `top_n` and the arm `none`."
         )
         return explanation
 
@@ -85,7 +89,7 @@ def _grounds(recommender: Recommender, users: Array, item: int, is_personal: boo
     data = recommender.data
     history = reasons.liked_history(recommender.warm, data.liked, users)
     grounds = ExplainedItem(item=data.items.name(item), because=[], shared_features=[])
-    if is_personal and history.nnz:
+    if is_personal and history.nnz and not recommender.rules.given:
         grounds["because"] = _strongest_reasons(recommender, users, history, item)
         grounds["shared_features"] = _shared_features(data.items.features, history.indices, item)
     return grounds

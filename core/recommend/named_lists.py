@@ -51,8 +51,13 @@ def _aligned(
 def user_lists(recommender: Recommender, users: Array, common: Mapping[str, Array]) -> dict[str, Lists]:
     """Their recommendations and all their named lists, from one scoring. `common` are the lists with no owner."""
     require_places(len(users) * _places_for_each_user(recommender))
-    pieces = map_partitions(recommender, _user_lists, users, common)
-    lists = {name: replace(concatenated([piece[name] for piece in pieces]), rows=users) for name in pieces[0]}
+    arms = recommender.by_arm(users)
+    pieces = [piece for served, own in arms for piece in map_partitions(served, _user_lists, own, common)]
+    rows = np.concatenate([own for _, own in arms])
+    order = np.argsort(rows) if len(arms) > 1 else slice(None)
+    lists = {
+        name: replace(concatenated([piece[name] for piece in pieces]), rows=rows).take(order) for name in pieces[0]
+    }
     return {RECOMMENDATIONS.name: Lists.empty(users[:0], recommender.options.length)} | lists
 
 

@@ -62,6 +62,7 @@ class Recommender:
     partner_weight: float = 0.0
     rules: Rules = field(default_factory=Rules)
     list_models: ListModels = field(default_factory=ListModels)
+    arm_models: dict[str, Fitted] = field(default_factory=dict)  # of an experiment's arms that are keys of [models]
 
     @classmethod
     def of(
@@ -77,7 +78,7 @@ class Recommender:
     @property
     def models(self) -> list[Fitted]:
         """Each once, though it may serve several cohorts."""
-        by_role = (self.warm, self.partner, self.cold_users, self.cold_items)
+        by_role = (self.warm, self.partner, self.cold_users, self.cold_items, *self.arm_models.values())
         return list(dict.fromkeys(model for model in by_role if model is not None))
 
     def with_models(self, change: Callable[[Fitted], Fitted]) -> Self:
@@ -89,6 +90,7 @@ class Recommender:
             partner=None if self.partner is None else changed[self.partner],
             cold_users=changed[self.cold_users],
             cold_items=changed[self.cold_items],
+            arm_models={name: changed[model] for name, model in self.arm_models.items()},
         )
 
     def on(self, data: Dataset, rules: Rules) -> Self:
@@ -97,6 +99,22 @@ class Recommender:
         rules = replace(rules, lists=lists)
         popularity = np.pad(self.popularity, (0, max(len(data.items) - len(self.popularity), 0)))
         return replace(self.with_models(lambda model: model.on(data)), data=data, popularity=popularity, rules=rules)
+
+    def by_arm(self, users: Array) -> list[tuple[Self, Array]]:
+        """The recommender that serves each arm of an experiment, and which of `users` it serves. None is empty."""
+        arms = self.rules.arms
+        if arms is None or not len(users):
+            return [(self, users)]
+        own = arms.of[users]
+        return [(self.for_arm(arms.names[arm] if arm >= 0 else ""), users[own == arm]) for arm in np.unique(own)]
+
+    def for_arm(self, name: str) -> Self:
+        given = self.rules.arms.given.get(name) if self.rules.arms else None
+        served = replace(self, rules=replace(self.rules, arms=None, given=given))
+        if given:
+            return replace(served, options=self.options.but(new_item_slots=0))
+        model = self.arm_models.get(name)
+        return served if model is None else replace(served, warm=model, cold_users=model, partner=None)
 
     # For `map_partitions`.
 
@@ -148,6 +166,8 @@ class Recommender:
     def name_sources(self, lists: Lists, reasons: bool) -> None:
         """For users' lists whose sources are so far those of the tiers."""
         products = self.data.items.products(lists.columns)
+        if self.rules.given:
+            return
         if reasons:
             lists.because[:] = self._reasons(lists.rows, np.where(lists.sources == HISTORY, products, -1))
         is_personal = self.warm.IS_PERSONAL or self.partner or self.options.repeat_items
@@ -169,7 +189,8 @@ class Recommender:
     @property
     def lists_positive_scores_only(self) -> bool:
         """A score of 0 means no evidence, so the next source knows better. A predicted rating may be anything."""
-        return all(model.HAS_TRUE_ZERO and not model.predicts_ratings for model in self.models)
+        models = [model for model in (self.warm, self.partner, self.cold_users, self.cold_items) if model]
+        return all(model.HAS_TRUE_ZERO and not model.predicts_ratings for model in models)
 
     def _new_item_slots(self, users: Array, n: int, limits: Limits) -> Ranked | None:
         """Each user's best new items, for the places that are reserved for those."""
@@ -190,14 +211,17 @@ class Recommender:
         return [tier.boosted(self.rules.boost) for tier in self._model_tiers(users, repeats)]
 
     def _model_tiers(self, users: Array, repeats: bool = True) -> list[AnyScores]:
+        by_popularity = Scores.same_for_all(len(users), self.popularity)
+        by_nothing = Scores.same_for_all(len(users), 0 * self.popularity)
+        if self.rules.given:
+            return [Scores.of_entries(self.rules.given.rows(users)), by_nothing, by_popularity]
         by_history = self.warm.scores(users)
         if isinstance(by_history, Scores):  # a ranker has weighed all that these add
             if self.partner:
                 by_history = by_history.plus(cast(Scores, self.partner.scores(users)), self.partner_weight)
             if repeats and self.options.repeat_items and self.warm.settings.repeats:
                 by_history = self._with_repeats(by_history, users)
-        by_features = self.cold_users.newcomer_scores(users) or Scores.same_for_all(len(users), 0 * self.popularity)
-        return [by_history, by_features, Scores.same_for_all(len(users), self.popularity)]
+        return [by_history, self.cold_users.newcomer_scores(users) or by_nothing, by_popularity]
 
     def drawn_tiers(self, users: Array, n: int, beyond: bool = False) -> list[list[Scores]]:
         """The tiers as `drawn` gives them. All of a user's lists share these, so a ranker runs once."""

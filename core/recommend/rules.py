@@ -10,8 +10,21 @@ from ..data.parsing.columns import Column
 from ..linalg.matrices import Array, Sparse, csr, dense, row_counts, sparse_hstack
 from ..ranking.permitted import Permitted
 from ..storage import storable
+from .given_lists import GivenLists
 from .list_rules import ListRules
 from .variants import Variants
+
+
+@dataclass(frozen=True, eq=False)
+class Arms:
+    """Of an experiment."""
+
+    of: Array  # each user's place in `names`, or -1
+    names: tuple[str, ...]
+    given: dict[str, GivenLists]  # for the arms whose lists come from no model
+
+    def of_users(self, users: slice | Array) -> Arms:
+        return Arms(self.of[users], self.names, {name: lists.of_users(users) for name, lists in self.given.items()})
 
 
 @storable
@@ -28,6 +41,8 @@ class Rules:
     segment_rows: Array = field(default_factory=lambda: np.empty(0, np.int32))  # each name's row of `allowed`
     variants: Variants | None = None
     lists: dict[str, ListRules] = field(default_factory=dict)  # those of [lists], by name
+    arms: Arms | None = None
+    given: GivenLists | None = None  # within one arm: what stands in for the model's scores
 
     @property
     def are_given(self) -> bool:
@@ -41,6 +56,8 @@ class Rules:
             scored=None if self.scored is None else self.scored[users],
             segments=None if self.segments is None else self.segments[users],
             lists={name: rules.of_users(users) for name, rules in self.lists.items()},
+            arms=self.arms and self.arms.of_users(users),
+            given=self.given and self.given.of_users(users),
         )
 
     def for_segments(self, segments: Array) -> Permitted | None:

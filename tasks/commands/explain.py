@@ -8,6 +8,7 @@ from ...core.errors import InputError
 from ...core.publishing.list_explanation import explain_list
 from ...core.recommend.explanation import explain as explain_user
 from ...core.recommend.list_kinds import RECOMMENDATIONS
+from ..runtime.arms import can_serve_arms, enrolled
 from ..runtime.config import Config
 from ..runtime.intake import Intake
 from ..runtime.state_folder import StateFolder
@@ -25,6 +26,8 @@ def explain(config: Config, user: str, item: str | None, list_name: str | None =
         horizon = Horizon(microseconds(live.as_of), forgotten=store.forgotten())
     with Intake(config) as intake:
         read = intake.read(store.database, horizon, edition.frame)
+        if can_serve_arms(config, stored):
+            read, _ = enrolled(config, store, read, live.as_of)
         recommender = stored.on(read.data, read.rules)
         if list_name is None or list_name == RECOMMENDATIONS.name:
             return {"run_id": live.run_id, **explain_user(recommender, user, item)}

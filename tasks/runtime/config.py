@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, PrivateAttr, SecretStr, field_validator, model_validator
 
-from ...core.errors import InputError
+from ...core.errors import InputError, suggestion
+from ...core.experiments.settings import NONE, POPULAR, RECMILL, Experiment
 from ...core.publishing.gate.verdict import Gate
 from ...core.recommend.list_settings import ListSettings, require_valid
 from ...core.settings import Clock, Evaluation, Feedback, ListOptions, Settings
@@ -19,7 +20,7 @@ from ...sql.dialects.connect import open_database, secrets
 from ...sql.dialects.database import Database
 from ...sql.output.records import Run
 from ...sql.output.runs import RunStore
-from ...sql.source.settings import Described, Interactions, ListSection, RuleSources, Sources
+from ...sql.source.settings import Described, Incumbent, Interactions, ListSection, RuleSources, Sources
 
 if TYPE_CHECKING:
     from ...core.evaluation.candidates import Candidate
@@ -73,6 +74,7 @@ class Config(Clock):
     lists: dict[str, ListSection] = Field(default={})
     evaluation: Evaluation = Evaluation()
     rules: RuleSources = RuleSources()
+    experiment: Experiment | None = None
     gate: Gate = Gate()
     schedule: Schedule = Schedule()
     _path: Path = PrivateAttr(Path("recmill.toml"))
@@ -110,6 +112,38 @@ class Config(Clock):
                 raise ValueError(f"lists.{name}: {problem}")
         require_valid(self._all_lists)
         return self
+
+    @model_validator(mode="after")
+    def _experiment_can_run(self) -> Self:
+        if not (experiment := self.experiment):
+            return self
+        if not self.interactions.time:
+            raise ValueError("[experiment] counts what users do after their assignment, so it needs a `time` column")
+        if experiment.metric == "amount_per_user" and not self.interactions.amount:
+            raise ValueError("experiment.metric: amount_per_user needs `amount` in [interactions]")
+        built_in = (RECMILL, POPULAR, NONE)
+        for arm in experiment.arms:
+            if arm not in built_in and arm not in self.models:
+                raise ValueError(f"experiment.arms: '{arm}' is no model. {suggestion(arm, [*built_in, *self.models])}")
+            if arm in built_in and arm in self.models:
+                raise ValueError(f"experiment.arms: '{arm}' is a built-in arm and a key of [models]. Rename the model")
+            if any(isinstance(value, list) for value in self.models.get(arm, {}).values()):
+                raise ValueError(f"experiment.arms: models.{arm} is a grid, and an arm needs one setting for each key")
+        return self
+
+    @property
+    def incumbents(self) -> dict[str, Incumbent]:
+        tables = {name: section for name, section in self.models.items() if section.get("kind") == "table"}
+        return {name: Incumbent.parse(section, f"models.{name}") for name, section in tables.items()}
+
+    @property
+    def _trained_models(self) -> dict[str, dict[str, Any]]:
+        return {name: section for name, section in self.models.items() if section.get("kind") != "table"}
+
+    @property
+    def _candidate_names(self) -> list[str]:
+        """The keys of [models] that recmill chooses among. An experiment's other arms are not."""
+        return [name for name in self._trained_models if not self.experiment or name not in self.experiment.arms]
 
     @property
     def _all_lists(self) -> dict[str, ListSection]:
@@ -151,7 +185,7 @@ class Config(Clock):
     @property
     def sources(self) -> Sources:
         events = self.interactions
-        if events.type and events.consumed is None and not self.models:
+        if events.type and events.consumed is None and not self._candidate_names:
             events = events.but(consumed="auto")
         lists = {
             name: section.but(top_n=section.top_n or self.output.length)
@@ -192,13 +226,19 @@ class Config(Clock):
         return text
 
     def grids(self) -> dict[str, list[Candidate]]:
-        """The settings to try for each key of [models]."""
+        """The settings to choose among, by their key in [models]. Empty for the automatic choice."""
+        return {name: grid for name, grid in self.all_grids().items() if name in self._candidate_names}
+
+    def arm_models(self) -> dict[str, Candidate]:
+        return {name: grid[0] for name, grid in self.all_grids().items() if name not in self._candidate_names}
+
+    def all_grids(self) -> dict[str, list[Candidate]]:
         from ...core.evaluation.candidates import Candidate
         from ...core.models.registry import expand
 
         plan = self.evaluation
         grids = {}
-        for name, section in self.models.items():
+        for name, section in self._trained_models.items():
             models = expand(section, f"models.{name}", plan.trials, plan.seed)
             grids[name] = [Candidate(model.for_lists(self.list_options)) for model in models]
         return grids
@@ -246,6 +286,8 @@ class Config(Clock):
             *sections,
         }
         content = self.model_dump(mode="json", include=shaping, exclude={"output": {"keep"}}, exclude_defaults=True)
+        if arms := sorted(self._trained_models.keys() - self._candidate_names):
+            content["arms"] = arms
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
 
 

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from ...core.experiments.settings import Experiment
 from ...core.publishing.gate.facts import AVAILABLE, EVENTS, LISTS
 from ...core.publishing.gate.views import list_subject
 from ...core.settings import ListOptions
@@ -40,12 +41,13 @@ def source_definitions(sources: Sources) -> dict[str, str]:
     return {name: _digest(value) for name, value in settings.items()}
 
 
-def list_definitions(sources: Sources, options: ListOptions) -> dict[str, str]:
+def list_definitions(sources: Sources, options: ListOptions, experiment: Experiment | None = None) -> dict[str, str]:
     """Digests of the settings that decide the views' sizes: the built-in ones', and each named list's."""
     users = [sources.users.available, sources.users.created]
     rules = sources.rules.model_dump(exclude_defaults=True)
     general = source_definitions(replace(sources, lists={}))
-    built_in = _digest([general, users, rules, options.model_dump(exclude_defaults=True)])
+    arms = [experiment.name, experiment.arms] if experiment else []
+    built_in = _digest([general, users, rules, options.model_dump(exclude_defaults=True), *arms])
     named = {list_subject(name): _digest([built_in, section.model_dump()]) for name, section in sources.lists.items()}
     return {LISTS: built_in} | named
 

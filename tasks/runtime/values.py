@@ -12,6 +12,7 @@ import attrs
 
 from ...core.data.dataset import Dataset
 from ...core.evaluation.comparison import Comparison
+from ...core.experiments.assignment import Enrolment
 from ...core.models.similarity import Similarity
 from ...core.models.workspace import Workspace
 from ...core.publishing.edition import Edition
@@ -51,6 +52,7 @@ class Source:
     output_seen: OutputSeen
     facts: Facts
     deferred_checks: tuple[Check, ...] = ()  # that refuse together with those of the lists
+    enrolment: Enrolment | None = None
 
     @property
     def sql_types(self) -> dict[str, str]:
