@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from ..core.data.splits import WARM
+from ..core.experiments.assignment import spelled_shares
 from ..core.publishing.offer import Offer
 from ..core.publishing.overview import overview
 from ..core.resources import blocks
@@ -111,6 +112,10 @@ def _write_lists(run: RunContext, claim: Claim, lists: ScoredLists, generation: 
     writer = ListWriter(run.store, claim, run.run_id, generation, model_key, lists.source.sql_types)
     named_views.create(schema, run.config.named_lists)
     run.journal.add_notes(named_views.notes_on_removed(schema, run.config.named_lists))
+    if enrolment := lists.source.enrolment:
+        rows = enrolment.new_rows(lists.source.data.users.ids)
+        experiment = enrolment.experiment
+        writer.assign(experiment.name, spelled_shares(experiment), rows, lists.source.sql_types["user"])
     for layout, name in lists.ended:
         writer.retire(layout, None, name)
     for name, change in lists.changes.items():

@@ -41,7 +41,7 @@ def create_records(schema: Schema) -> None:
     with schema.database.writing() as connection:
         for table in schema.record_definitions():
             table.create(connection, checkfirst=True)
-        _create_views(schema, connection, schema.record_views(), existing)
+        create_views(schema, connection, schema.record_views(), existing)
         if not connection.scalar(sa.select(schema.writer.c.id)):
             connection.execute(schema.writer.insert().values(id=1))
 
@@ -71,7 +71,7 @@ def create_lists(schema: Schema, state: State, id_types: Mapping[str, str]) -> N
                     table.create(connection)
                 for index in table.indexes:
                     index.create(connection, checkfirst=True)
-            _create_views(schema, connection, schema.views(), existing)
+            create_views(schema, connection, schema.views(), existing)
     if isinstance(schema.database, Mysql):
         take_over_views(schema, schema.views())
         if state.user_type and (state.user_type, state.item_type) != (id_types["user"], id_types["item"]):
@@ -85,7 +85,7 @@ def view_definition(schema: Schema, name: str, select: sa.Select[Any]) -> str:
     return f"VIEW {schema.qualified(name)} AS {compiled}"
 
 
-def _create_views(
+def create_views(
     schema: Schema, connection: sa.Connection, views: Mapping[str, sa.Select[Any]], existing: set[str]
 ) -> None:
     for name, select in views.items():

@@ -38,6 +38,7 @@ class Details(BaseModel):
     selection: str | None = None  # how the choice of models came about
     meaning: dict[str, Any] | None = None  # see Config.meaning
     offer: str | None = None  # the fingerprint of what the run's source and rules allowed
+    experiment: str | None = None  # what its results say
 
     def stored(self) -> dict[str, Any]:
         content = self.model_dump(mode="json")

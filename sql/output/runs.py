@@ -128,6 +128,10 @@ class RunStore:
     def run(self, **equal: Any) -> Run | None:
         return next(iter(self.runs(1, **equal)), None)
 
+    def as_of_times(self) -> dict[int, datetime]:
+        """Of every run, by its id."""
+        return dict(self.read(sa.select(self._runs.c.run_id, self._runs.c.as_of)))
+
     def stored(self) -> list[Any]:
         """The runs whose lists are stored or being written, newest first, without their large columns."""
         runs = self._runs.c
@@ -196,6 +200,18 @@ class RunStore:
         metrics = self.schema.metrics
         columns = [column for column in metrics.c if column.name != "run_id"]
         return [row._asdict() for row in self.read(sa.select(*columns).where(metrics.c.run_id == run_id))]
+
+    def hindsight(self, protocol: str, *names: str) -> list[dict[str, Any]]:
+        """These metrics of stored lists for users with a history, with each run's as-of time, the latest first."""
+        metrics, runs = self.schema.metrics.c, self._runs.c
+        select = sa.select(*metrics, runs.as_of, (metrics.model == runs.model).label("is_own"))
+        select = select.where(metrics.run_id == runs.run_id, metrics.protocol == protocol, metrics.cohort == "warm")
+        if protocol == "backfill":  # one that was dropped or redone no longer counts
+            select = select.where(runs.storage == KEPT)
+        return [row._asdict() for row in self.read(select.where(metrics.metric.in_(names)).order_by(runs.as_of.desc()))]
+
+    def live_lifts(self) -> list[dict[str, Any]]:
+        return [row for row in self.hindsight("live", "lift") if row["is_own"]]
 
     def forgotten(self) -> Forgotten:
         digests = frozenset(row.digest for row in self.read(sa.select(self.schema.forgotten)))

@@ -66,7 +66,7 @@ def _key(name: str, sql_type: Any) -> sa.Column[Any]:
     return sa.Column(name, sql_type, primary_key=True, autoincrement=False)
 
 
-def _row_id() -> sa.Column[Any]:
+def row_id() -> sa.Column[Any]:
     """A key that nothing reads. Replication wants one in every table."""
     return sa.Column("row_id", sa.BigInteger, sa.Identity(), primary_key=True)
 
@@ -81,13 +81,13 @@ class Schema:
         self.name = name
         self.schema = schema
         self._list_tables: dict[str, sa.Table] = {}
-        self.state = self._table(
+        self.state = self.table(
             "state",
             _key("recmill_version", sa.Integer),
             live_generation=sa.Integer, live_run=sa.Integer, pinned=sa.Boolean,
             user_type=sa.Text, item_type=sa.Text, salt=sa.String(32),
         )  # fmt: skip
-        self.runs = self._table(
+        self.runs = self.table(
             "runs",
             sa.Column("run_id", sa.Integer, primary_key=True),
             kind=sa.String(16), as_of=Instant, status=sa.String(16), model=sa.Text,
@@ -97,29 +97,29 @@ class Schema:
             generation=sa.Integer, storage=sa.String(8), model_key=sa.String(32), config_key=sa.String(32),
         )  # fmt: skip
         self.metrics = self._metrics()
-        self.forgotten = self._table("forgotten", _key("digest", sa.String(64)))
+        self.forgotten = self.table("forgotten", _key("digest", sa.String(64)))
         # The pieces that the latest write has committed.
-        self.pieces = self._table("pieces", _key("piece", sa.String(64)))
+        self.pieces = self.table("pieces", _key("piece", sa.String(64)))
         # One row: who may change lists now.
-        self.writer = self._table("writer", _key("id", sa.Integer), token=sa.String(8))
+        self.writer = self.table("writer", _key("id", sa.Integer), token=sa.String(8))
         # What the latest run's source and rules allowed, in parts. A rollback keeps to it.
-        self.offer = self._table(
+        self.offer = self.table(
             "offer",
             _key("part", sa.Integer),
             fingerprint=sa.String(32), content=sa.LargeBinary().with_variant(mysql.MEDIUMBLOB(), "mysql"),
         )  # fmt: skip
         # Each state folder with users in it, and how many entries of `forgotten` it has carried out.
-        self.folders = self._table("folders", _key("folder_id", sa.String(32)), location=sa.Text, forgotten=sa.Integer)
+        self.folders = self.table("folders", _key("folder_id", sa.String(32)), location=sa.Text, forgotten=sa.Integer)
         # The views of named lists that we have made: the table that each reads, and its columns.
-        self.named_views = self._table("views", _key(LIST_NAME, sa.String(LONGEST_NAME)), layout=sa.Text, shown=sa.JSON)
+        self.named_views = self.table("views", _key(LIST_NAME, sa.String(LONGEST_NAME)), layout=sa.Text, shown=sa.JSON)
 
-    def _table(self, suffix: str, *first: Any, **columns: Any) -> sa.Table:
+    def table(self, suffix: str, *first: Any, **columns: Any) -> sa.Table:
         rest = (sa.Column(name, sql_type) for name, sql_type in columns.items())
         name = f"{self.name}__{suffix}"
         return sa.Table(name, sa.MetaData(), *first, *rest, schema=self.schema, mysql_charset="utf8mb4")
 
     def _metrics(self, *key: sa.Column[Any]) -> sa.Table:
-        return self._table(
+        return self.table(
             "metrics",
             *key,
             run_id=sa.Integer, model=sa.Text, protocol=sa.String(16), cohort=sa.String(16), metric=sa.String(40),
@@ -128,7 +128,7 @@ class Schema:
 
     def record_definitions(self) -> list[sa.Table]:
         """All but the list tables, for CREATE TABLE. The state table is first: it marks the others as ours."""
-        metrics = self._metrics(_row_id()) if self.database.IS_SERVER else self.metrics
+        metrics = self._metrics(row_id()) if self.database.IS_SERVER else self.metrics
         others = [self.forgotten, self.pieces, self.writer, self.offer, self.folders, self.named_views]
         return [self.state, self.runs, metrics, *others]
 
@@ -143,7 +143,7 @@ class Schema:
         types[LIST_NAME] = sa.String(LONGEST_NAME)
         types |= {column.name: Declared(id_types[column.role]) for column in kind.id_columns}
         validity = dict.fromkeys(("generation", "valid_from", "valid_until"), sa.Integer)
-        return self._table(kind.name, *key, **validity, **{name: types[name] for name in kind.columns})
+        return self.table(kind.name, *key, **validity, **{name: types[name] for name in kind.columns})
 
     def list_definition(self, kind: Layout, id_types: Mapping[str, str]) -> sa.Table:
         """With its keys, for CREATE TABLE."""
@@ -152,14 +152,17 @@ class Schema:
             table.append_constraint(sa.PrimaryKeyConstraint(*natural_key(kind)))
             return table
         # A long text id cannot be in a key of MySQL's. SQLite numbers its rows by itself.
-        key = [_row_id()] if isinstance(self.database, Mysql) else []
+        key = [row_id()] if isinstance(self.database, Mysql) else []
         table = self._list_table(kind, id_types, *key)
-        looked_up = kind.columns[0]
-        length = re.search(r"\((\d+)\)", id_types[kind.owner.role]) if kind.owner else None
-        is_long = length is not None and int(length[1]) > _MYSQL_INDEXED_LENGTH
-        prefix = {looked_up: _MYSQL_INDEXED_LENGTH} if is_long else None
-        sa.Index(f"{table.name}_key", table.c.generation, table.c[looked_up], mysql_length=prefix)
+        self.index(table, ["generation", kind.columns[0]], id_types[kind.owner.role] if kind.owner else "")
         return table
+
+    def index(self, table: sa.Table, columns: Sequence[str], last_type: str) -> None:
+        """Adds one for lookups. MySQL gets only the start of a long id, which is the last column."""
+        length = re.search(r"\((\d+)\)", last_type)
+        is_long = length is not None and int(length[1]) > _MYSQL_INDEXED_LENGTH
+        prefix = {columns[-1]: _MYSQL_INDEXED_LENGTH} if is_long else None
+        sa.Index(f"{table.name}_key", *(table.c[name] for name in columns), mysql_length=prefix)
 
     def require_id_types(self, state: State | None, id_types: Mapping[str, str]) -> None:
         for role, wanted in id_types.items():

@@ -18,7 +18,7 @@ from ...core.data.parsing.columns import Column
 from ...core.distributed.executor import LOCAL, Executor
 from ...core.recommend.list_kinds import LIST_NAME, TABLES, Layout
 from ..dialects.id_types import IdType
-from . import ddl, offers, pointer
+from . import ddl, experiments, offers, pointer
 from .claim import Claim
 from .lists import among
 from .records import PUBLISHED, Status
@@ -122,6 +122,19 @@ class ListWriter:
         ids = self._id_types[kind.owner.role].convert(owners).to_pylist()
         for theirs in among(schema, table.c[kind.owner.name], ids):
             self._claim.write(table.update().where(current, theirs).values(ending))
+
+    def assign(self, experiment: str, shares: str, rows: pa.Table, user_type: str) -> None:
+        """These rows of user_id and arm count from the switch on."""
+        schema = self._store.schema
+        experiments.create(schema, user_type)
+        experiments.remove_unpublished(schema, self._claim)
+        columns = {"user_id": self._id_types["user"].convert(rows["user_id"]), "arm": rows["arm"]}
+        same = {"experiment": experiment, "shares": shares, "run_id": pa.scalar(self._run_id, pa.int32())}
+        rows = pa.table(columns | {name: pa.repeat(value, len(rows)) for name, value in same.items()})
+        for start in range(0, len(rows), schema.database.WRITE_ROWS):
+            with self._claim.writing() as connection:
+                piece = rows.slice(start, schema.database.WRITE_ROWS)
+                schema.database.insert(connection, experiments.arms_table(schema), piece)
 
     def loaded(self) -> None:
         """After many rows."""

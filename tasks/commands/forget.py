@@ -11,7 +11,8 @@ from ...core.errors import InputError
 from ...core.publishing.forgotten import Forgotten
 from ...core.publishing.offer import Offer
 from ...sql.dialects.id_types import IdType
-from ...sql.output import offers, retention
+from ...sql.output import experiments, offers, retention
+from ...sql.output.lists import among
 from ...sql.output.runs import RunStore
 from ..runtime.config import Config
 from ..runtime.offers import packed, unpacked
@@ -51,7 +52,10 @@ def _erase_from_tables(store: RunStore, user: str) -> int:
         spellings, values = _meanings(store, user, offer)
         after = before.including(spellings)
         retention.remove_partial_writes(store, claim)
+        arms = experiments.arms_table(schema) if experiments.exist(schema) else None
         with claim.writing() as connection:
+            if arms is not None and values:
+                connection.execute(arms.delete().where(next(among(schema, arms.c.user_id, values))))
             for digest in after.digests - before.digests:
                 connection.execute(sa.insert(schema.forgotten).values(digest=digest))
             if stored and offer:
