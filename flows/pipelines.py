@@ -1,13 +1,14 @@
 """The flows. `config` is the path of a recmill.toml; Prefect stores parameters, so none holds a URL."""
 
 from datetime import datetime
+from functools import partial
 
 from prefect import flow
 
 from ..tasks.cleanup import expire_editions, expire_repeated_backfills, expire_trainings, finish_evaluation, finish_run
 from ..tasks.gate import gate_lists, gate_order, gate_past_source, gate_source
 from ..tasks.ingest import fold_in, ingest, ingest_again, load_live_model
-from ..tasks.measure import score_past_lists
+from ..tasks.measure import measure_experiment, score_backfill, score_past_lists
 from ..tasks.publish import publish_backfill, publish_refresh, publish_training
 from ..tasks.runtime import dates
 from ..tasks.runtime.config import Config
@@ -40,6 +41,8 @@ def run(config: str = "recmill.toml", as_of: str | None = None, force: bool = Fa
                 lists = gate_lists(context, score(context, source, model))
                 outcome = publish_training(context, model, lists)
         score_past_lists(context, source, after=outcome)
+        if settings.experiment:
+            measure_experiment(context, source, after=outcome)
         expire_trainings(context, after=outcome)
         return finish_run(context, outcome)
 
@@ -53,6 +56,8 @@ def refresh(config: str = "recmill.toml", as_of: str | None = None, force: bool 
         source = gate_source(context, fold_in(context, base))
         lists = gate_lists(context, rescore(context, source, base))
         outcome = publish_refresh(context, base, lists)
+        if settings.experiment:
+            measure_experiment(context, source, after=outcome)
         expire_editions(context, after=outcome)
         return finish_run(context, outcome)
 
@@ -73,11 +78,13 @@ def backfill(
 ) -> list[Summary]:
     """Make the lists of past dates, each from its own past."""
     settings = Config.load(config)
-    return each_date(settings, dates.backfill_dates(start, end, every, settings), redo, backfill_date)
+    return each_date(
+        settings, dates.backfill_dates(start, end, every, settings), redo, partial(backfill_date, every=every)
+    )
 
 
 @flow(name="recmill-backfill-date", flow_run_name=flow_run_name("backfill"), persist_result=False)
-def backfill_date(config: str, as_of: datetime, place: int, side_by_side: int) -> Backfilled:
+def backfill_date(config: str, as_of: datetime, place: int, side_by_side: int, every: str = "7d") -> Backfilled:
     """One date. Of so many that run side by side, it is at this `place`, and takes its share of the workers."""
     with start_run(Config.load(config), "backfill", as_of, share=slice(place, None, side_by_side)) as context:
         source = gate_past_source(context, ingest(context, dated_only=True))
@@ -89,6 +96,7 @@ def backfill_date(config: str, as_of: datetime, place: int, side_by_side: int) -
             source = gate_past_source(context, ingest_again(context, model, outcome, dated_only=True))
             lists = gate_lists(context, score_past(context, source, model))
             outcome = publish_backfill(context, model, lists)
+        score_backfill(context, as_of + dates.step(every), after=outcome)
         expire_repeated_backfills(context, after=outcome)
         return Backfilled(finish_run(context, outcome), source.data.event_count, context.intake.executor.available)
 

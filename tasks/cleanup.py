@@ -8,6 +8,7 @@ from .runtime.context import RunContext
 from .runtime.stage import failing_as_a_warning, stage
 from .runtime.summaries import Summary, summary_of
 from .runtime.values import Ended, Selection
+from .runtime.webhook import call_webhook
 
 
 @stage("apply_retention", timed_as="tidy")
@@ -53,6 +54,10 @@ def finish_evaluation(run: RunContext, selection: Selection) -> Summary:
 
 
 def _left_with_prefect(run: RunContext, summary: Summary) -> Summary:
+    if run.config.gate.webhook_on_success and (
+        warning := call_webhook(run.config, run.run_id, run.kind, run.journal.as_of, summary["status"], "")
+    ):
+        run.journal.warn(warning)
     if warning := leave_artifact(summary, run.config.evaluation.metric):
         run.journal.warn(warning)
     return summary

@@ -6,7 +6,7 @@ from ..core.data.parsing.times import microseconds
 from ..core.publishing.edition import Edition, first_edition
 from ..core.publishing.list_memory import has_memory, with_memory
 from ..core.publishing.refresh import Change, next_edition, whole_edition
-from ..core.recommend.list_kinds import RECOMMENDATIONS, SHARED
+from ..core.recommend.list_kinds import POPULAR, RECOMMENDATIONS, SHARED
 from ..core.recommend.recommender import Recommender
 from ..sql.output.records import PUBLISHED, KeptRun
 from .runtime.context import RunContext
@@ -31,10 +31,12 @@ def score(run: RunContext, source: Source, model: TrainedModel) -> ScoredLists:
 
 @stage("score")
 def score_past(run: RunContext, source: Source, model: TrainedModel) -> ScoredLists:
-    """Only the lists that have a history view. Each date stands alone, so none is held."""
+    """Only the lists that have a history view, and their fallback. Each date stands alone, so none is held."""
     recommender = model.over(source)
     edition = first_edition(recommender, with_history_only=True)
-    return _as_new_generation(run, source, model, recommender, edition, [RECOMMENDATIONS.name, *edition.named])
+    return _as_new_generation(
+        run, source, model, recommender, edition, [RECOMMENDATIONS.name, POPULAR.name, *edition.named]
+    )
 
 
 def _as_new_generation(

@@ -10,7 +10,7 @@ from ..data.dataset import Dataset
 from ..data.parsing.times import DAY, NEVER, UNKNOWN
 from ..data.splits import COLD_ITEM, Cases, Split, cut_at, sampled
 from ..kernels.pairs import count_keys
-from ..linalg.matrices import Array, column_counts, row_counts
+from ..linalg.matrices import Array, Sparse, column_counts, csr, row_counts
 from ..models.baselines.popular import FittedPopular, Popular
 from ..recommend.recommender import Recommender
 from ..recommend.rules import Rules
@@ -31,6 +31,7 @@ class ActingUsers:
     split: Split
     may_have_list: Array  # for each of the split's users, by today's availability and rules
     baselines: list[Recommender]  # the best sellers as they stood at publication: of all time, and recent
+    amounts: Sparse | None = None  # what each of the split's users has since spent on each item
 
     @property
     def users(self) -> Array:
@@ -57,7 +58,15 @@ def acting_users(scope: Scope, published: int, plan: Evaluation) -> ActingUsers 
         if cohort != COLD_ITEM and len(cases.rows)
     }
     baselines = _baselines(scope, users, split.train, published)
-    return ActingUsers(Split(split.train, cases), np.isin(users, scope.users), baselines)
+    return ActingUsers(Split(split.train, cases), np.isin(users, scope.users), baselines, _amounts(sample, published))
+
+
+def _amounts(data: Dataset, since: int) -> Sparse | None:
+    events = data.events
+    if events.amount is None or events.time is None:
+        return None
+    later = events.time >= since
+    return csr((events.amount[later], (events.user[later], events.item[later])), data.shape)
 
 
 def _activity(partition: Dataset, time: int) -> tuple[Array, Array]:
@@ -98,7 +107,13 @@ def _sales_before(partition: Dataset, time: int, half_lives: Sequence[float]) ->
 
 
 def score_lists(
-    acting: ActingUsers, rows: Sequence[tuple[Any, int, Any]], popular: Sequence[Any], model: str, n: int, goal: str
+    acting: ActingUsers,
+    rows: Sequence[tuple[Any, int, Any]],
+    popular: Sequence[Any],
+    model: str,
+    n: int,
+    goal: str,
+    protocol: str = "live",
 ) -> list[Measurement]:
     """`rows` are (user id, position, item id).
 
@@ -123,19 +138,28 @@ def score_lists(
         in_cohort = np.isin(users, cases.rows)
         shown[np.searchsorted(cases.rows, users[in_cohort]), places[in_cohort]] = items[in_cohort]
 
-        plain = (_scored(baseline.recommendations(cases.rows, n).columns, cases) for baseline in acting.baselines)
+        plain = (
+            _scored(baseline.recommendations(cases.rows, n).columns, cases, acting.amounts)
+            for baseline in acting.baselines
+        )
         best_plain = max(plain, key=lambda values: values[goal].sum())
-        for name, values in ((model, _scored(shown, cases)), (baseline_name([model]), best_plain)):
-            estimates = {metric: estimate(values[metric], cases.rows) for metric in RANKING_METRICS}
+        for name, values in ((model, _scored(shown, cases, acting.amounts)), (baseline_name([model]), best_plain)):
+            estimates = {metric: estimate(values[metric], cases.rows) for metric in values}
             if best_plain[goal].any():
                 estimates["lift"] = estimate(values[goal], cases.rows, per=best_plain[goal])
             for metric, result in estimates.items():
-                measurements.append(measurement(name, "live", cohort, metric, n, result))
+                measurements.append(measurement(name, protocol, cohort, metric, n, result))
     return measurements
 
 
-def _scored(lists: Array, cases: Cases) -> dict[str, Array]:
+def _scored(lists: Array, cases: Cases, amounts: Sparse | None) -> dict[str, Array]:
     """Each metric, case by case."""
     is_hit = hits(lists, cases.truth)
     relevant = row_counts(cases.truth)
-    return {metric: ranking_metric(metric, is_hit, relevant) for metric in RANKING_METRICS}
+    values = {metric: ranking_metric(metric, is_hit, relevant) for metric in RANKING_METRICS}
+    values["hits"] = is_hit.sum(axis=1)
+    if amounts is not None:
+        rows, places = np.nonzero(is_hit)
+        spent = amounts[cases.rows[rows], lists[rows, places]] if len(rows) else np.empty(0)
+        values["matched_amount"] = np.bincount(rows, spent, len(lists))
+    return values

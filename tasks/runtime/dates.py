@@ -52,20 +52,20 @@ def await_slot(slot: datetime) -> datetime:
 
 def backfill_dates(first: str, last: str, every: str, config: Config) -> list[datetime]:
     """Both ends included; steps follow the local calendar."""
-    step = _step(every)
+    gap = step(every)
     start = _local(first, config)
     stop = _local(last, config)
-    steps = (stop - start) // step
+    steps = (stop - start) // gap
     if not 0 <= steps < MAX_DATES:
         raise InputError(
             f"A backfill takes 1 to {MAX_DATES:,} dates, from the earlier to the later. Check --from, --to and --every."
         )
-    dates = [(start + step * number).astimezone(UTC) for number in range(steps + 1)]
+    dates = [(start + gap * number).astimezone(UTC) for number in range(steps + 1)]
     dates.append(as_of(last, config))
     return list(dict.fromkeys(dates))
 
 
-def _step(text: str) -> timedelta:
+def step(text: str) -> timedelta:
     match = re.fullmatch(r"(?P<count>[1-9]\d{0,5})\s*(?P<unit>[hdw])", text.strip().lower())
     if not match:
         raise InputError(f"'{text}' is not a step. Write a number with h, d or w, such as 7d.")

@@ -1,4 +1,4 @@
-"""Telling `gate.webhook` of a refusal or a failure."""
+"""Telling `gate.webhook` how a run has ended."""
 
 import json
 from base64 import b64encode
@@ -22,7 +22,7 @@ def call_webhook(config: Config, run_id: int, kind: str, as_of: datetime, status
         "status": status,
         "error": error,
         "as_of": as_of.isoformat(),
-        "text": f"recmill {config.name}: {kind} {run_id} {status}. {error}",
+        "text": f"recmill {config.name}: {kind} {run_id} {status}. {error}".strip(),
     }
     # The URL is a secret, and most errors quote it. So none escapes, and only its kind is told.
     try:

@@ -27,7 +27,9 @@ class Gate(Settings):
     min_lift: float = Field(default=0.6, ge=0)
     """The lowest lift over popularity, as a share of the live training's. It fails only if the two intervals say so."""
     webhook: SecretStr | None = None
-    """A URL that gets a JSON POST when a run is refused or fails."""
+    """A URL that gets a JSON POST when a run is refused or fails, or live quality falls."""
+    webhook_on_success: bool = False
+    """Whether it also gets one when a run ends well."""
 
 
 @dataclass(frozen=True)
