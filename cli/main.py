@@ -51,6 +51,13 @@ def _show(json: bool, result: Mapping[str, Any], for_people: Callable[[], None])
         for_people()
 
 
+def _report_on_incumbents(config: Config, summary: Mapping[str, Any], json: bool) -> None:
+    if config.incumbents and not json:
+        from ..tasks.commands.report import write_report
+
+        say(f"Report: {write_report(config, summary['run_id'])}")
+
+
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("recmill-demo")) -> None:
     """Generate a small shop in SQLite, and run the pipeline on it."""
@@ -104,6 +111,7 @@ def run(
     config = _load(path)
     summary = _launch("run", config, as_of=as_of, force=force, retune=retune)
     _show(json, summary, lambda: printing.run(summary, config))
+    _report_on_incumbents(config, summary, json)
 
 
 @app.command()
@@ -128,6 +136,7 @@ def evaluate(
     config.with_protocol(protocol)  # refuses a wrong one before Prefect is started
     summary = _launch("evaluate", config, as_of=as_of, protocol=protocol)
     _show(json, summary, lambda: printing.evaluation(summary, config))
+    _report_on_incumbents(config, summary, json)
 
 
 @app.command()
@@ -165,6 +174,21 @@ def status(path: ConfigPath = DEFAULT_CONFIG, json: Json = False) -> None:
     health = read_status(_load(path))
     _show(json, health, lambda: printing.status(health))
     raise typer.Exit(1 if health["problems"] else 0)
+
+
+@app.command()
+def experiment(path: ConfigPath = DEFAULT_CONFIG, json: Json = False) -> None:
+    """Show what each experiment has found."""
+    from ..tasks.commands.experiment import standings
+
+    config = _load(path)
+    store = config.run_store()
+    with store.translate_errors():
+        store.require_live()
+        found = standings(store)
+    if not found:
+        raise InputError("No experiment has run. Add an [experiment] section, and run `recmill run`.")
+    _show(json, {"experiments": found}, lambda: printing.experiments(found))
 
 
 @app.command()

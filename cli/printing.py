@@ -8,6 +8,7 @@ from .terminal import Cell, say, table
 
 if TYPE_CHECKING:
     from ..tasks.commands.check import Findings
+    from ..tasks.commands.experiment import Standing
     from ..tasks.commands.forget import Erasure
     from ..tasks.commands.rollback import Rollback
     from ..tasks.commands.status import Health
@@ -38,6 +39,10 @@ def _notes(notes: Iterable[str]) -> None:
 
 
 def _remarks(summary: Summary) -> None:
+    from ..tasks.runtime.comparisons import against_incumbents
+
+    for sentence in filter(None, [*against_incumbents(summary), summary["details"].get("experiment")]):
+        say(sentence)
     _dropped(summary["dropped"])
     _notes(summary["details"]["notes"])
 
@@ -116,10 +121,20 @@ def backfill(runs: Sequence[Summary], skipped: int, notes: Sequence[str]) -> Non
     if runs:
         rows = []
         for run in runs:
-            rows.append([str(run["run_id"]), run["as_of"][:_TO_THE_MINUTE], run["model"], run["recommendations"]])
-        table(["run", "as of (UTC)", "model", "rows"], rows, figures=["run", "rows"])
+            rows.append(
+                [str(run["run_id"]), run["as_of"][:_TO_THE_MINUTE], run["model"], run["recommendations"], _lift(run)]
+            )
+        table(["run", "as of (UTC)", "model", "rows", "lift over best sellers"], rows, figures=["run", "rows"])
     say(f"{len(runs)} dates computed, and {skipped} skipped as already done. What is live is unchanged.")
     _notes(notes)
+
+
+def _lift(backfill: Summary) -> str | None:
+    wanted = "backfill", "warm", "lift", backfill["model"]
+    lifts = (
+        row for row in backfill["metrics"] if (row["protocol"], row["cohort"], row["metric"], row["model"]) == wanted
+    )
+    return next((f"{row['value']:.2f}x" for row in lifts), None)
 
 
 def status(health: Health) -> None:
@@ -144,6 +159,20 @@ def _status_row(run: Summary) -> list[Cell]:
     return [str(run["run_id"]), run["kind"], as_of, run["status"], run["model"], run["events"], run["users"], lists]
 
 
+def experiments(standings: Sequence[Standing]) -> None:
+    for standing in standings:
+        say(f"\n{standing['verdict']}")
+        cells = []
+        for row in standing["results"]:
+            value, difference, low, high = (row[key] for key in ("value", "difference", "ci_low", "ci_high"))
+            figures = [None if figure is None else f"{figure:.4g}" for figure in (value, difference)]
+            interval = None if low is None else f"{low:.4g} to {high:.4g}"
+            cells.append([row["metric"], row["arm"], row["users"], *figures, interval])
+        table(
+            ["metric", "arm", "users", "value", "difference", "95% interval"], cells, ["users", "value", "difference"]
+        )
+
+
 def rollback(result: Rollback) -> None:
     if result.restored_run != result.live_run:
         say(
@@ -166,6 +195,8 @@ def check(findings: Findings) -> None:
         _notes(profile["notes"])
         rows = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in profile["output_rows"].items())
         say(f"A run would write up to {rows} rows, and need about {findings.memory_gb} GB of memory.")
+    if findings.experiment:
+        say(findings.experiment)
     if not findings.problems:
         say("The output can be written. No problems found.")
 
@@ -185,6 +216,8 @@ def _users_and_items(profile: Mapping[str, Any]) -> None:
 def explanation(result: Mapping[str, Any]) -> None:
     features = f" ({'; '.join(result['user_features'])})" if result["user_features"] else ""
     say(f"User {result['user']} has liked {result['liked']:,} items{features}.")
+    if "arm" in result:
+        say(f"They are in the experiment's arm {result['arm']}.")
     for entry in result["items"]:
         if "position" in entry:
             say(f"{entry['position']:>3}. {entry['item']}: score {entry['score']:.3g}, from {entry['source']}")

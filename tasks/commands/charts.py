@@ -3,8 +3,10 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -16,6 +18,7 @@ _ORANGE = "#d9822b"
 _SHARES = (0, 1.02)  # a little over 100%, so that a line along the top shows whole
 
 Series = dict[str, list[tuple[int, float]]]  # run ids and values, by the line's label
+Dated = dict[str, list[tuple[datetime, float]]]
 
 
 def comparison(rows: Sequence[ModelRow]) -> str:
@@ -61,6 +64,19 @@ def history(series: Series) -> str:
     axes.set(xlabel="run", ylim=(0, 1.3 * highest or 1))  # with room for the legend
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(frameon=False)
+    return _data_url(figure)
+
+
+def over_time(series: Dated, measure: str) -> str:
+    figure, axes = _figure()
+    for label, points in series.items():
+        dates, values = zip(*points, strict=True)
+        colour = _GREY if "best sellers" in label else _BLUE
+        axes.plot(dates, values, color=colour, marker="o" if "live" in label else ".", label=label)
+    highest = max(value for points in series.values() for _, value in points)
+    axes.set(title=measure, ylim=(0, 1.5 * highest if highest > 0 else 1))  # with room for the legend
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
+    axes.legend(frameon=False, fontsize="small", ncols=2)
     return _data_url(figure)
 
 

@@ -12,6 +12,7 @@ from ...core.data.parsing.times import microseconds
 from ...core.errors import InputError
 from ...core.evaluation.candidates import Candidate
 from ...core.evaluation.comparison import usable_settings
+from ...core.experiments.results import detectable_gain
 from ...core.models.workspace import Workspace
 from ...core.publishing.forgotten import Forgotten
 from ...core.recommend import profile
@@ -19,6 +20,7 @@ from ...core.recommend.scope import Scope, require_list_memory
 from ...core.selection import footprint
 from ...sql.dialects.database import Database
 from ...sql.output import named_views
+from ...sql.source.incumbents import read_incumbent
 from ...sql.source.reading import Ingested, missing_columns, unreadable_values
 from ..runtime.config import Config
 from ..runtime.intake import Intake
@@ -30,6 +32,7 @@ class Findings:
     can_write: bool | None = None  # None if the output could not be opened
     profile: Mapping[str, Any] | None = None  # of the data; None if it could not be read
     memory_gb: float | None = None
+    experiment: str | None = None  # what gain it could detect
     problems: list[str] = field(default_factory=list)
 
     @contextmanager
@@ -47,6 +50,7 @@ class Findings:
             "can_write": self.can_write,
             **(self.profile or {}),
             "memory_gb": self.memory_gb,
+            "experiment": self.experiment,
             "problems": self.problems,
         }
         return {key: value for key, value in facts.items() if value is not None}
@@ -92,7 +96,7 @@ def _check_models(findings: Findings, config: Config) -> dict[str, list[Candidat
     grids = {}
     for name, model in config.models.items():
         with findings.noting():
-            grids |= config.but(models={name: model}).grids()
+            grids |= config.but(models={name: model}).all_grids()
     return grids
 
 
@@ -133,6 +137,14 @@ def _check_data(
 
     findings.profile = profile.profile(ingested.data, ingested.rules, config.list_options)
     models = [candidate.model for grid in grids.values() for candidate in grid]
+    for name in config.models:
+        with findings.noting():
+            for table in config.but(models={name: config.models[name]}).incumbents.values():
+                read_incumbent(
+                    config.source(), config.sources.event_clock, name, table, ingested.data, datetime.now(UTC)
+                )
     scope = Scope(ingested.data, ingested.rules, config.list_options)
+    if config.experiment:
+        findings.experiment = detectable_gain(config.experiment, ingested.data, scope.users)
     peak_bytes = footprint.peak(scope, models, config.evaluation, reading_bytes, cholesky_entries)
     findings.memory_gb = round(peak_bytes / 2**30, 1)

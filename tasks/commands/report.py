@@ -11,13 +11,15 @@ from ...core.publishing.forgetting import without
 from ...core.selection.selector import RULES_NOTE
 from ...sql.output.records import Run
 from ...sql.output.runs import RunStore
-from ..runtime.comparisons import COHORTS, comparison_rows, list_rows, scorer_rows
+from ..runtime.comparisons import COHORTS, against_incumbents, comparison_rows, list_rows, scorer_rows
 from ..runtime.config import Config
 from ..runtime.state_folder import StateFolder
 from ..runtime.summaries import Summary, run_summary, summary_of
 from . import charts
+from .experiment import standings
 
 _OWNER_ONLY = 0o600  # the page shows users and their histories
+_HINDSIGHT = {"hits": "listed items taken, per active user", "matched_amount": "spent on them, per active user"}
 _PAST_TRAININGS = 60
 
 
@@ -32,9 +34,10 @@ def write_report(config: Config, run_id: int | None = None, path: Path | None = 
         if run.kind in ("refresh", "rollback") and run.generation:  # these evaluate nothing themselves
             training = summary_of(store, run.generation)
         past = _trainings_up_to(store, run)
+        proof = {"experiments": standings(store), "hindsight": _hindsight(store)}
     overview = folder.load("overviews", run.run_id)
     path = path or folder.reports / f"run-{run.run_id}.html"
-    _write_privately(path, _page(config, summary, training, past, overview))
+    _write_privately(path, _page(config, summary, training, past, overview, proof))
     with store.translate_errors():
         if overview and without(overview, store.forgotten()) is not overview:  # a forget came in between
             return write_report(config, run_id, path)
@@ -54,8 +57,25 @@ def _trainings_up_to(store: RunStore, run: Run) -> list[Summary]:
     return [run_summary(store, training) for training in trainings if training.run_id <= run.run_id and training.model]
 
 
+def _hindsight(store: RunStore) -> dict[str, charts.Dated]:
+    """For each measure, how stored lists and best sellers did on each date."""
+    by_measure: dict[str, charts.Dated] = {}
+    for protocol, lists in (("backfill", "backfilled"), ("live", "live")):
+        for row in reversed(store.hindsight(protocol, *_HINDSIGHT)):
+            label = f"{lists} lists" if row["is_own"] else f"best sellers, beside {lists}"
+            by_measure.setdefault(_HINDSIGHT[row["metric"]], {}).setdefault(label, []).append(
+                (row["as_of"], row["value"])
+            )
+    return by_measure
+
+
 def _page(
-    config: Config, run: Summary, training: Summary, past: list[Summary], overview: Mapping[str, Any] | None
+    config: Config,
+    run: Summary,
+    training: Summary,
+    past: list[Summary],
+    overview: Mapping[str, Any] | None,
+    proof: Mapping[str, Any],
 ) -> str:
     cohorts = comparison_rows(training, config.evaluation.metric)
     quality = _quality_over_time(past, config.evaluation.metric)
@@ -70,7 +90,10 @@ def _page(
         scorers=scorer_rows(training),
         list_rows=list_rows(training),
         quality=quality,
+        verdicts=against_incumbents(training),
+        cautions=[note for note in training["details"]["notes"] if "unfair" in note or "tested users" in note],
         charts=charts,
+        **proof,
     )
 
 

@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import TypedDict
+from typing import Any, TypedDict
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
+from ...core.evaluation.live_quality import quality_warning
 from ...sql.output import ddl
 from ...sql.output.records import FAILED, INTERRUPTED, PUBLISHED, REFUSED, RUNNING, KeptRun, Run
 from ...sql.output.runs import DIED, RunStore
 from ..runtime.config import Config
 from ..runtime.summaries import Summary, run_summary
+from .experiment import Standing, standings
 
 # A run hangs once it has taken this many times as long as any recent one of its kind, and at least these floors.
 _HANG_FACTOR, _RECENT_RUNS = 5, 10
@@ -23,7 +25,12 @@ _FIRST_RUN_LIMIT = timedelta(hours=6)
 
 class Health(TypedDict):
     name: str
+    ok: bool
     live: Summary | None
+    live_age_hours: float | None  # since it was published
+    training_age_hours: float | None  # since the events that its model saw
+    live_lift: dict[str, Any] | None  # the latest row of that metric: how lists did beside best sellers
+    experiments: list[Standing]
     pinned: bool
     runs: list[Summary]  # the latest first
     problems: list[str]  # empty if all is well
@@ -35,7 +42,12 @@ def status(config: Config, limit: int = 10) -> Health:
         if not store.open(create=False):
             return {
                 "name": config.name,
+                "ok": False,
                 "live": None,
+                "live_age_hours": None,
+                "training_age_hours": None,
+                "live_lift": None,
+                "experiments": [],
                 "pinned": False,
                 "runs": [],
                 "problems": ["Nothing has run yet."],
@@ -46,7 +58,10 @@ def status(config: Config, limit: int = 10) -> Health:
         if live is None:
             problems.append("Nothing is published yet.")
         else:
-            problems += [*_staleness(config, store, live, now), *_unreadable_views(store)]
+            problems += [*_staleness(config, store, live, now), *_unreadable_views(store, live)]
+        lifts = store.live_lifts()
+        if warning := quality_warning(lifts):
+            problems.append(warning)
 
         def described(run: Run) -> Summary:
             summary = _summary(store, run)
@@ -55,7 +70,12 @@ def status(config: Config, limit: int = 10) -> Health:
 
         return {
             "name": config.name,
+            "ok": not problems,
             "live": described(live) if live else None,
+            "live_age_hours": (now - live.finished_at) / timedelta(hours=1) if live else None,
+            "training_age_hours": (now - live.trained_as_of) / timedelta(hours=1) if live else None,
+            "live_lift": {key: lifts[0][key] for key in ("run_id", "value", "ci_low", "ci_high")} if lifts else None,
+            "experiments": standings(store),
             "pinned": bool(store.state().pinned),
             "runs": [described(run) for run in store.runs(limit)],
             "problems": problems,
@@ -132,8 +152,8 @@ def _slots_missed(cron: str, since: datetime, now: datetime) -> int:
         return 0
 
 
-def _unreadable_views(store: RunStore) -> Iterator[str]:
-    for view in store.schema.views():
+def _unreadable_views(store: RunStore, live: KeptRun) -> Iterator[str]:
+    for view in sorted({*store.schema.views(), *(f"{store.schema.name}_{name}" for name in live.details.facts.views)}):
         if problem := ddl.unreadable(store.schema, view):
             yield f"{problem} The next run or refresh restores the views."
             return

@@ -77,6 +77,19 @@ def test_named_lists_are_those_of_one_machine(shop, client, postgresql):
     assert use_it(shop, f'cluster = "{client.scheduler.address}"') == alone
 
 
+def test_an_experiment_is_that_of_one_machine(shop, client, postgresql):
+    def use_it(project, top=""):
+        arms = '[experiment]\nname = "x"\narms = { recmill = 0.4, popular = 0.3, near = 0.3 }\ncontrol = "popular"\n'
+        project.shop().configure(SHOP + FIXED + '[models.near]\nkind = "neighbours"\n' + arms, top)
+        project.call("run", "--as-of", "2024-02-15")
+        project.call("refresh", "--force")
+        values = project.sql("SELECT value FROM shop_experiments ORDER BY arm, metric")
+        return [*scores(project), *(value for (value,) in values)]
+
+    alone = use_it(Project(shop.folder / "alone", postgresql.new_database()))
+    assert use_it(shop, f'cluster = "{client.scheduler.address}"') == pytest.approx(alone, abs=1e-3)
+
+
 def test_backfill_dates_share_the_workers(project, client):
     def backfill():
         runs = project.call("backfill", "--from", "2024-03-01", "--to", "2024-03-15", "--redo", "--json").json["runs"]
