@@ -3,11 +3,38 @@
 import sys
 import warnings
 
-from . import als, cluster, gate, library, operation, papers, pipeline, published, quality, release, shelves, svd
+from . import (
+    als,
+    cluster,
+    experiments,
+    gate,
+    library,
+    operation,
+    papers,
+    pipeline,
+    published,
+    quality,
+    release,
+    shelves,
+    svd,
+)
 
 DEFAULT_PARTS = {
     name: part
-    for module in (svd, als, papers, quality, published, shelves, pipeline, library, cluster, operation, gate)
+    for module in (
+        svd,
+        als,
+        papers,
+        quality,
+        published,
+        shelves,
+        pipeline,
+        library,
+        cluster,
+        operation,
+        gate,
+        experiments,
+    )
     for name, part in module.PARTS.items()
 }
 PARTS = DEFAULT_PARTS | release.PARTS
