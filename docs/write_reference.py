@@ -7,6 +7,7 @@ from typing import get_args
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from recmill.core.experiments.settings import Experiment
 from recmill.core.models.alternating import Alternating
 from recmill.core.models.base import Model
 from recmill.core.models.registry import KINDS
@@ -99,6 +100,7 @@ def reference() -> str:
         ),
         _section("Pins", sources.Pins, source),
         _section("[evaluation]", Evaluation),
+        _section("[experiment]", Experiment),
         _section("[gate]", Gate, intro="A share of 0 turns its check off."),
         _section("[schedule]", Schedule),
         _section("[rules]", sources.RuleSources),
@@ -113,6 +115,7 @@ def reference() -> str:
     for kind, model in KINDS.items():
         base = Alternating if issubclass(model, Alternating) else Model
         sections.append(_section(f'kind = "{kind}"', model, base, intro=_one_line(model.__doc__)))
+    sections.append(_section('kind = "table"', sources.Incumbent, source, intro=_one_line(sources.Incumbent.__doc__)))
     return "\n\n".join(sections) + "\n"
 
 
