@@ -68,7 +68,8 @@ def _sessions(data: Dataset) -> Array:
     is_new_user = np.diff(users, prepend=-1) != 0
     pauses = np.abs(np.diff(moments, prepend=0))
     sessions = steps.of_events
-    for longest in _PAUSES if data.has_times else _PAUSES_IN_ORDER:
+    tried = _PAUSES if data.has_times else _PAUSES_IN_ORDER
+    for longest in tried:
         sessions = np.cumsum(is_new_user | (pauses > longest))[steps.of_events]
         if np.count_nonzero(np.bincount(sessions)[sessions] > 1) >= _LEAST_GROUPED * len(sessions):
             break

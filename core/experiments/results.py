@@ -105,7 +105,7 @@ def _verdict(row: Result, control: Result, days: float) -> str:
     wait = _days_to_tell(sought, (high - low) / 2, days)
     if not wait:
         return f"{row.arm} and {control.arm} differ little if at all in {what} ({interval})"
-    duration = "over a year" if wait > _LONGEST_DAYS else f"about {wait:,} more days at least"
+    duration = "over a year" if wait > _LONGEST_DAYS else f"roughly {wait:,} more days, or longer,"
     return (
         f"it is too early to tell {row.arm} from {control.arm} in {what} ({gain:+.1%}, {interval}): "
         f"a difference of {sought:.0%} would take {duration} to show"
@@ -128,9 +128,11 @@ def detectable_gain(experiment: Experiment, data: AnyDataset, users: Array) -> s
     end, _ = data.timeline
     shares = experiment.shares
     smallest = min((share for name, share in shares.items() if name != experiment.control and share), default=0)
+    if not smallest or not shares[experiment.control]:
+        return f"'{experiment.name}' would compare nothing, since its control or all its other arms have a share of 0."
     gains = []
     metric = None
-    for days in _PLANNED_DAYS if smallest and shares[experiment.control] else ():
+    for days in _PLANNED_DAYS:
         found = outcomes(data, users, np.full(len(users), end - days * DAY), end + 1)
         metric = deciding_metric(experiment, list(found.since))
         values = statistics.capped(found.since[metric])

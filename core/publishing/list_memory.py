@@ -8,6 +8,7 @@ from ..data.parsing.columns import Column, positions
 from ..data.parsing.times import DAY
 from ..data.side import as_sparse
 from ..linalg.matrices import Array, Sparse, entry_rows
+from ..recommend.list_kinds import FOR_EVERYONE, FOR_USERS
 from ..recommend.list_rules import ListRules, Memory
 from ..recommend.lists import Lists
 from ..recommend.recommender import Recommender
@@ -63,13 +64,16 @@ class _Moved:
         self._shown = edition.named[name].shown
         self._items = np.append(data.items.find(edition.frame.items.ids, "The item ids"), -1)  # so that -1 stays
         old_ids: Column = edition.owner_ids(name)
-        match rules.settings.layout.owner and rules.settings.layout.owner.role:
-            case "user":
-                self._owners, count = data.users.find(old_ids, "The user ids"), len(data.users)
-            case "item":
-                self._owners, count = self._items[:-1], len(data.items)
-            case _:
-                self._owners, count = positions(old_ids, rules.user_group_names), len(rules.user_group_names)
+        layout = rules.settings.layout
+        if layout == FOR_USERS:
+            self._owners = data.users.find(old_ids, "The user ids")
+            count = len(data.users)
+        elif layout == FOR_EVERYONE:
+            self._owners = positions(old_ids, rules.user_group_names)
+            count = len(rules.user_group_names)
+        else:
+            self._owners = self._items[:-1]
+            count = len(data.items)
         self._shape = count, len(data.items)
 
     def lists(self) -> Lists:

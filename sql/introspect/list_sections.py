@@ -43,7 +43,9 @@ def _has_repeats(events: EventTable) -> bool:
 
 
 def _grouping_column(role: Role, role_name: str, words: str) -> SampledColumn | None:
-    for column in role.table.columns if role.table else []:
+    if role.table is None:
+        return None
+    for column in role.table.columns:
         is_category = hints(column.name, words) and feature_of(column, role_name) == "category"
         if is_category and 1 < len(column.distinct) <= _MOST_GROUPS:
             return column

@@ -4,7 +4,7 @@ A view is never dropped and never loses a column, so that no reader, grant or vi
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import sqlalchemy as sa
@@ -87,7 +87,7 @@ def create(schema: Schema, lists: Mapping[str, ListSettings]) -> None:
         if views != recorded.get(views.list_name):
             with schema.database.writing() as connection:
                 connection.execute(record.delete().filter_by(list_name=views.list_name))
-                connection.execute(record.insert().values(**vars(views)))
+                connection.execute(record.insert().values(**asdict(views)))
         selects = views.selects(schema)
         if isinstance(schema.database, Mysql):
             ddl.take_over_views(schema, {name: select for name, select in selects.items() if name in existing})
