@@ -81,7 +81,7 @@ class Feedback(Settings):
     feedback: FeedbackKind = "implicit"
     """`implicit` sums a pair's values, and a total of 0 or less is seen but not liked. `ratings` takes the latest."""
     transform: Transform | None = None
-    """How an implicit total becomes a strength: `binary`, `log` or `raw`. Unset: `log` with `weights`, else `binary`."""
+    """How a total becomes a strength: `binary`, `log` or `raw`. Unset: `log` with `weights`, else `binary`."""
     liked_from: float | None = None
     """The lowest rating that counts as liking. Unset: three quarters up the scale."""
     unrated: float | None = None
