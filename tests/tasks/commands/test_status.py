@@ -60,7 +60,7 @@ def test_a_dropped_view_is_red_until_a_refresh_restores_it(project):
     assert not problems(project)
 
 
-@pytest.mark.parametrize(("owner", "name"), [(measure, "score_lists"), (retention, "expire")])
+@pytest.mark.parametrize(("owner", "name"), [(measure, "acting_users"), (retention, "expire")])
 def test_a_failure_after_the_switch_is_a_warning(project, monkeypatch, owner, name):
     project.shop(FIXED + "[output]\nkeep = 1").call("run")
     during(monkeypatch, owner, name, raiser(OverflowError("too large")))
