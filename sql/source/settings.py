@@ -34,7 +34,12 @@ class Source(Settings):
 
 
 class Interactions(EventColumns, Source):
-    pass
+    cursor: str | None = None
+    """A column that only rises, such as a serial id or a load time. A refresh then reads only the new rows."""
+
+    def source_columns(self) -> list[str]:
+        """Those of the events, and the cursor."""
+        return list(dict.fromkeys([*self.columns(), *filter(None, [self.cursor])]))
 
 
 class Tags(Source):
@@ -242,7 +247,7 @@ class Sources:
 
     def wanted(self) -> Iterator[tuple[str, Source, list[str]]]:
         """Each source's name in the config, and the columns that it must have."""
-        yield "[interactions]", self.interactions, self.interactions.columns()
+        yield "[interactions]", self.interactions, self.interactions.source_columns()
         for section, side in (("users", self.users), ("items", self.items)):
             if side.is_given:
                 yield f"[{section}]", side, side.columns()
