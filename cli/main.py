@@ -228,7 +228,7 @@ def report(
     """Write one HTML page about the live run, or about RUN."""
     from ..tasks.commands.report import write_report
 
-    page = str(write_report(_load(path), run, output))
+    page = write_report(_load(path), run, output)
     _show(json, {"path": page}, lambda: say(page))
 
 

@@ -5,10 +5,11 @@ The JSON manifest mirrors the value, and names each array's entry in the file.
 
 import io
 import json
-import os
-import tempfile
 import zipfile
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +19,7 @@ import scipy.sparse as sp
 from pydantic import BaseModel
 
 from .errors import InputError
+from .folders import Disk, Folder
 
 FORMAT = 2  # it only added classes, and fields with defaults, so format 1 needs no migration
 _CLASSES: dict[str, Any] = {}
@@ -40,21 +42,33 @@ class Labelled:
 
 def save(path: str | Path, value: Any) -> None:
     """Write the whole file or nothing."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    handle, partial = tempfile.mkstemp(".partial", dir=path.parent)
-    try:
-        with os.fdopen(handle, "wb") as file:
-            _write(file, value)
-            file.flush()
-            os.fsync(file.fileno())
-        Path(partial).replace(path)
-    finally:
-        Path(partial).unlink(missing_ok=True)
+    save_in(Disk(Path(path).parent), Path(path).name, value)
 
 
 def load(path: str | Path) -> Any:
-    return _read(path, str(path))
+    return load_from(Disk(Path(path).parent), Path(path).name)
+
+
+def save_in(folder: Folder, name: str, value: Any) -> None:
+    with folder.writing(name) as file:
+        _write(file, value)
+
+
+def load_from(folder: Folder, name: str) -> Any:
+    return _read(partial(folder.open, name), str(folder / name))
+
+
+def save_labelled(folder: Folder, kind: str, key: object, content: Any) -> None:
+    save_in(folder, f"{kind}/{key}.npz", Labelled(f"{kind} {key}", content))
+
+
+def load_labelled(folder: Folder, kind: str, key: object) -> Any:
+    """None if it is missing, damaged or another's."""
+    with suppress(InputError):
+        saved = load_from(folder, f"{kind}/{key}.npz")
+        if isinstance(saved, Labelled) and saved.label == f"{kind} {key}":
+            return saved.content
+    return None
 
 
 def as_bytes(value: Any) -> bytes:
@@ -64,7 +78,7 @@ def as_bytes(value: Any) -> bytes:
 
 
 def from_bytes(content: bytes) -> Any:
-    return _read(io.BytesIO(content), "a stored value")
+    return _read(partial(io.BytesIO, content), "a stored value")
 
 
 def _write(file: BinaryIO, value: Any) -> None:
@@ -74,9 +88,9 @@ def _write(file: BinaryIO, value: Any) -> None:
     np.savez(file, allow_pickle=False, manifest=np.frombuffer(manifest.encode(), np.uint8), **arrays)
 
 
-def _read(file: str | Path | BinaryIO, name: str) -> Any:
+def _read(opened: Callable[[], BinaryIO], name: str) -> Any:
     try:
-        with np.load(file, allow_pickle=False) as arrays:
+        with opened() as file, np.load(file, allow_pickle=False) as arrays:
             manifest = json.loads(arrays["manifest"].tobytes())
             if manifest["format"] <= FORMAT:
                 return _decode(manifest["value"], arrays, objects={})

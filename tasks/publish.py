@@ -23,7 +23,7 @@ from .gate import is_in_order
 from .runtime.context import RunContext
 from .runtime.offers import packed
 from .runtime.stage import stage
-from .runtime.state_folder import edition_key
+from .runtime.state_names import edition_key
 from .runtime.summaries import summary_of
 from .runtime.values import ApprovedLists, Base, Ended, Overtaken, ScoredLists, TrainedModel
 

@@ -11,7 +11,7 @@ from ..core.recommend.recommender import Recommender
 from ..sql.output.records import PUBLISHED, KeptRun
 from .runtime.context import RunContext
 from .runtime.stage import stage
-from .runtime.state_folder import edition_key
+from .runtime.state_names import edition_key
 from .runtime.values import Base, ScoredLists, Source, TrainedModel
 
 _NO_MEMORY = (

@@ -43,7 +43,7 @@ def start_run(
 def begin(request: Request, lock: ExitStack | None) -> tuple[int, StateFolder]:
     store, config = request.store, request.config
     store.open(create=True)
-    folder = StateFolder.open(config.state_path, store)
+    folder = StateFolder.open(config.state_root, store)
     if lock:
         lock.close()  # a retry starts over
         request.journal.progress(f"waiting for any other {request.kind} to end")

@@ -2,15 +2,15 @@
 
 import hashlib
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..errors import InputError
+from ..folders import Folder
 from ..kernels.neighbours import factor_entries
 from ..resources import memory_budget
-from ..storage import load, save
+from ..storage import load_from, save_in
 from .matrices import Array, Sparse, csr, csr_arrays, entry_rows
 
 _BYTES_PER_ENTRY = 48  # CHOLMOD's factor, its exported copy, and our two float32 layouts
@@ -40,20 +40,20 @@ class Analysis:
     analysis of another pattern would give a wrong factor silently, so the order is filed under the pattern's hash.
     """
 
-    def __init__(self, off_diagonal: Sparse, folder: Path | None = None) -> None:
+    def __init__(self, off_diagonal: Sparse, folder: Folder | None = None) -> None:
         require_cholmod()
         from sksparse import cholmod  # pyright: ignore[reportAttributeAccessIssue]
 
         pattern = csr(off_diagonal + sp.eye_array(off_diagonal.shape[0]))
-        path = None if folder is None else folder / f"{_pattern_hash(pattern)}.npz"
-        self.reused = path is not None and path.exists()
-        if path and self.reused:
-            self._order: Array = load(path)
-            path.touch()  # marks it as still in use
+        name = f"{_pattern_hash(pattern)}.npz"
+        self.reused = folder is not None and folder.has(name)
+        if folder and self.reused:
+            self._order: Array = load_from(folder, name)
+            folder.touch(name)
         else:
             self._order = cholmod.analyze(_for_cholmod(pattern)).P()
-            if path:
-                save(path, self._order)
+            if folder:
+                save_in(folder, name, self._order)
 
         ordered = csr(pattern[self._order][:, self._order])
         indptr, indices, _ = csr_arrays(ordered)

@@ -11,7 +11,6 @@ matrix is ever built.
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -21,6 +20,7 @@ from scipy.sparse.linalg import eigsh
 from ..data.features import Features
 from ..data.side import Side, symmetric_links
 from ..errors import InputError
+from ..folders import Folder
 from ..kernels.neighbours import neighbours
 from ..linalg.cholesky import Analysis, cholmod_installed, entry_limit, require_cholmod
 from ..linalg.matrices import (
@@ -71,7 +71,7 @@ class Recipe:
 class Similarity:
     """Z for one side, from which a root is made for any alpha."""
 
-    def __init__(self, side: Side, recipe: Recipe, folder: Path | None = None) -> None:
+    def __init__(self, side: Side, recipe: Recipe, folder: Folder | None = None) -> None:
         """`folder` keeps symbolic analyses between runs."""
         if recipe.needs_cholmod(side):
             require_cholmod()

@@ -10,6 +10,7 @@ from ..data.side import Side
 from ..data.splits import Split, latest_cut
 from ..data.steps import Steps
 from ..distributed.executor import LOCAL, Executor
+from ..folders import Disk, Folder
 from ..settings import Protocol
 from .similarity import Recipe, Similarity
 
@@ -20,9 +21,9 @@ class Workspace:
     With a `folder`, symbolic analyses also last between runs. Searches run on its `executor`.
     """
 
-    def __init__(self, folder: Path | None = None, executor: Executor = LOCAL) -> None:
+    def __init__(self, folder: Path | Folder | None = None, executor: Executor = LOCAL) -> None:
         self.executor = executor
-        self._folder = folder
+        self._folder = Disk(folder) if isinstance(folder, Path) else folder
         self._results: dict[Hashable, tuple[Any, Any]] = {}
         self._training: dict[Hashable, tuple[Any, Any]] = {}
 

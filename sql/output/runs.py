@@ -60,13 +60,16 @@ class RunStore:
                 migrations.upgrade(self.schema)
         return bool(version or create)
 
+    def lock(self, purpose: str) -> AbstractContextManager[None]:
+        return self.database.lock(self._lock_name(purpose))
+
     @contextmanager
     def publish_lock(self) -> Iterator[None]:
         """Keeps other publishers waiting. Its holder may take it again."""
         if self._holds_publish_lock:
             yield
             return
-        with self.database.lock(self._lock_name("publish")):
+        with self.lock("publish"):
             self._holds_publish_lock = True
             try:
                 yield
@@ -82,7 +85,7 @@ class RunStore:
     @contextmanager
     def run_lock(self, kind: Kind) -> Iterator[None]:
         """Held for the length of a run, so any other of its kind that is still marked as running has died."""
-        with self.database.lock(self._lock_name(kind)):
+        with self.lock(kind):
             dead = self._runs.update().where(self._runs.c.kind == kind, self._runs.c.status == RUNNING)
             self._write(dead.values(status=INTERRUPTED, error=DIED))
             yield

@@ -64,7 +64,7 @@ def prepare_demo(folder: Path) -> list[str]:
 
 def samples(config: Config, run_id: int) -> list[dict[str, Any]]:
     """Every other one of the report's users, which is enough for a screen."""
-    overview = StateFolder.open(config.state_path, config.run_store()).load("overviews", run_id)
+    overview = StateFolder.open(config.state_root, config.run_store()).load("overviews", run_id)
     return overview["samples"][::2]
 
 

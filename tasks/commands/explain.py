@@ -22,7 +22,7 @@ def explain(config: Config, user: str, item: str | None, list_name: str | None =
     with store.translate_errors():
         live = store.require_live()
         config.require_meaning(live)
-        stored, edition = StateFolder.open(config.state_path, store).published(store.last_scored(live.generation))
+        stored, edition = StateFolder.open(config.state_root, store).published(store.last_scored(live.generation))
         horizon = Horizon(microseconds(live.as_of), forgotten=store.forgotten())
     with Intake(config) as intake:
         read = intake.read(store.database, horizon, edition.frame)

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from ...core.data.event_log import Horizon
 from ...core.data.parsing.columns import is_text
 from ...core.errors import InputError
+from ...core.folders import BucketError
 from ...core.publishing.forgotten import Forgotten
 from ...core.publishing.offer import Offer
 from ...sql.dialects.id_types import IdType
@@ -34,9 +35,9 @@ def forget(config: Config, user: str, lost_folders: bool = False) -> Erasure:
         store.open(create=True)
         rows_removed = _erase_from_tables(store, user)
         try:
-            folder = StateFolder.open(config.state_path, store)
-            unread = folder.forget() if folder.path.is_dir() else []
-        except OSError as error:
+            folder = StateFolder.open(config.state_root, store)
+            unread = folder.forget() if folder.path.exists() else []
+        except (OSError, BucketError) as error:
             return Erasure(rows_removed, [f"The state folder could not be cleaned ({error}). Fix that, and repeat."])
         left = [f"{path} cannot be read, and was left alone. Restore or remove it, and repeat." for path in unread]
         return Erasure(rows_removed, left + _other_folders(store, folder, lost_folders))

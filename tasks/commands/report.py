@@ -23,12 +23,12 @@ _HINDSIGHT = {"hits": "listed items taken, per active user", "matched_amount": "
 _PAST_TRAININGS = 60
 
 
-def write_report(config: Config, run_id: int | None = None, path: Path | None = None) -> Path:
-    """Of the live run, unless another is named."""
+def write_report(config: Config, run_id: int | None = None, path: Path | None = None) -> str:
+    """Of the live run, unless another is named. Returns where it is."""
     store = config.run_store()
     with store.translate_errors():
         run = store.require_live() if run_id is None else _named_run(store, run_id)
-        folder = StateFolder.open(config.state_path, store)
+        folder = StateFolder.open(config.state_root, store)
         summary = run_summary(store, run)
         training = summary
         if run.kind in ("refresh", "rollback") and run.generation:  # these evaluate nothing themselves
@@ -36,12 +36,17 @@ def write_report(config: Config, run_id: int | None = None, path: Path | None = 
         past = _trainings_up_to(store, run)
         proof = {"experiments": standings(store), "hindsight": _hindsight(store)}
     overview = folder.load("overviews", run.run_id)
-    path = path or folder.reports / f"run-{run.run_id}.html"
-    _write_privately(path, _page(config, summary, training, past, overview, proof))
+    page = _page(config, summary, training, past, overview, proof)
+    name = f"run-{run.run_id}.html"
+    if path:
+        _write_privately(path, page)
+    else:
+        with folder.reports.writing(name) as file:
+            file.write(page.encode())
     with store.translate_errors():
         if overview and without(overview, store.forgotten()) is not overview:  # a forget came in between
             return write_report(config, run_id, path)
-    return path
+    return str(path or folder.reports / name)
 
 
 def _named_run(store: RunStore, run_id: int) -> Run:

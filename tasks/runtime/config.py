@@ -13,6 +13,7 @@ from pydantic import Field, PrivateAttr, SecretStr, field_validator, model_valid
 
 from ...core.errors import InputError, suggestion
 from ...core.experiments.settings import NONE, POPULAR, RECMILL, Experiment
+from ...core.folders import Folder, folder_at
 from ...core.publishing.gate.verdict import Gate
 from ...core.recommend.list_settings import ListSettings, require_valid
 from ...core.settings import Clock, Evaluation, Feedback, ListOptions, Settings
@@ -63,7 +64,7 @@ class Config(Clock):
     output_schema: str | None = None
     """An existing schema to publish in."""
     state_dir: str = ".recmill"
-    """The folder for models and reusable stages."""
+    """The folder for models and reusable stages, or a URL such as `s3://bucket/recmill`."""
     cluster: str | None = None
     """The address of a Dask scheduler, such as `tcp://scheduler:8786`. Its workers then do the heavy work."""
     interactions: Interactions
@@ -88,10 +89,9 @@ class Config(Clock):
 
     @field_validator("state_dir")
     @classmethod
-    def _local_folder(cls, folder: str) -> str:
-        if re.match(r"[A-Za-z][\w+.-]*://", folder):
-            raise ValueError("this is a URL, and state can be kept only in a folder. Name one on lasting storage")
-        return folder
+    def _folder_or_bucket(cls, address: str) -> str:
+        folder_at(address)
+        return address
 
     @model_validator(mode="after")
     def _lists_suit_the_sources(self) -> Self:
@@ -175,8 +175,9 @@ class Config(Clock):
         return self._path
 
     @property
-    def state_path(self) -> Path:
-        return self._path.parent / Path(self.state_dir).expanduser() / self.name
+    def state_root(self) -> Folder:
+        """It has a folder for each `name`."""
+        return folder_at(self.state_dir, self._path.parent)
 
     @property
     def schedule_zone(self) -> str:

@@ -3,12 +3,15 @@
 from contextlib import ExitStack, closing
 from functools import cached_property
 from importlib.util import find_spec
+from pathlib import Path
+from tempfile import gettempdir
 
 from ...core.data.dataset import Dataset
 from ...core.data.event_log import Horizon
 from ...core.data.spill import SpilledStore
 from ...core.distributed.executor import LOCAL, Executor
 from ...core.errors import InputError
+from ...core.folders import Disk
 from ...sql.dialects.database import Database
 from ...sql.source.reading import Ingested, ingest
 from .config import Config
@@ -37,5 +40,7 @@ class Intake(ExitStack):
         config = self._config
         store = None
         if self.executor is not LOCAL:
-            store = self.enter_context(closing(SpilledStore(self.executor, config.state_path)))
+            state = config.state_root / config.name
+            disk = state.path if isinstance(state, Disk) else Path(gettempdir())
+            store = self.enter_context(closing(SpilledStore(self.executor, disk)))
         return ingest(config.source(), output, config.sources, horizon, like, store)

@@ -1,17 +1,14 @@
-"""What a pipeline keeps on disk between runs. All of it can be rebuilt by `recmill run`.
+"""What a pipeline keeps between runs, on a disk or in a bucket. All of it can be rebuilt by `recmill run`.
 
 A folder belongs to one output, which records every folder with users in it. Forgetting is a duty that is recorded
 there too: a folder carries out what is new when it is opened, and never saves a forgotten user.
 """
 
-import hashlib
 import secrets
-import socket
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
@@ -19,14 +16,16 @@ from filelock import FileLock
 from ...core import storage
 from ...core.errors import InputError
 from ...core.evaluation.comparison import Comparison
+from ...core.folders import PARTIAL, Disk, Folder
 from ...core.models import registry  # noqa: F401  (makes every model storable)
 from ...core.publishing.edition import Edition
 from ...core.publishing.forgetting import without
 from ...core.publishing.forgotten import Forgotten
 from ...core.recommend.recommender import Recommender
-from ...sql.output.records import KeptRun, Run
+from ...sql.output.records import KeptRun
 from ...sql.output.runs import RunStore
 from ...sql.output.schema import KEPT
+from .state_names import edition_key, output_key, possible_folders
 
 _ANALYSES_KEPT = 8
 _ABANDONED_SECONDS = 6 * 3600
@@ -52,33 +51,24 @@ class FolderIdentity:
     forgotten: str  # the fingerprint of what it has carried out
 
 
-def edition_key(run: Run) -> str:
-    return f"{run.run_id}-{run.started_at:%Y%m%d%H%M%S%f}"  # run ids alone repeat in a restored database
-
-
 class StateFolder:
-    def __init__(self, path: Path, store: RunStore) -> None:
+    def __init__(self, path: Folder, store: RunStore) -> None:
         """Use `open`."""
         self.path = path
         self.analyses = path / "analyses"
         self.reports = path / "reports"
         self._store = store
-        self._lock = FileLock(path / "folder.lock")
+        self._is_locked = False
 
     @classmethod
-    def open(cls, root: Path, store: RunStore) -> StateFolder:
-        """`root`, or a folder beside it if another output has that. It finishes any forgetting that it owes."""
-        beside = cls(root.with_name(f"{root.name}-{_output_key(store)}"), store)
-        folder = cls(root, store)
+    def open(cls, root: Folder, store: RunStore) -> StateFolder:
+        """The one with the pipeline's name, unless another output has that. It finishes any forgetting that it owes."""
+        folder, beside = (cls(path, store) for path in possible_folders(root, store))
         if beside.path.exists() or not folder._may_be_ours():
             folder = beside
-        if folder.path.is_dir() and folder._owes_forgetting():
+        if folder.path.exists() and folder._owes_forgetting():
             folder.forget()
         return folder
-
-    @property
-    def location(self) -> str:
-        return f"{socket.gethostname()}:{self.path.resolve()}"
 
     @property
     def folder_id(self) -> str | None:
@@ -87,14 +77,14 @@ class StateFolder:
 
     def _identity(self) -> FolderIdentity | None:
         with suppress(InputError):
-            return storage.load(self.path / _IDENTITY)
+            return storage.load_from(self.path, _IDENTITY)
         return None
 
     def _may_be_ours(self) -> bool:
         if identity := self._identity():
-            return identity.output == _output_key(self._store)
+            return identity.output == output_key(self._store)
         # Format 1 had no identity, so its editions tell whose it is.
-        editions = {path.stem for path in self.path.glob("editions/*.npz")}
+        editions = self._keys("editions")
         return not editions or any(edition_key(run) in editions for run in self._store.runs())
 
     def _owes_forgetting(self) -> bool:
@@ -103,34 +93,48 @@ class StateFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """No other process changes the folder meanwhile."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        with self._lock:
+        """No other process changes the folder meanwhile. Its holder may take the lock again."""
+        if self._is_locked:
             yield
+            return
+        with self._lock():
+            self._is_locked = True
+            try:
+                yield
+            finally:
+                self._is_locked = False
+
+    def _lock(self) -> AbstractContextManager[object]:
+        if isinstance(self.path, Disk):
+            return FileLock(self.path.path / "folder.lock")
+        return self._store.lock("state")  # a bucket has no locks
 
     def save(self, kind: str, key: object, content: Any) -> None:
         with self.locked():
             if self._owes_forgetting():
                 self.forget()
-            if kind in _WITH_USERS:
-                # In this order, a `forget` on another host either finds this folder on record, or is heard of here.
-                self._record()
-                content = without(content, self._store.forgotten())
-            self._write(kind, key, content)
+            if kind not in _WITH_USERS:
+                self._write(kind, key, content)
+                return
+            # In this order, a `forget` on another host either finds this folder on record, or is heard of here.
+            self._record()
+            forgotten = self._store.forgotten()
+            self._write(kind, key, without(content, forgotten))
+            if self._store.forgotten() != forgotten:  # the database's lock may have been lost unnoticed
+                self.forget()
 
     def _write(self, kind: str, key: object, content: Any) -> None:
-        storage.save(self.path / kind / f"{key}.npz", storage.Labelled(f"{kind} {key}", content))
+        storage.save_labelled(self.path, kind, key, content)
 
     def load(self, kind: str, key: object) -> Any:
         """None if it is missing, damaged or another's."""
-        with suppress(InputError):
-            saved = storage.load(self.path / kind / f"{key}.npz")
-            if isinstance(saved, storage.Labelled) and saved.label == f"{kind} {key}":
-                return saved.content
-        return None
+        return storage.load_labelled(self.path, kind, key)
 
     def has(self, kind: str, key: object) -> bool:
-        return (self.path / kind / f"{key}.npz").exists()
+        return self.path.has(f"{kind}/{key}.npz")
+
+    def _keys(self, kind: str) -> set[str]:
+        return {name.removesuffix(".npz") for name in (self.path / kind).files() if name.endswith(".npz")}
 
     def published(self, run: KeptRun) -> tuple[Recommender, Edition]:
         """The model and the lists of a training or refresh."""
@@ -151,24 +155,26 @@ class StateFolder:
             forgotten = self._store.forgotten()
             unread = self._rewrite_without(forgotten) if forgotten.digests else []
             folder_id = self.folder_id or secrets.token_hex(16)
-            identity = FolderIdentity(_output_key(self._store), folder_id, "" if unread else forgotten.fingerprint)
-            storage.save(self.path / _IDENTITY, identity)
-            if any(any(self.path.glob(f"{kind}/*.npz")) for kind in _WITH_USERS):
-                self._store.record_folder(folder_id, self.location, 0 if unread else len(forgotten.digests))
+            identity = FolderIdentity(output_key(self._store), folder_id, "" if unread else forgotten.fingerprint)
+            storage.save_in(self.path, _IDENTITY, identity)
+            if any(map(self._keys, _WITH_USERS)):
+                self._store.record_folder(folder_id, self.path.location, 0 if unread else len(forgotten.digests))
         return unread
 
     def _rewrite_without(self, forgotten: Forgotten) -> list[str]:
         unread = []
-        for path in self.reports.glob("*"):
-            path.unlink()
+        for name in self.reports.files():
+            self.reports.remove(name)
         for kind in _WITH_USERS:
-            for path in _files(self.path / kind):
-                if path.suffix == ".partial":  # saving holds the lock, so its writer is dead
-                    path.unlink()
-                elif (content := self.load(kind, path.stem)) is None:
-                    unread.append(str(path))
+            files = self.path / kind
+            for name in files.files():
+                key = name.removesuffix(".npz")
+                if name.endswith(PARTIAL):  # saving holds the lock, so its writer is dead
+                    files.remove(name)
+                elif (content := self.load(kind, key)) is None:
+                    unread.append(str(files / name))
                 elif (cleaned := without(content, forgotten)) is not content:
-                    self._write(kind, path.stem, cleaned)
+                    self._write(kind, key, cleaned)
         return unread
 
     def _record(self) -> None:
@@ -176,8 +182,8 @@ class StateFolder:
         assert identity is not None
         if all(row.folder_id != identity.folder_id for row in self._store.folders()):
             forgotten = self._store.forgotten()
-            is_clean = identity.forgotten == forgotten.fingerprint
-            self._store.record_folder(identity.folder_id, self.location, len(forgotten.digests) if is_clean else 0)
+            carried_out = len(forgotten.digests) if identity.forgotten == forgotten.fingerprint else 0
+            self._store.record_folder(identity.folder_id, self.path.location, carried_out)
 
     def remove_unused(self, models_too: bool) -> None:
         """Only a training removes models, since one that is under way has saved its own and not yet recorded it."""
@@ -191,25 +197,23 @@ class StateFolder:
             if models_too:
                 self._keep_only("models", (run.model_key for run in runs))
                 self._keep_only("comparisons", ())
-                newest_first = sorted(self.analyses.glob("*.npz"), key=lambda path: -path.stat().st_mtime)
-                for path in newest_first[_ANALYSES_KEPT:]:
-                    path.unlink()
-            for path in self.path.glob("*/*.partial"):
-                with suppress(FileNotFoundError):  # analyses alone are saved without the lock
-                    if path.parent != self.analyses or path.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
-                        path.unlink()
+                self._keep_only("choices", ["last"])
+                self._remove_old_analyses()
 
     def _keep_only(self, kind: str, keys: Iterable[str]) -> None:
-        wanted = set(keys)
-        for path in self.path.glob(f"{kind}/*.npz"):
-            if path.stem not in wanted:
-                path.unlink()
+        """Partial files go too: saving holds the lock, so their writers are dead."""
+        wanted = {f"{key}.npz" for key in keys}
+        files = self.path / kind
+        for name in files.files():
+            if name.endswith((".npz", PARTIAL)) and name not in wanted:
+                files.remove(name)
 
-
-def _output_key(store: RunStore) -> str:
-    return hashlib.sha256(f"output {store.state().salt}".encode()).hexdigest()[:8]
-
-
-def _files(folder: Path) -> list[Path]:
-    """Unlike `glob`, this fails on a folder that may not be read."""
-    return list(folder.iterdir()) if folder.exists() else []
+    def _remove_old_analyses(self) -> None:
+        """These alone are saved without the lock."""
+        times = self.analyses.files()
+        newest_first = sorted((name for name in times if name.endswith(".npz")), key=lambda name: -times[name])
+        abandoned = [
+            name for name in times if name.endswith(PARTIAL) and times[name] < time.time() - _ABANDONED_SECONDS
+        ]
+        for name in newest_first[_ANALYSES_KEPT:] + abandoned:
+            self.analyses.remove(name)

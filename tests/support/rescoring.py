@@ -17,7 +17,7 @@ def rescored_views(project, source=None):
     config = Config.load(project.config)
     store = config.run_store()
     live = store.live()
-    model, _ = StateFolder.open(config.state_path, store).published(store.last_scored(live.generation))
+    model, _ = StateFolder.open(config.state_root, store).published(store.last_scored(live.generation))
     horizon = Horizon(microseconds(live.as_of), forgotten=store.forgotten())
     source = source or ingest(config.source(), store.database, config.sources, horizon, model.data)
     edition = first_edition(model.on(source.data, source.rules))
