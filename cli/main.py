@@ -206,6 +206,8 @@ def rollback(
     if not release:
         result = roll_back(config, run, exact)
         _show(json, asdict(result), lambda: printing.rollback(result))
+        if result.export_error:
+            raise RecmillError(f"{result.export_error} It holds the old lists until `recmill export` succeeds.")
         return
     if run or exact:
         raise InputError("--release unpins whatever is live. Give it alone.")
@@ -214,6 +216,20 @@ def rollback(
         live = store.release()
     message = f"Unpinned. Run {live.run_id} stays live until the next run."
     _show(json, {"live_run": live.run_id, "pinned": False}, lambda: say(message))
+
+
+@app.command()
+def export(path: ConfigPath = DEFAULT_CONFIG, json: Json = False) -> None:
+    """Bring [export] up to date with the live run, as each run and refresh does."""
+    from ..tasks.runtime.export.exporting import export_live
+
+    config = _load(path)
+    folder = config.export_folder
+    store = config.run_store()
+    with store.translate_errors():
+        store.require_live()
+        manifest = export_live(config, store)
+    _show(json, manifest.model_dump(mode="json"), lambda: say(f"{folder} holds run {manifest.run_id}."))
 
 
 @app.command()
@@ -254,7 +270,7 @@ def explain(
 def forget(
     user: str,
     lost_folders: Annotated[
-        bool, typer.Option("--lost-folders", help="The other state folders on record no longer exist.")
+        bool, typer.Option("--lost-folders", help="The other state folders and exports on record no longer exist.")
     ] = False,
     path: ConfigPath = DEFAULT_CONFIG,
     json: Json = False,

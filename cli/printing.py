@@ -246,6 +246,6 @@ def forgetting(erasure: Erasure) -> None:
     for problem in erasure.left:
         say(f"Not finished: {problem}")
     if not erasure.left:
-        say("Stored models and reports no longer hold this user.")
+        say("Stored models, events, reports and exports no longer hold this user.")
     if not erasure.rows_removed:
         say("No list held this id. Ids match exactly, case included.")

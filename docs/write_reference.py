@@ -14,7 +14,7 @@ from recmill.core.models.registry import KINDS
 from recmill.core.publishing.gate.verdict import Gate
 from recmill.core.settings import Evaluation, Feature
 from recmill.sql.source import settings as sources
-from recmill.tasks.runtime.config import Config, Output, Schedule
+from recmill.tasks.runtime.config import Config, Export, Output, Schedule
 
 PATH = Path(__file__).with_name("reference.md")
 _SIGNS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}  # by the names of Pydantic's bounds
@@ -101,6 +101,7 @@ def reference() -> str:
         _section("Pins", sources.Pins, source),
         _section("[evaluation]", Evaluation),
         _section("[experiment]", Experiment),
+        _section("[export]", Export),
         _section("[gate]", Gate, intro="A share of 0 turns its check off."),
         _section("[schedule]", Schedule),
         _section("[rules]", sources.RuleSources),

@@ -6,6 +6,7 @@ from functools import partial
 from prefect import flow
 
 from ..tasks.cleanup import expire_editions, expire_repeated_backfills, expire_trainings, finish_evaluation, finish_run
+from ..tasks.export import export_lists
 from ..tasks.gate import gate_lists, gate_order, gate_past_source, gate_source
 from ..tasks.ingest import fold_in, ingest, ingest_again, load_live_model
 from ..tasks.measure import measure_experiment, score_backfill, score_past_lists
@@ -40,6 +41,8 @@ def run(config: str = "recmill.toml", as_of: str | None = None, force: bool = Fa
                 source = gate_source(context, ingest_again(context, model, outcome))
                 lists = gate_lists(context, score(context, source, model))
                 outcome = publish_training(context, model, lists)
+        if settings.export:
+            export_lists(context, after=outcome)
         score_past_lists(context, source, after=outcome)
         if settings.experiment:
             measure_experiment(context, source, after=outcome)
@@ -56,6 +59,8 @@ def refresh(config: str = "recmill.toml", as_of: str | None = None, force: bool 
         source = gate_source(context, fold_in(context, base))
         lists = gate_lists(context, rescore(context, source, base))
         outcome = publish_refresh(context, base, lists)
+        if settings.export:
+            export_lists(context, after=outcome)
         if settings.experiment:
             measure_experiment(context, source, after=outcome)
         expire_editions(context, after=outcome)

@@ -54,6 +54,12 @@ def mysql():
         yield server
 
 
+@pytest.fixture(scope="session")
+def s3():
+    with import_module("tests.support.buckets").s3_server() as buckets:
+        yield buckets
+
+
 @pytest.fixture
 def project(tmp_path, prefect):
     """On SQLite."""

@@ -48,6 +48,12 @@ def _recorded(schema: Schema, existing: set[str]) -> dict[str, _Views]:
     return {row.list_name: row for row in rows if existing.intersection(_names(schema, row.list_name))}
 
 
+def recorded_names(schema: Schema) -> list[str]:
+    """Of the lists whose live views exist."""
+    existing = ddl.existing_names(schema)
+    return sorted(name for name in _recorded(schema, existing) if _names(schema, name)[0] in existing)
+
+
 def _dropping(schema: Schema, list_name: str) -> str:
     return " ".join(f"DROP VIEW {schema.qualified(name)};" for name in _names(schema, list_name))
 

@@ -104,3 +104,12 @@ class FolderRecord:
     folder_id: str
     location: str
     forgotten: int  # how many of the forgotten users' hashes it has carried out
+
+
+@dataclass(frozen=True)
+class ExportRecord:
+    export_id: str
+    location: str
+    run_id: int | None  # that its latest.json names
+    forgotten: int  # how many of the forgotten users' hashes all of its files leave out
+    error: str | None = None  # of the last try

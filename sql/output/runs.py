@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
@@ -90,8 +90,8 @@ class RunStore:
             self._write(dead.values(status=INTERRUPTED, error=DIED))
             yield
 
-    def is_running(self, kind: Kind) -> bool:
-        with self.database.try_lock(self._lock_name(kind)) as free:
+    def is_running(self, work: Kind | Literal["export"]) -> bool:
+        with self.database.try_lock(self._lock_name(work)) as free:
             return not free
 
     def _lock_name(self, purpose: str) -> str:

@@ -110,6 +110,12 @@ class Schema:
         )  # fmt: skip
         # Each state folder with users in it, and how many entries of `forgotten` it has carried out.
         self.folders = self.table("folders", _key("folder_id", sa.String(32)), location=sa.Text, forgotten=sa.Integer)
+        # Each place that lists were exported to: of which run, and after how many entries of `forgotten`.
+        self.exports = self.table(
+            "exports",
+            _key("export_id", sa.String(32)),
+            location=sa.Text, run_id=sa.Integer, forgotten=sa.Integer, error=sa.Text,
+        )  # fmt: skip
         # The views of named lists that we have made: the table that each reads, and its columns.
         self.named_views = self.table("views", _key(LIST_NAME, sa.String(LONGEST_NAME)), layout=sa.Text, shown=sa.JSON)
 
@@ -129,7 +135,7 @@ class Schema:
     def record_definitions(self) -> list[sa.Table]:
         """All but the list tables, for CREATE TABLE. The state table is first: it marks the others as ours."""
         metrics = self._metrics(row_id()) if self.database.IS_SERVER else self.metrics
-        others = [self.forgotten, self.pieces, self.writer, self.offer, self.folders, self.named_views]
+        others = [self.forgotten, self.pieces, self.writer, self.offer, self.folders, self.exports, self.named_views]
         return [self.state, self.runs, metrics, *others]
 
     def list_table(self, kind: Layout) -> sa.Table:

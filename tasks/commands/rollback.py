@@ -1,6 +1,6 @@
 """`recmill rollback`. It needs only the output database, and most often no numerical library."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...core.errors import InputError, RecmillError
 from ...sql.output import offers, pointer
@@ -17,6 +17,7 @@ class Rollback:
     rows_left_out: int = 0
     notes: list[str] = field(default_factory=list)
     pinned: bool = True
+    export_error: str | None = None
 
 
 def roll_back(config: Config, run_id: int | None, exact: bool) -> Rollback:
@@ -24,14 +25,30 @@ def roll_back(config: Config, run_id: int | None, exact: bool) -> Rollback:
     store = config.run_store()
     with store.translate_errors():
         store.require_live()
-        with store.run_lock("rollback"), store.publishing() as claim:
-            live = store.require_live()
-            target = _previous_training(store, live) if run_id is None else _named(store, run_id)
-            offered_now = offers.stored_fingerprint(store)
-            if exact or (offered_now and offered_now == target.details.offer):
-                _point_at(store, claim, live, target)
-                return Rollback(target.run_id, target.run_id)
-            return _restore_what_is_still_offered(config, store, claim, live, target)
+        with store.run_lock("rollback"):
+            rollback = _switch_back(config, store, run_id, exact)
+            return _exported(config, store, rollback) if config.export else rollback
+
+
+def _switch_back(config: Config, store: RunStore, run_id: int | None, exact: bool) -> Rollback:
+    with store.publishing() as claim:
+        live = store.require_live()
+        target = _previous_training(store, live) if run_id is None else _named(store, run_id)
+        offered_now = offers.stored_fingerprint(store)
+        if exact or (offered_now and offered_now == target.details.offer):
+            _point_at(store, claim, live, target)
+            return Rollback(target.run_id, target.run_id)
+        return _restore_what_is_still_offered(config, store, claim, live, target)
+
+
+def _exported(config: Config, store: RunStore, rollback: Rollback) -> Rollback:
+    from ..runtime.export.exporting import export_live
+
+    try:
+        export_live(config, store)
+    except RecmillError as error:
+        return replace(rollback, export_error=str(error))
+    return replace(rollback, notes=[*rollback.notes, f"{config.export_folder} holds run {rollback.live_run}."])
 
 
 def _previous_training(store: RunStore, live: KeptRun) -> KeptRun:

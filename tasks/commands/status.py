@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from ...core.evaluation.live_quality import quality_warning
-from ...sql.output import ddl
+from ...core.folders import Disk
+from ...sql.output import ddl, exports
 from ...sql.output.records import FAILED, INTERRUPTED, PUBLISHED, REFUSED, RUNNING, KeptRun, Run
 from ...sql.output.runs import DIED, RunStore
 from ..runtime.config import Config
@@ -59,6 +60,7 @@ def status(config: Config, limit: int = 10) -> Health:
             problems.append("Nothing is published yet.")
         else:
             problems += [*_staleness(config, store, live, now), *_unreadable_views(store, live)]
+            problems += _export_problems(config, store, live) if config.export else []
         lifts = store.live_lifts()
         if warning := quality_warning(lifts):
             problems.append(warning)
@@ -142,6 +144,22 @@ def _staleness(config: Config, store: RunStore, live: KeptRun, now: datetime) ->
         newest = max(run.finished_at for run in trainings)
         if _slots_missed(schedule.run, newest.astimezone(ZoneInfo(config.schedule_zone)), now) >= 2:
             yield f"No training has finished since {newest:%Y-%m-%d %H:%M} UTC, though two or more were scheduled."
+
+
+def _export_problems(config: Config, store: RunStore, live: KeptRun) -> Iterator[str]:
+    folder = config.export_folder
+    records = exports.recorded(store)
+    if here := [record for record in records if record.location == folder.location]:
+        records = here
+    elif not isinstance(folder, Disk):  # a folder on a disk has another location on each host
+        records = []
+    if any(record.run_id == live.run_id and not record.error for record in records):
+        return
+    remedy = "`recmill export` tries again, and so does the next run or refresh."
+    if error := next((record.error for record in records if record.error), None):
+        yield f"The export to {folder} failed: {error} {remedy}"
+    elif not store.is_running(live.kind) and not store.is_running("export"):
+        yield f"The export to {folder} does not hold the live run. {remedy}"
 
 
 def _slots_missed(cron: str, since: datetime, now: datetime) -> int:

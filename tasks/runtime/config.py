@@ -7,9 +7,9 @@ import re
 import tomllib
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, field_validator, model_validator
 
 from ...core.errors import InputError, suggestion
 from ...core.experiments.settings import NONE, POPULAR, RECMILL, Experiment
@@ -27,6 +27,21 @@ if TYPE_CHECKING:
     from ...core.evaluation.candidates import Candidate
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+def _folder_address(address: str) -> str:
+    folder_at(address)
+    return address
+
+
+FolderAddress = Annotated[str, AfterValidator(_folder_address)]
+
+
+class Export(Settings):
+    to: FolderAddress
+    """A folder, or a URL such as `s3://bucket/lists`."""
+    format: Literal["parquet", "jsonl"] = "parquet"
+    """Parquet, or JSON Lines."""
 
 
 class Output(ListOptions):
@@ -63,7 +78,7 @@ class Config(Clock):
     """Where to publish. Unset: the source."""
     output_schema: str | None = None
     """An existing schema to publish in."""
-    state_dir: str = ".recmill"
+    state_dir: FolderAddress = ".recmill"
     """The folder for models and reusable stages, or a URL such as `s3://bucket/recmill`."""
     cluster: str | None = None
     """The address of a Dask scheduler, such as `tcp://scheduler:8786`. Its workers then do the heavy work."""
@@ -76,6 +91,7 @@ class Config(Clock):
     evaluation: Evaluation = Evaluation()
     rules: RuleSources = RuleSources()
     experiment: Experiment | None = None
+    export: Export | None = None
     gate: Gate = Gate()
     schedule: Schedule = Schedule()
     _path: Path = PrivateAttr(Path("recmill.toml"))
@@ -86,12 +102,6 @@ class Config(Clock):
         if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name) or len(name) > 30:
             raise ValueError("use up to 30 lower-case letters, digits and single underscores, starting with a letter")
         return name
-
-    @field_validator("state_dir")
-    @classmethod
-    def _folder_or_bucket(cls, address: str) -> str:
-        folder_at(address)
-        return address
 
     @model_validator(mode="after")
     def _lists_suit_the_sources(self) -> Self:
@@ -178,6 +188,12 @@ class Config(Clock):
     def state_root(self) -> Folder:
         """It has a folder for each `name`."""
         return folder_at(self.state_dir, self._path.parent)
+
+    @property
+    def export_folder(self) -> Folder:
+        if self.export is None:
+            raise InputError('There is nowhere to export to. Add an [export] section with, say, to = "lists".')
+        return folder_at(self.export.to, self._path.parent)
 
     @property
     def schedule_zone(self) -> str:

@@ -37,6 +37,7 @@ id = "user_id"
 features = { taste = "category" }
 """
 FIXED = '\n[models.svd]\nkind = "hybrid_svd"\nrank = 4\n'
+USER = "user-1042"  # one of `named_shop`
 START = pd.Timestamp("2024-01-01")
 
 
@@ -60,6 +61,14 @@ def shop_frames(users=120, items=40, seed=0):
         ),
         "users": pd.DataFrame({"user_id": 1000 + np.arange(users), "taste": [f"t{n % 4}" for n in range(users)]}),
     }
+
+
+def named_shop(project, more=FIXED):
+    """With users' ids that a search of any file would find."""
+    frames = shop_frames()
+    for name in ("events", "users"):
+        frames[name]["user_id"] = "user-" + frames[name].user_id.astype(str)
+    return project.load(**frames).configure(SHOP + more)
 
 
 @dataclass

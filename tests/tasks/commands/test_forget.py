@@ -12,16 +12,7 @@ from recmill.sql.output import offers
 from recmill.tasks.runtime.config import Config
 from recmill.tasks.runtime.offers import unpacked
 from tests.support.interposing import during
-from tests.support.project import FIXED, SHOP, Project, shop_frames
-
-USER = "user-1042"
-
-
-def named_shop(project, more=FIXED):
-    frames = shop_frames()
-    for name in ("events", "users"):
-        frames[name]["user_id"] = "user-" + frames[name].user_id.astype(str)
-    return project.load(**frames).configure(SHOP + more)
+from tests.support.project import FIXED, SHOP, USER, Project, named_shop, shop_frames
 
 
 def stored(project):
