@@ -75,6 +75,7 @@ class Database:
     IS_SERVER: ClassVar[bool] = True  # other machines can reach it, and several can write at once
     ENFORCES_TYPES: ClassVar[bool] = True  # a column holds only values of its declared type
     WRITE_ROWS: ClassVar[int] = 50_000  # in one transaction
+    UPDATE_THREADS: ClassVar[int] = 1  # that change different rows of one table without getting in each other's way
     ID_TYPES: ClassVar[Mapping[str, str]] = {}  # for ids whose own type is unknown, or another database's
 
     def __init__(self, url: sa.URL, folder: Path) -> None:
@@ -150,7 +151,10 @@ class Database:
     def schemas(self) -> list[str | None]:
         """Those that may hold the user's tables. None is the default one."""
         inspector = sa.inspect(self.engine)
-        names = [name for name in inspector.get_schema_names() if name.lower() not in _SYSTEM_SCHEMAS]
+        try:
+            names = [name for name in inspector.get_schema_names() if name.lower() not in _SYSTEM_SCHEMAS]
+        except NotImplementedError:  # Firebird has none
+            names = []
         return [None if name == inspector.default_schema_name else name for name in names] or [None]
 
     def tables(self, schema: str | None) -> list[TableName]:
@@ -285,6 +289,9 @@ class Database:
     ) -> sa.Executable:
         """The change, to at most so many of the rows `where` it applies."""
         raise NotImplementedError
+
+    def prefer_index(self, connection: sa.Connection) -> None:
+        """For the rest of a transaction that looks lists up by their owners."""
 
     def batch_seconds(self) -> float:
         """How long one batch of a large change should take: well under any timeout that an application could bear."""

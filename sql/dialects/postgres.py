@@ -107,6 +107,7 @@ class Postgres(Database):
     LABEL = "PostgreSQL"
     TAKES_OUTPUT = True
     WRITE_ROWS = 500_000
+    UPDATE_THREADS = 2
     ID_TYPES: ClassVar[Mapping[str, str]] = {"integer": "bigint", "text": "text", "uuid": "uuid", "binary": "bytea"}
 
     def create_engine(self) -> sa.Engine:
@@ -247,6 +248,10 @@ class Postgres(Database):
         some = sa.select(address).select_from(table).where(where).limit(rows).correlate(None)
         # Only an array of addresses is sure to be fetched without a scan.
         return change.where(address == sa.any_(sa.func.array(some.scalar_subquery())))
+
+    def prefer_index(self, connection: sa.Connection) -> None:
+        """With no statistics on ids, the planner expects a few hundred of them to match every row."""
+        execute(connection, "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off")
 
     def batch_seconds(self) -> float:
         """Each batch passes over the dead rows of those before it, so they are as long as the timeout allows."""

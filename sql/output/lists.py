@@ -47,7 +47,9 @@ def lists_of(store: RunStore, run: Run, users: Sequence[Any]) -> list[Any]:
     """The rows that `run` published for these users."""
     rows = published_by(store.schema, RECOMMENDATIONS, run).order_by("position")
     conditions = among(store.schema, rows.selected_columns.user_id, users)
-    return [row for theirs in conditions for row in store.read(rows.where(theirs))]
+    with store.database.engine.connect() as connection:
+        store.database.prefer_index(connection)
+        return [row for theirs in conditions for row in connection.execute(rows.where(theirs))]
 
 
 def popular_of(store: RunStore, run: Run) -> list[Any]:

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
+import sqlalchemy as sa
 from sqlalchemy import exc
 
 from ...core.data.parsing.columns import Column
@@ -119,9 +120,15 @@ class ListWriter:
         if owners is None or kind.owner is None:
             self._claim.update_in_batches(table, current, ending)
             return
-        ids = self._id_types[kind.owner.role].convert(owners).to_pylist()
-        for theirs in among(schema, table.c[kind.owner.name], ids):
-            self._claim.write(table.update().where(current, theirs).values(ending))
+        ids = self._id_types[kind.owner.role].convert(owners).sort().to_pylist()  # in the order of the index
+
+        def end_lists(theirs: sa.ColumnElement[bool]) -> None:
+            with self._claim.writing() as connection:
+                schema.database.prefer_index(connection)
+                connection.execute(table.update().where(current, theirs).values(ending))
+
+        with ThreadPoolExecutor(schema.database.UPDATE_THREADS) as threads:
+            list(threads.map(end_lists, among(schema, table.c[kind.owner.name], ids)))
 
     def assign(self, experiment: str, shares: str, rows: pa.Table, user_type: str) -> None:
         """These rows of user_id and arm count from the switch on."""
