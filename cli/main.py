@@ -115,10 +115,18 @@ def run(
 
 
 @app.command()
-def refresh(path: ConfigPath = DEFAULT_CONFIG, as_of: AsOf = None, force: Force = False, json: Json = False) -> None:
+def refresh(
+    path: ConfigPath = DEFAULT_CONFIG,
+    as_of: AsOf = None,
+    force: Force = False,
+    full: Annotated[
+        bool, typer.Option("--full", help="Read every event, for edits and deletions behind a cursor.")
+    ] = False,
+    json: Json = False,
+) -> None:
     """Fold new events, users and items into the live model, and publish."""
     config = _load(path)
-    summary = _launch("refresh", config, as_of=as_of, force=force)
+    summary = _launch("refresh", config, as_of=as_of, force=force, full=full)
     _show(json, summary, lambda: printing.run(summary, config))
 
 

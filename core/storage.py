@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -23,6 +24,8 @@ from .folders import Disk, Folder
 
 FORMAT = 2  # it only added classes, and fields with defaults, so format 1 needs no migration
 _CLASSES: dict[str, Any] = {}
+# What a missing file raises, or a damaged one, by where the damage lies.
+_UNREADABLE = (OSError, ValueError, KeyError, EOFError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile)
 
 
 def storable[C: type](cls: C) -> C:
@@ -90,13 +93,21 @@ def _write(file: BinaryIO, value: Any) -> None:
 
 def _read(opened: Callable[[], BinaryIO], name: str) -> Any:
     try:
-        with opened() as file, np.load(file, allow_pickle=False) as arrays:
-            manifest = json.loads(arrays["manifest"].tobytes())
+        with opened() as file, zipfile.ZipFile(file) as archive:
+            manifest = json.loads(_array(archive, "manifest").tobytes())
             if manifest["format"] <= FORMAT:
-                return _decode(manifest["value"], arrays, objects={})
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+                return _decode(manifest["value"], archive, objects={})
+    except _UNREADABLE as error:
         raise InputError(f"Cannot read {name} as a file saved by recmill ({error}). Restore or remove it.") from None
     raise InputError(f"{name} was saved by a newer recmill (format {manifest['format']}). Upgrade recmill.")
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(f"{name}.npy") as entry:
+        array = np.lib.format.read_array(entry, allow_pickle=False)
+        if entry.read(1):  # an entry's checksum is tested only at its end
+            raise ValueError(f"{name} is longer than its header says")
+    return array
 
 
 def _encode(value: Any, arrays: dict[str, np.ndarray], numbers: dict[int, int]) -> Any:
@@ -116,6 +127,8 @@ def _encode(value: Any, arrays: dict[str, np.ndarray], numbers: dict[int, int]) 
         return {"sparse": nested([value.data, value.indices, value.indptr]), "shape": value.shape}
     if isinstance(value, pa.Array):
         return {"arrow": nested(_arrow_bytes(value))}
+    if isinstance(value, pa.RecordBatch):
+        return {"batch": nested(dict(zip(value.column_names, value.columns, strict=True)))}
     if isinstance(value, BaseModel):
         return {"settings": type(value).__name__, "values": value.model_dump(mode="json")}
     if is_dataclass(value):
@@ -141,21 +154,23 @@ def _arrow_bytes(array: pa.Array) -> np.ndarray:
     return np.frombuffer(sink.getvalue(), np.uint8)
 
 
-def _decode(value: Any, arrays: Any, objects: dict[int, Any]) -> Any:
+def _decode(value: Any, archive: zipfile.ZipFile, objects: dict[int, Any]) -> Any:
     """Undoes `_encode`, except that a list comes back as a tuple. `objects` are those made so far, by number."""
 
     def nested(inner: Any) -> Any:
-        return _decode(inner, arrays, objects)
+        return _decode(inner, archive, objects)
 
     match value:
         case {"array": name}:
-            return arrays[name]
+            return _array(archive, name)
         case {"sparse": content, "shape": shape}:
             matrix = sp.csr_array(nested(content), shape=tuple(shape))
             matrix.check_format()
             return matrix
         case {"arrow": content}:
             return pa.ipc.open_stream(pa.py_buffer(nested(content))).read_next_batch().column(0)
+        case {"batch": columns}:
+            return pa.record_batch(nested(columns))
         case {"settings": name, "values": values}:
             return _CLASSES[name].model_validate(values)
         case {"same": number}:

@@ -11,11 +11,11 @@ from ..tasks.runtime import dates
 from ..tasks.runtime.config import Config
 
 
-def requested_as_of(text: str | None, config: Config) -> datetime:
+def requested_as_of(given: str | datetime | None, config: Config) -> datetime:
     """A scheduled run's is its slot."""
-    if text is None and deployment.id:
+    if given is None and deployment.id:
         return dates.await_slot(_scheduled_time())
-    return dates.as_of(text, config)
+    return dates.as_of(given and str(given), config)
 
 
 def _scheduled_time() -> datetime:

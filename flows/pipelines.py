@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 
 from prefect import flow
 
@@ -25,7 +26,9 @@ from .naming import flow_run_name, requested_as_of
 
 
 @flow(name="recmill-run", flow_run_name=flow_run_name("training"), persist_result=False)
-def run(config: str = "recmill.toml", as_of: str | None = None, force: bool = False, retune: bool = False) -> Summary:
+def run(
+    config: str | Path = "recmill.toml", as_of: str | datetime | None = None, force: bool = False, retune: bool = False
+) -> Summary:
     """Choose and train the models, and publish every list."""
     settings = Config.load(config)
     with start_run(settings, "run", requested_as_of(as_of, settings), force) as context:
@@ -51,12 +54,14 @@ def run(config: str = "recmill.toml", as_of: str | None = None, force: bool = Fa
 
 
 @flow(name="recmill-refresh", flow_run_name=flow_run_name("refresh"), persist_result=False)
-def refresh(config: str = "recmill.toml", as_of: str | None = None, force: bool = False) -> Summary:
+def refresh(
+    config: str | Path = "recmill.toml", as_of: str | datetime | None = None, force: bool = False, full: bool = False
+) -> Summary:
     """Fold what has changed into the live model, and publish the lists that it reaches."""
     settings = Config.load(config)
     with start_run(settings, "refresh", requested_as_of(as_of, settings), force) as context:
         base = load_live_model(context)
-        source = gate_source(context, fold_in(context, base))
+        source = gate_source(context, fold_in(context, base, full))
         lists = gate_lists(context, rescore(context, source, base))
         outcome = publish_refresh(context, base, lists)
         if settings.export:
@@ -68,7 +73,9 @@ def refresh(config: str = "recmill.toml", as_of: str | None = None, force: bool 
 
 
 @flow(name="recmill-evaluate", flow_run_name=flow_run_name("evaluation"), persist_result=False)
-def compare(config: str = "recmill.toml", as_of: str | None = None, protocol: str | None = None) -> Summary:
+def compare(
+    config: str | Path = "recmill.toml", as_of: str | datetime | None = None, protocol: str | None = None
+) -> Summary:
     """Compare the models, and publish only their metrics."""
     settings = Config.load(config).with_protocol(protocol)
     with start_run(settings, "evaluate", requested_as_of(as_of, settings)) as context:
@@ -79,7 +86,7 @@ def compare(config: str = "recmill.toml", as_of: str | None = None, protocol: st
 
 @flow(name="recmill-backfill", flow_run_name=flow_run_name("backfill"), persist_result=False)
 def backfill(
-    start: str, end: str, every: str = "7d", config: str = "recmill.toml", redo: bool = False
+    start: str, end: str, every: str = "7d", config: str | Path = "recmill.toml", redo: bool = False
 ) -> list[Summary]:
     """Make the lists of past dates, each from its own past."""
     settings = Config.load(config)

@@ -1,7 +1,8 @@
 """Joining events with the tables that describe users and items."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +10,32 @@ import pyarrow as pa
 from ..errors import InputError
 from ..linalg.matrices import Array
 from ..settings import Clock, EventColumns, Feedback
+from ..storage import storable
 from .catalogue import Catalogue, Reading, build_side
 from .consumption import consumed_types, decided
 from .dataset import Dataset
-from .event_log import EventIds, Horizon, read_events
+from .event_log import EventIds, EventLog, Horizon, read_events
 from .events import Events
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """From events with a log's codes to events with a dataset's positions."""
+
+    users: Array  # the position of each code, or -1 for a user who is left out. The guests follow, last first
+    items: Array
+    leads: Array | None
+    rating_scale: tuple[float, float] | None
+
+    def apply(self, chunk: Events) -> Events:
+        value = chunk.value
+        if value is not None and self.rating_scale:
+            value = value.clip(*self.rating_scale)
+        chunk = replace(chunk, user=self.users[chunk.user], item=self.items[chunk.item], value=value)
+        if self.leads is not None:
+            chunk = replace(chunk, item=self.leads[chunk.item], variant=chunk.item)
+        return chunk if self.users.min() >= 0 else chunk.take(chunk.user >= 0)
 
 
 class EventStore:
@@ -21,6 +43,9 @@ class EventStore:
 
     def __init__(self) -> None:
         self._chunks: list[Events] = []
+
+    def read(self, batches: Iterable[pa.RecordBatch], names: EventColumns, clock: Clock, horizon: Horizon) -> EventLog:
+        return read_events(batches, names, clock, horizon, self.append)
 
     def append(self, chunk: Events) -> None:
         self._chunks.append(chunk)
@@ -30,9 +55,12 @@ class EventStore:
         while self._chunks:
             yield self._chunks.pop(0)
 
-    def dataset(self, frame: Dataset, chunks: Iterable[Events], user_events: Array) -> Dataset:
+    def dataset(self, frame: Dataset, placement: Placement, user_events: Array) -> Dataset:
         """`frame`, which has no events yet, with these; `user_events` counts them by user."""
-        return replace(frame, events=Events.joined(list(chunks)).in_order(len(user_events)))
+        return replace(frame, events=self.in_order(frame, placement))
+
+    def in_order(self, frame: Dataset, placement: Placement) -> Events:
+        return Events.joined([frame.events, *map(placement.apply, self.drain())]).in_order(len(frame.users))
 
 
 def assemble(
@@ -49,28 +77,19 @@ def assemble(
     store = store or EventStore()
     must_decide = names.consumed == "auto" and like is None
     names = names.but(consumed=consumed_types(names, like))
-    reading = Reading(clock, horizon, names.drop_placeholders)
-    log = read_events(batches, names, names.clock(clock), horizon, reading.dropped, store.append)
+    log = store.read(batches, names, names.clock(clock), horizon)
+    log.require_events()
+    rating_scale = log.rating_scale(names)
+    reading = Reading(clock, horizon, names.drop_placeholders, Counter(log.dropped))
 
-    # The stored events hold the log's codes. These map a code to its position, or to -1 for a user who is left out.
     user_side, user_index = build_side("user", users, log.users, reading, like.users if like else None, log.guests)
     item_side, item_index = build_side("item", items, log.items, reading, like.items if like else None)
 
     is_kept = user_index >= 0
-    keeps_everyone = is_kept.all()
     counts = np.append(log.users.counts, log.guests.counts[::-1])
     user_events = np.bincount(user_index[is_kept], counts[is_kept], len(user_side))
     if not user_events.any():
         raise InputError("Every event is a forgotten user's or a placeholder's. Load some others.")
-
-    def with_positions(chunk: Events) -> Events:
-        value = chunk.value
-        if value is not None and log.value_range:
-            value = value.clip(*log.value_range)
-        chunk = replace(chunk, user=user_index[chunk.user], item=item_index[chunk.item], value=value)
-        if item_side.leads is not None:
-            chunk = replace(chunk, item=item_side.leads[chunk.item], variant=chunk.item)
-        return chunk if keeps_everyone else chunk.take(chunk.user >= 0)
 
     frame = Dataset(
         user_side,
@@ -80,7 +99,7 @@ def assemble(
         dropped={reason: count for reason, count in reading.dropped.items() if count},
         notes=tuple(reading.notes),
     )
-    data = store.dataset(frame, map(with_positions, store.drain()), user_events)
+    data = store.dataset(frame, Placement(user_index, item_index, item_side.leads, rating_scale), user_events)
     if must_decide:
         data = decided(data, names)
     if not data.like_count:

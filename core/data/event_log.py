@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -14,12 +14,13 @@ from ..kernels.pairs import count_keys
 from ..linalg.matrices import Array
 from ..resources import ahead
 from ..settings import Clock, EventColumns, fold
+from ..storage import storable
 from .events import Events
 from .guests import GUEST, basket_keys, shortened
 from .histogram import Histogram
 from .parsing.columns import Column, folded, numbers, positions, present, whole_numbers
 from .parsing.ids import clean_ids, other_spellings, same_type
-from .parsing.times import DAY, NEVER, UNKNOWN, microseconds, read_times
+from .parsing.times import DAY, NEVER, UNKNOWN, Votes, microseconds, read_times
 
 MAX_EVENTS = 2**31 - 1  # a row's number is an int32
 _LARGEST_VALUE = 1e30  # values are kept, and summed, as float32, which ends at 3e38
@@ -27,13 +28,14 @@ _CLOCK_DRIFT = DAY // 288  # five minutes
 _LARGEST_OFFSET = DAY * 14 // 24  # of any time zone
 
 
+@storable
+@dataclass(eq=False)
 class EventIds:
     """The distinct ids of one column, each with a code: 0, 1, 2... as they first appear."""
 
-    def __init__(self, what: str) -> None:
-        self.what = what  # names the column in errors
-        self.known: Column = pa.array([], pa.int64())
-        self.counts = np.empty(0, np.int64)  # of each id's events
+    what: str  # names the column in errors
+    known: Column = field(default_factory=lambda: pa.array([], pa.int64()))
+    counts: Array = field(default_factory=lambda: np.empty(0, np.int64))  # of each id's events
 
     def encode(self, columns: list[Column]) -> Array:
         """The code of each id, with the columns end to end."""
@@ -49,14 +51,52 @@ class EventIds:
         return codes
 
 
-@dataclass(frozen=True)
+@storable
+@dataclass(frozen=True, eq=False)
 class EventLog:
-    """What is known only once every event is read."""
+    """What the rows that were read say together."""
 
     users: EventIds
     items: EventIds
     guests: EventIds  # an event's user code is -1 for the first of these, -2 for the second, and so on
-    value_range: tuple[float, float] | None  # ratings are clipped to it
+    ratings: Histogram
+    votes: Votes
+    dropped: dict[str, int]  # rows, by reason
+    rows: int = 0
+
+    @classmethod
+    def empty(cls, names: EventColumns) -> EventLog:
+        ids = (EventIds(f"Column '{name}'") for name in (names.user, names.item, names.basket))
+        return cls(*ids, ratings=Histogram.of(np.empty(0, np.float32)), votes=Votes(), dropped={})
+
+    def require_events(self) -> None:
+        if not self.rows:
+            raise InputError(
+                "The interactions are empty. Load some events, or check the table or query in [interactions]."
+            )
+        if not len(self.items.known):
+            counts = ", ".join(f"{reason}: {count:,}" for reason, count in self.dropped.items() if count)
+            raise InputError(
+                f"None of the {self.rows:,} events can be used ({counts}). "
+                "Check the [interactions] columns and the as-of time."
+            )
+
+    def rating_scale(self, names: EventColumns) -> tuple[float, float] | None:
+        """The lowest and highest rating, but for strays such as a 55 among stars. None for other feedback.
+
+        A stray lies further from the middle 99% of the ratings than that range is wide.
+        """
+        if names.feedback != "ratings":
+            return None
+        ratings = self.ratings
+        if not ratings.size:
+            raise InputError(f"Column '{names.value}' holds no ratings. Name another, or use feedback = 'implicit'.")
+        rank = ratings.rank(0.995)
+        high = float(ratings.at(rank))
+        low = float(ratings.at(ratings.size - 1 - rank))
+        margin = high - low if high > low else np.inf
+        on_scale = ratings.values[(ratings.values >= low - margin) & (ratings.values <= high + margin)]
+        return float(on_scale[0]), float(on_scale[-1])
 
 
 @dataclass(frozen=True)
@@ -104,18 +144,33 @@ def read_events(
     names: EventColumns,
     clock: Clock,
     horizon: Horizon,
-    dropped: Counter[str],
     keep: Callable[[Events], object],
+    earlier: EventLog | None = None,
+    postpone: Callable[[pa.RecordBatch], object] | None = None,
 ) -> EventLog:
     """Hands the events to `keep` a chunk at a time, with the log's codes for their ids.
 
-    Fetching, cleaning and encoding each have a thread. `dropped` counts the rows left out, by reason.
+    The log goes on from an `earlier` one. Rows from after the as-of time go to `postpone`, if given, uncounted.
+    Fetching, cleaning and encoding each have a thread.
     """
-    users = EventIds(f"Column '{names.user}'")
-    items = EventIds(f"Column '{names.item}'")
-    guests = EventIds(f"Column '{names.basket}'")
+    log = earlier or EventLog.empty(names)
+    users, items, guests, votes = replace(log.users), replace(log.items), replace(log.guests), replace(log.votes)
     has_ratings = names.feedback == "ratings"
-    ratings = Histogram.of(np.empty(0, np.float32))
+    ratings = log.ratings
+    dropped = Counter(log.dropped)
+    row_count = log.rows
+
+    def usable(timed: Iterable[_TimedBatch]) -> Iterator[_Rows]:
+        nonlocal row_count
+        for batch, time in timed:
+            if postpone and time is not None and (is_late := time >= horizon.as_of).any():
+                postpone(batch.filter(is_late))
+                batch, time = batch.filter(~is_late), time[~is_late]
+            row_count += len(batch)
+            if row_count > MAX_EVENTS:
+                raise InputError(f"There are more than {MAX_EVENTS:,} events. Limit or aggregate them in a query.")
+            if len(rows := _cleaned(batch, time, names, horizon, dropped)):
+                yield rows
 
     def chunk_size() -> int:
         # Each encoding hashes the known ids again, so it waits for several times as many new rows.
@@ -123,8 +178,7 @@ def read_events(
 
     # On an error, no read may still be under way when the connection closes.
     with closing(ahead(batches)) as arriving:
-        usable = _usable_rows(_with_times(arriving, names.time, clock), names, horizon, dropped)
-        for chunk in ahead(_chunks(usable, chunk_size)):
+        for chunk in ahead(_chunks(usable(_with_times(arriving, names.time, clock, votes)), chunk_size)):
             columns = {name: np.concatenate([rows.columns[name] for rows in chunk]) for name in chunk[0].columns}
             if has_ratings:
                 value = columns["value"]
@@ -135,7 +189,7 @@ def read_events(
                 columns["basket"] = shortened(columns["basket"])
             item = items.encode([rows.item_ids for rows in chunk])
             keep(Events(user, item, **columns))
-    return EventLog(users, items, guests, _rating_scale(ratings, names) if has_ratings else None)
+    return EventLog(users, items, guests, ratings, votes, dict(dropped), row_count)
 
 
 def _user_codes(ids: list[Column], baskets: Array | None, users: EventIds, guests: EventIds) -> Array:
@@ -159,28 +213,6 @@ def _chunks(batches: Iterable[_Rows], size: Callable[[], int]) -> Iterator[list[
             chunk = []
     if chunk:
         yield chunk
-
-
-def _usable_rows(
-    batches: Iterable[_TimedBatch], names: EventColumns, horizon: Horizon, dropped: Counter[str]
-) -> Iterator[_Rows]:
-    """Raises if there are none."""
-    read = usable = 0
-    for batch, time in batches:
-        read += len(batch)
-        if read > MAX_EVENTS:
-            raise InputError(f"There are more than {MAX_EVENTS:,} events. Limit or aggregate them in a query.")
-        rows = _cleaned(batch, time, names, horizon, dropped)
-        if len(rows):
-            usable += len(rows)
-            yield rows
-    if not read:
-        raise InputError("The interactions are empty. Load some events, or check the table or query in [interactions].")
-    if not usable:
-        counts = ", ".join(f"{reason}: {count:,}" for reason, count in dropped.items() if count)
-        raise InputError(
-            f"None of the {read:,} events can be used ({counts}). Check the [interactions] columns and the as-of time."
-        )
 
 
 def _cleaned(
@@ -235,7 +267,9 @@ def _cleaned(
     return rows
 
 
-def _with_times(batches: Iterable[pa.RecordBatch], name: str | None, clock: Clock) -> Iterator[_TimedBatch]:
+def _with_times(
+    batches: Iterable[pa.RecordBatch], name: str | None, clock: Clock, votes: Votes
+) -> Iterator[_TimedBatch]:
     """Each batch with its times in UTC. Raises at the end if they look like local times that were read as UTC."""
     if name is None:
         yield from ((batch, None) for batch in batches)
@@ -249,7 +283,7 @@ def _with_times(batches: Iterable[pa.RecordBatch], name: str | None, clock: Cloc
 
     now = microseconds(datetime.now(UTC))
     in_last_day = in_next_hours = 0
-    for times in read_times(column(), clock, f"Column '{name}'"):
+    for times in read_times(column(), clock, f"Column '{name}'", votes):
         recent = times.utc[times.is_local & (times.utc > now - DAY)]
         in_last_day += int((recent < now).sum())
         in_next_hours += int(((recent > now + _CLOCK_DRIFT) & (recent < now + _LARGEST_OFFSET)).sum())
@@ -260,18 +294,3 @@ def _with_times(batches: Iterable[pa.RecordBatch], name: str | None, clock: Cloc
             f"{in_next_hours:,} times in '{name}' lie in the next few hours when read as UTC, so they are "
             "probably local. Set `time_zone` (such as 'Asia/Tokyo', or 'UTC' if they are right)."
         )
-
-
-def _rating_scale(ratings: Histogram, names: EventColumns) -> tuple[float, float]:
-    """The lowest and highest rating, but for strays such as a 55 among stars.
-
-    A stray lies further from the middle 99% of the ratings than that range is wide.
-    """
-    if not ratings.size:
-        raise InputError(f"Column '{names.value}' holds no ratings. Name another, or use feedback = 'implicit'.")
-    rank = ratings.rank(0.995)
-    high = float(ratings.at(rank))
-    low = float(ratings.at(ratings.size - 1 - rank))
-    margin = high - low if high > low else np.inf
-    on_scale = ratings.values[(ratings.values >= low - margin) & (ratings.values <= high + margin)]
-    return on_scale[0], on_scale[-1]

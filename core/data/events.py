@@ -71,3 +71,19 @@ class Events:
         users_in_spare_bits = 2 ** (63 - user_shift)
         parallel(sort_block, blocks(users, min(_USERS_PER_SORT, users_in_spare_bits)))
         return Events(user, item, **others)
+
+    def merged(self, later: Events) -> Events:
+        """Both are `in_order`, and so is the result. In each pair, these events come first."""
+        if not len(self.user):
+            return later
+        # A binary search among each user's events, for all of the later ones at once.
+        low = self.user.searchsorted(later.user, "left")
+        high = self.user.searchsorted(later.user, "right")
+        while len(unplaced := np.flatnonzero(low < high)):
+            middle = (low[unplaced] + high[unplaced]) // 2
+            goes_after = self.item[middle] <= later.item[unplaced]
+            low[unplaced[goes_after]] = middle[goes_after] + 1
+            high[unplaced[~goes_after]] = middle[~goes_after]
+        names = list(later.columns)
+        columns = parallel(lambda name: np.insert(getattr(self, name), low, getattr(later, name)), names)
+        return Events(**dict(zip(names, columns, strict=True)))

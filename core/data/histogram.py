@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..linalg.matrices import Array
+from ..storage import storable
 
 
+@storable
 @dataclass(frozen=True)
 class Histogram:
     values: Array  # rising

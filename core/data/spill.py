@@ -14,7 +14,7 @@ import numpy as np
 from ..distributed.executor import Executor, Partitions
 from ..distributed.row_blocks import even_ranges
 from ..linalg.matrices import Array
-from .assemble import EventStore
+from .assemble import EventStore, Placement
 from .dataset import Dataset
 from .events import Events
 from .partitioned import PartitionedDataset
@@ -71,12 +71,12 @@ class SpilledStore(EventStore):
         with self._as_read.file:
             yield from map(self._as_read.read, self._offsets)
 
-    def dataset(self, frame: Dataset, chunks: Iterable[Events], user_events: Array) -> Dataset:
+    def dataset(self, frame: Dataset, placement: Placement, user_events: Array) -> Dataset:
         executor = self._executor
         per_worker = math.ceil(user_events.sum() / (executor.count * PART_EVENTS))
         ranges = even_ranges(user_events, executor.count * per_worker)
         self._by_partition = _SpillFile(self._folder, frame.events)
-        offsets = _write_by_partition(self._by_partition, chunks, ranges)
+        offsets = _write_by_partition(self._by_partition, map(placement.apply, self.drain()), ranges)
         handles = []
         for slot, users in enumerate(ranges):
             sent = executor.place(partial(_read_partition, self._by_partition, offsets[slot], users, frame), slot)

@@ -38,6 +38,8 @@ class Details(BaseModel):
     selection: str | None = None  # how the choice of models came about
     meaning: dict[str, Any] | None = None  # see Config.meaning
     offer: str | None = None  # the fingerprint of what the run's source and rules allowed
+    event_rows_read: int | None = None  # from the source; with a cursor, fewer than it has
+    archive: str | None = None  # the key of the kept events that its bookmark goes on from
     experiment: str | None = None  # what its results say
 
     def stored(self) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -30,6 +30,7 @@ from ..dialects.interrupts import cancelled_by_signals
 from .settings import Described, Interactions, Source, Sources, UserRule
 
 _AS_OF = re.compile(rf"{QUOTED_OR_COMMENT}|(?<![:\w])(:as_of)\b", re.DOTALL)
+EVENTS = "[interactions]"  # in errors, and among the counts of rows
 _REMEDY = "Correct the table's name or the query."
 
 
@@ -42,32 +43,32 @@ class Reader:
     """Its methods take `where`, the source's name in the config, for their errors."""
 
     def __init__(self, database: Database, snapshot: Any, local_as_of: datetime) -> None:
-        self._database = database
+        self.database = database
         self._snapshot = snapshot
         self._as_of = local_as_of
         self.rows: Counter[str] = Counter()  # read so far, by `where`
 
     def relation(self, source: Source) -> Relation:
         if source.table:
-            return self._database.relation(source.table)
+            return self.database.relation(source.table)
 
         def with_time(match: re.Match[str]) -> str:
-            return self._database.time_literal(self._as_of) if match[1] else match[0]
+            return self.database.time_literal(self._as_of) if match[1] else match[0]
 
         query = _AS_OF.sub(with_time, str(source.query))
         return Relation(f"(\n{query.strip().rstrip(';')}\n)")  # the line break ends a comment on the last line
 
     def describe(self, where: str, source: Source) -> dict[str, str | None]:
         try:
-            with translating(self._database, f"read {where}", _REMEDY):
-                return self._database.describe(self._snapshot, self.relation(source))
+            with translating(self.database, f"read {where}", _REMEDY):
+                return self.database.describe(self._snapshot, self.relation(source))
         except InputError:
             if source.table and "." not in source.table:
                 self._require_table(where, source.table)
             raise
 
     def _require_table(self, where: str, table: str) -> None:
-        known = self._database.table_names()
+        known = self.database.table_names()
         if table not in known:
             raise InputError(f"{where}: there is no table '{table}'. {suggestion(table, known)}") from None
 
@@ -85,8 +86,8 @@ class Reader:
             else:
                 problems.append(f"{where}: there is no column '{name}'. {suggestion(name, described)}")
         if problems:
-            with translating(self._database, f"read {where}", _REMEDY):
-                if self._database.withholds_columns(self._snapshot, self.relation(source)):
+            with translating(self.database, f"read {where}", _REMEDY):
+                if self.database.withholds_columns(self._snapshot, self.relation(source)):
                     problems.append(f"{where}: the user may read only some columns. Grant SELECT on those it needs.")
             raise InputError("\n".join(problems))
         return columns
@@ -96,8 +97,8 @@ class Reader:
     ) -> Iterator[pa.RecordBatch]:
         real_names = [column.name for column in self.columns(where, source, wanted)]
         self.rows[where] += 0  # an empty source is counted too
-        with translating(self._database, f"read {where}", "Correct the query or the rows.", reads_rows=True):
-            for batch in self._database.batches(self._snapshot, self.relation(source), real_names, limit):
+        with translating(self.database, f"read {where}", "Correct the query or the rows.", reads_rows=True):
+            for batch in self.database.batches(self._snapshot, self.relation(source), real_names, limit):
                 self.rows[where] += len(batch)
                 yield batch.rename_columns(list(wanted))
 
@@ -114,7 +115,8 @@ def uses_as_of(source: Source) -> bool:
 def reading(database: Database, as_of: datetime, clock: Clock) -> Iterator[Reader]:
     zone = clock.time_zone or "UTC"
     local_as_of = as_of.astimezone(ZoneInfo(zone))
-    with translating(database, "open the source database"), database.snapshot(zone) as snapshot:
+    # Closed, so that a process that runs many flows leaves no idle connections behind.
+    with translating(database, "open the source database"), closing(database), database.snapshot(zone) as snapshot:
         database.align_clock(snapshot, local_as_of)
         with cancelled_by_signals(lambda: database.cancel(snapshot)):
             yield Reader(database, snapshot, local_as_of)
@@ -143,8 +145,10 @@ def unreadable_values(database: Database, sources: Sources, as_of: datetime) -> 
     for events in (without_values, without_times):
         try:
             with reading(database, as_of, clock) as reader:
-                batches = reader.batches("[interactions]", events, events.columns())
-                read_events(batches, events, clock, horizon, Counter(), lambda _: None)
+                batches = reader.batches(EVENTS, events, events.columns())
+                log = read_events(batches, events, clock, horizon, lambda _: None)
+                log.require_events()
+                log.rating_scale(events)
         except InputError as error:
             problems.append(str(error))
     for role, side in (("user", sources.users), ("item", sources.items)):
@@ -185,8 +189,12 @@ def ingest(
     horizon: Horizon,
     like: Dataset | None = None,
     store: EventStore | None = None,
+    event_batches: Callable[[Reader], Iterable[pa.RecordBatch]] | None = None,
 ) -> Ingested:
-    """Reads every source. With `like`, the data is laid out as that one is, with new ids appended."""
+    """Reads every source. With `like`, the data is laid out as that one is, with new ids appended.
+
+    `event_batches` stands in for reading all of the events' rows.
+    """
     events = sources.interactions
     with reading(database, moment(horizon.as_of), sources.event_clock) as reader:
         users = replace(_catalogue(reader, "users", sources.users), are_items=sources.users_are_items)
@@ -198,7 +206,7 @@ def ingest(
         lists = {name: _list_tables(reader, name, sources, horizon) for name in sources.lists}
         declared_user = _declared_id_type(reader, "[users]", sources.users, events, events.user)
         declared_item = _declared_id_type(reader, "[items]", sources.items, events, events.item)
-        batches = reader.batches("[interactions]", events, events.columns())
+        batches = event_batches(reader) if event_batches else reader.batches(EVENTS, events, events.columns())
         data = assemble(batches, events, users, items, sources.clock, horizon, like, store)
     with translating(output, "open the output database"):
         id_types = {
@@ -214,7 +222,7 @@ def _declared_id_type(reader: Reader, where: str, side: Described, events: Inter
     """The catalogue's if there is one, else that of the events' `column`."""
     if side.is_given:
         return reader.columns(where, side, [str(side.id)])[0].declared_type
-    return reader.columns("[interactions]", events, [column])[0].declared_type
+    return reader.columns(EVENTS, events, [column])[0].declared_type
 
 
 def _list_tables(reader: Reader, name: str, sources: Sources, horizon: Horizon) -> ListTables:

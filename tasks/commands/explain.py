@@ -11,6 +11,7 @@ from ...core.recommend.list_kinds import RECOMMENDATIONS
 from ..runtime.arms import can_serve_arms, enrolled
 from ..runtime.config import Config
 from ..runtime.intake import Intake
+from ..runtime.kept_events import read_by_cursor
 from ..runtime.state_folder import StateFolder
 
 
@@ -22,10 +23,15 @@ def explain(config: Config, user: str, item: str | None, list_name: str | None =
     with store.translate_errors():
         live = store.require_live()
         config.require_meaning(live)
-        stored, edition = StateFolder.open(config.state_root, store).published(store.last_scored(live.generation))
+        folder = StateFolder.open(config.state_root, store)
+        scored = store.last_scored(live.generation)
+        stored, edition = folder.published(scored)
         horizon = Horizon(microseconds(live.as_of), forgotten=store.forgotten())
     with Intake(config) as intake:
-        read = intake.read(store.database, horizon, edition.frame)
+        if config.uses_cursor:
+            read = read_by_cursor(config, store.database, folder, horizon, edition.frame, scored).ingested
+        else:
+            read = intake.read(store.database, horizon, edition.frame)
         if can_serve_arms(config, stored):
             read, _ = enrolled(config, store, read, live.as_of)
         recommender = stored.on(read.data, read.rules)

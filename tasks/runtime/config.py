@@ -212,6 +212,11 @@ class Config(Clock):
         return Sources(events, self.users, self.items, self.rules, self.clock(self), lists)
 
     @property
+    def uses_cursor(self) -> bool:
+        """On a cluster this machine never holds the events, so it can keep none."""
+        return bool(self.interactions.cursor) and not self.cluster
+
+    @property
     def list_options(self) -> ListOptions:
         return ListOptions(**self.output.model_dump(exclude={"keep"}))
 
@@ -302,7 +307,8 @@ class Config(Clock):
             "evaluation",
             *sections,
         }
-        content = self.model_dump(mode="json", include=shaping, exclude={"output": {"keep"}}, exclude_defaults=True)
+        idle = {"output": {"keep"}, "interactions": {"cursor"}}
+        content = self.model_dump(mode="json", include=shaping, exclude=idle, exclude_defaults=True)
         if arms := sorted(self._trained_models.keys() - self._candidate_names):
             content["arms"] = arms
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]

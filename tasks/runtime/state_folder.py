@@ -22,7 +22,7 @@ from ...core.publishing.edition import Edition
 from ...core.publishing.forgetting import without
 from ...core.publishing.forgotten import Forgotten
 from ...core.recommend.recommender import Recommender
-from ...sql.output.records import KeptRun
+from ...sql.output.records import RUNNING, KeptRun
 from ...sql.output.runs import RunStore
 from ...sql.output.schema import KEPT
 from .state_names import edition_key, output_key, possible_folders
@@ -30,6 +30,7 @@ from .state_names import edition_key, output_key, possible_folders
 _ANALYSES_KEPT = 8
 _ABANDONED_SECONDS = 6 * 3600
 _WITH_USERS = ("models", "editions", "overviews")
+_KEPT_EVENTS = ("archives", "bookmarks")  # forgetting deletes them, since the source can be read again
 _IDENTITY = "identity.npz"
 
 
@@ -123,6 +124,17 @@ class StateFolder:
             if self._store.forgotten() != forgotten:  # the database's lock may have been lost unnoticed
                 self.forget()
 
+    def save_events(self, kind: str, key: str, content: Any, left_out: Forgotten) -> None:
+        """Nothing is kept if more users have been forgotten than the events leave out."""
+        with self.locked():
+            if self._owes_forgetting():
+                self.forget()
+            self._record()
+            if self._store.forgotten() == left_out:
+                self._write(kind, key, content)
+            if self._store.forgotten() != left_out:
+                self.forget()
+
     def _write(self, kind: str, key: object, content: Any) -> None:
         storage.save_labelled(self.path, kind, key, content)
 
@@ -157,7 +169,7 @@ class StateFolder:
             folder_id = self.folder_id or secrets.token_hex(16)
             identity = FolderIdentity(output_key(self._store), folder_id, "" if unread else forgotten.fingerprint)
             storage.save_in(self.path, _IDENTITY, identity)
-            if any(map(self._keys, _WITH_USERS)):
+            if any(map(self._keys, _WITH_USERS + _KEPT_EVENTS)):
                 self._store.record_folder(folder_id, self.path.location, 0 if unread else len(forgotten.digests))
         return unread
 
@@ -165,6 +177,8 @@ class StateFolder:
         unread = []
         for name in self.reports.files():
             self.reports.remove(name)
+        for kind in _KEPT_EVENTS:
+            self._keep_only(kind, ())
         for kind in _WITH_USERS:
             files = self.path / kind
             for name in files.files():
@@ -194,11 +208,21 @@ class StateFolder:
             last_scored = {run.generation: run for run in scored}
             self._keep_only("editions", map(edition_key, [*last_scored.values(), *being_written]))
             self._keep_only("overviews", (str(run.run_id) for run in runs))
+            self.remove_unused_events()
             if models_too:
                 self._keep_only("models", (run.model_key for run in runs))
                 self._keep_only("comparisons", ())
                 self._keep_only("choices", ["last"])
                 self._remove_old_analyses()
+
+    def remove_unused_events(self) -> None:
+        """All but those of the live lists, and of runs that are under way."""
+        with self.locked():
+            runs = self._store.runs(status=RUNNING)  # first, since one of them may go live meanwhile
+            if live := self._store.live():
+                runs.append(self._store.last_scored(live.generation))
+            self._keep_only("bookmarks", map(edition_key, runs))
+            self._keep_only("archives", [*map(edition_key, runs), *filter(None, (run.details.archive for run in runs))])
 
     def _keep_only(self, kind: str, keys: Iterable[str]) -> None:
         """Partial files go too: saving holds the lock, so their writers are dead."""

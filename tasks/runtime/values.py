@@ -64,6 +64,7 @@ class Base:
     """What a refresh builds on."""
 
     head: KeptRun  # the latest run of the live generation
+    scored: KeptRun  # the latest that is no rollback, whose edition this is
     model: Recommender  # without events
     edition: Edition
     output_seen: OutputSeen

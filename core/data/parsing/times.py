@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ...errors import InputError
 from ...settings import Clock
+from ...storage import storable
 from .columns import NUMBER, Column, filled, is_text, matches, numbers, plain
 
 UNKNOWN = np.iinfo(np.int64).min  # a missing time: older than everything
@@ -59,15 +60,31 @@ class Times:
     small: np.ndarray = field(default_factory=lambda: np.empty(0))
 
 
+@storable
+@dataclass(eq=False)
+class Votes:
+    """What a column's values have said so far about its small numbers."""
+
+    dates: np.ndarray = field(default_factory=lambda: np.empty(0))  # the distinct small numbers that spell a date
+    others: np.ndarray = field(default_factory=lambda: np.empty(0))  # and those that do not
+    rows: int = 0  # since the first small number
+    has_wall_clock_times: bool = False
+    has_epochs: bool = False
+    verdicts_used: tuple[bool, ...] = ()  # each answer to "are they dates?" that rows were filled in by
+
+
 def instants(column: Column, clock: Clock, what: str) -> np.ndarray:
     """A whole column."""
     (times,) = read_times([column], clock, what)
     return times.utc
 
 
-def read_times(pieces: Iterable[Column], clock: Clock, what: str) -> Iterator[Times]:
-    """One column, a piece at a time. Where the pieces end, and the order of the rows, change no time."""
-    small_numbers = _SmallNumbers(clock, what)
+def read_times(pieces: Iterable[Column], clock: Clock, what: str, votes: Votes | None = None) -> Iterator[Times]:
+    """One column, a piece at a time. Where the pieces end, and the order of the rows, change no time.
+
+    `votes` are those of the column's earlier rows, and get these rows' too.
+    """
+    small_numbers = _SmallNumbers(clock, what, votes or Votes())
     held: list[Times] = []
     for piece in pieces:
         times = _by_value(plain(piece), clock, what)
@@ -86,41 +103,36 @@ class _SmallNumbers:
     Each distinct number has one vote, so that a placeholder cannot win however often it occurs.
     """
 
-    def __init__(self, clock: Clock, what: str) -> None:
+    def __init__(self, clock: Clock, what: str, votes: Votes) -> None:
         self._clock = clock
         self._what = what
-        self._dates = np.empty(0)  # the distinct small numbers that spell a date
-        self._others = np.empty(0)  # and those that do not
-        self._rows = 0  # since the first small number
-        self._has_wall_clock_times = False
-        self._has_epochs = False
-        self._verdicts_used: set[bool] = set()  # each value of `_are_dates` that rows were filled in by
+        self._votes = votes
 
     @property
     def needs_more_rows(self) -> bool:
-        return 0 < self._rows < _HELD_ROWS
+        return 0 < self._votes.rows < _HELD_ROWS
 
     @property
     def _are_dates(self) -> bool:
-        return len(self._dates) >= len(self._others)
+        return len(self._votes.dates) >= len(self._votes.others)
 
     def count_votes(self, times: Times) -> None:
         is_known = (times.utc != UNKNOWN) & (times.utc != FAR_FUTURE)
-        self._has_wall_clock_times |= bool((is_known & times.is_local).any())
-        self._has_epochs |= bool((is_known & ~times.is_local).any())
-        if self._rows or len(times.small):
-            self._rows += len(times.utc)
+        self._votes.has_wall_clock_times |= bool((is_known & times.is_local).any())
+        self._votes.has_epochs |= bool((is_known & ~times.is_local).any())
+        if self._votes.rows or len(times.small):
+            self._votes.rows += len(times.utc)
         distinct = pd.unique(np.floor(times.small))
         is_date = _digits_as_times(distinct, "%Y%m%d", Clock()) != UNKNOWN
-        self._dates = np.union1d(self._dates, distinct[is_date])
+        self._votes.dates = np.union1d(self._votes.dates, distinct[is_date])
         # More than there are dates would change no vote.
-        self._others = np.union1d(self._others, distinct[~is_date])[: _DAYS_1900_TO_2100 + 1]
+        self._votes.others = np.union1d(self._votes.others, distinct[~is_date])[: _DAYS_1900_TO_2100 + 1]
 
     def fill_in(self, times: Times) -> Times:
         """Gives the small numbers their times, in place, as the vote now stands."""
         if not len(times.small):
             return times
-        self._verdicts_used.add(self._are_dates)
+        self._votes.verdicts_used = tuple({*self._votes.verdicts_used, self._are_dates})
         if self._are_dates:
             dates = _digits_as_times(times.small, "%Y%m%d", self._clock)
             times.utc[times.small_rows] = np.where(times.small > _LAST_DATE, FAR_FUTURE, dates)
@@ -131,22 +143,22 @@ class _SmallNumbers:
 
     def require_clear(self) -> None:
         """Call it once the whole column has voted."""
-        vote_has_turned = any(verdict != self._are_dates for verdict in self._verdicts_used)
+        vote_has_turned = any(verdict != self._are_dates for verdict in self._votes.verdicts_used)
         if vote_has_turned:
             raise InputError(
-                f"{self._what} holds dates such as {self._dates[0]:.0f} and other numbers such as "
-                f"{self._others[0]:.0f}. Set time_format = '%Y%m%d' or 'epoch'."
+                f"{self._what} holds dates such as {self._votes.dates[0]:.0f} and other numbers such as "
+                f"{self._votes.others[0]:.0f}. Set time_format = '%Y%m%d' or 'epoch'."
             )
         if self._are_dates:
             return
-        if self._has_wall_clock_times:
-            raise _unclear(self._what, f"{self._others[0]:.0f}")
-        if self._has_epochs:
+        if self._votes.has_wall_clock_times:
+            raise _unclear(self._what, f"{self._votes.others[0]:.0f}")
+        if self._votes.has_epochs:
             return
         for name, epoch in _DAY_COUNTS.items():
-            is_likely_day = (self._others > epoch + _DAYS_TO_1990) & (self._others < epoch + _DAYS_TO_2070)
-            days = self._others[is_likely_day]
-            if len(days) > 0.75 * len(self._others):
+            is_likely_day = (self._votes.others > epoch + _DAYS_TO_1990) & (self._votes.others < epoch + _DAYS_TO_2070)
+            days = self._votes.others[is_likely_day]
+            if len(days) > 0.75 * len(self._votes.others):
                 raise InputError(
                     f"{self._what} holds {days[0]:.0f}, which may count days or seconds. "
                     f"Set time_format = '{name}' or 'epoch'."

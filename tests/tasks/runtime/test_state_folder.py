@@ -1,9 +1,13 @@
 """A state folder belongs to one output, and its models open in Python."""
 
+import itertools
+
 import pytest
 
 from recmill.core import Dataset, InputError, load
-from tests.support.project import FIXED, SHOP, shop_frames
+from recmill.core.folders import folder_at
+from tests.support.buckets import SECRET
+from tests.support.project import FIXED, SHOP, USER, Project, named_shop, shop_frames
 
 
 def test_two_outputs_with_one_name_keep_their_own_models(project):
@@ -17,10 +21,67 @@ def test_two_outputs_with_one_name_keep_their_own_models(project):
             project.configure(body, f'output_database = "sqlite:///{output}.db"').call(command)
 
 
-def test_a_url_is_not_taken_for_a_folder(project):
-    project.shop().configure(SHOP + FIXED, 'state_dir = "s3://bucket/recmill"')
-    assert "state_dir" in project.call("run", expect=2).err
-    assert not (project.folder / "s3:").exists()
+@pytest.mark.parametrize(
+    "address", ["ftp://host/recmill", "s3://", "s3://key:hush@bucket/recmill", "s3://bucket/recmill?secret_key=hush"]
+)
+def test_a_url_that_is_no_plain_bucket_is_refused(project, address):
+    project.shop().configure(SHOP + FIXED, f'state_dir = "{address}"')
+    error = project.call("run", expect=2).err
+    assert "state_dir" in error
+    assert "hush" not in error
+
+
+def test_each_command_works_from_an_empty_disk_with_state_in_a_bucket(postgresql, s3, tmp_path, prefect):
+    bucket, url = s3.new(), postgresql.new_database()
+    hosts = (Project(tmp_path / str(number), url) for number in itertools.count())
+    body = SHOP.replace('time = "at"', 'time = "at"\ncursor = "at"') + FIXED
+
+    def call(*command):
+        host = next(hosts).configure(body, f'state_dir = "s3://{bucket}/state/"')
+        result = host.call(*command)
+        assert list(host.folder.iterdir()) == [host.config]
+        return result
+
+    shop = named_shop(next(hosts))
+    call("run", "--as-of", "2024-04-01")
+    first_lists = shop.lists()
+    call("run")
+    assert shop.lists() != first_lists
+    bought = shop.lists()[USER][0]
+    shop.add_events((USER, bought, "2024-04-11"))
+    assert call("refresh", "--json").json["details"]["event_rows_read"] < 10
+    assert bought not in shop.lists()[USER]
+    assert shop.lists()[USER][0] in call("explain", USER).out
+    assert call("report").out.strip() == f"s3://{bucket}/state/shop/reports/run-3.html"
+    call("rollback")
+    assert shop.lists() == first_lists
+    assert USER.encode() in b"".join(s3.contents(bucket).values())
+
+    call("forget", USER)
+    for _ in range(2):
+        files = b"".join(s3.contents(bucket).values())
+        assert USER.encode() not in files
+        call("refresh")
+    assert len(shop.lists()) == 119
+    records = [shop.sql(f"SELECT * FROM {table}") for table in shop.tables() if table.startswith("shop__")]
+    assert SECRET.encode() not in files + str(records).encode()
+
+
+def test_a_missing_bucket_is_named_and_nothing_is_published(project, s3):
+    project.shop().configure(SHOP + FIXED, 'state_dir = "s3://absent/state"')
+    assert "Cannot use s3://absent/state" in project.call("run", expect=1).err
+    assert "shop_recommendations" not in project.tables()
+
+
+def test_a_write_to_a_bucket_that_fails_leaves_the_old_file(s3):
+    bucket = s3.new()
+    folder = folder_at(f"s3://{bucket}/a folder")
+    with folder.writing("file") as file:
+        file.write(b"old")
+    with pytest.raises(KeyboardInterrupt), folder.writing("file") as file:
+        file.write(b"half")
+        raise KeyboardInterrupt
+    assert s3.contents(bucket) == {"a folder/file": b"old"}
 
 
 def test_load_opens_the_model_that_published(project):
