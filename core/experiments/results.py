@@ -16,6 +16,7 @@ from .settings import Experiment, Metric
 _FEWEST_ACTIVE = 30  # users in the two arms together, before any interval is given
 _MISMATCH = 0.001
 _SMALLEST_GAIN = 0.02  # worth waiting for
+_LARGEST_GAIN = 100  # beyond it, a percentage says only that the control is near 0
 _LONGEST_DAYS = 365
 _PLANNED_DAYS = (14, 28, 56)
 _POWER = 0.8
@@ -95,21 +96,26 @@ def _mismatch(enrolment: Enrolment) -> str | None:
 
 def _verdict(row: Result, control: Result, days: float) -> str:
     what = _WORDS[row.metric]
-    if row.difference is None or row.ci_low is None or row.ci_high is None or not (control.value or 0) > 0:
+    if row.difference is None or row.ci_low is None or row.ci_high is None or control.value is None:
         return f"it is too early to tell {row.arm} from {control.arm}, or how long that will take: too few have acted"
-    gain, low, high = (figure / (control.value or 1) for figure in (row.difference, row.ci_low, row.ci_high))
-    interval = f"95% interval {low:+.1%} to {high:+.1%}"
+    # Beside a control that has done nothing, or has net refunds, figures stay in the metric's own units.
+    is_relative = control.value > abs(row.difference) / _LARGEST_GAIN
+    unit = control.value if is_relative else 1
+    style = ".1%" if is_relative else ",.4g"
+    gain, low, high = (figure / unit for figure in (row.difference, row.ci_low, row.ci_high))
+    interval = f"95% interval {low:+{style}} to {high:+{style}}"
     if low * high > 0:
-        return f"{row.arm} has {abs(gain):.1%} {'more' if gain > 0 else 'less'} {what} than {control.arm} ({interval})"
+        direction = "more" if gain > 0 else "less"
+        return f"{row.arm} has {abs(gain):{style}} {direction} {what} than {control.arm} ({interval})"
+    undecided = f"it is too early to tell {row.arm} from {control.arm} in {what} ({gain:+{style}}, {interval})"
+    if not is_relative:
+        return undecided
     sought = max(abs(gain), _SMALLEST_GAIN)
     wait = _days_to_tell(sought, (high - low) / 2, days)
     if not wait:
         return f"{row.arm} and {control.arm} differ little if at all in {what} ({interval})"
     duration = "over a year" if wait > _LONGEST_DAYS else f"roughly {wait:,} more days, or longer,"
-    return (
-        f"it is too early to tell {row.arm} from {control.arm} in {what} ({gain:+.1%}, {interval}): "
-        f"a difference of {sought:.0%} would take {duration} to show"
-    )
+    return f"{undecided}: a difference of {sought:.0%} would take {duration} to show"
 
 
 def _days_to_tell(gain: float, margin: float, days: float) -> int:
