@@ -171,7 +171,10 @@ def _slots_missed(cron: str, since: datetime, now: datetime) -> int:
 
 
 def _unreadable_views(store: RunStore, live: KeptRun) -> Iterator[str]:
-    for view in sorted({*store.schema.views(), *(f"{store.schema.name}_{name}" for name in live.details.facts.views)}):
+    # After a rollback, the live run may have a list that was removed since, and whose view was rightly dropped.
+    latest = next((run for run in store.kept() if run.kind in ("run", "refresh")), live)
+    list_views = (f"{store.schema.name}_{name}" for name in latest.details.facts.views)
+    for view in sorted({*store.schema.views(), *list_views}):
         if problem := ddl.unreadable(store.schema, view):
             yield f"{problem} The next run or refresh restores the views."
             return
