@@ -15,6 +15,7 @@ from ..dialects.mysql import Mysql
 from .records import State
 from .schema import Schema
 
+ARMS = "arms"  # the suffix of the one table with ids that holds no lists
 _LOCK_TRIES = 60
 
 
@@ -122,6 +123,9 @@ def _change_collations(schema: Schema, id_types: Mapping[str, str]) -> None:
     for kind in TABLES.values():
         changes = ", ".join(f"MODIFY {column.name} {id_types[column.role]}" for column in kind.id_columns)
         alter(schema, f"ALTER TABLE {schema.qualified(schema.list_table(kind).name)} {changes}")
+    arms = schema.table(ARMS).name
+    if arms in existing_names(schema):
+        alter(schema, f"ALTER TABLE {schema.qualified(arms)} MODIFY user_id {id_types['user']}")
 
 
 def unreadable(schema: Schema, view: str) -> str | None:

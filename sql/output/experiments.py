@@ -24,7 +24,7 @@ def arms_table(schema: Schema, user_type: str = "") -> sa.Table:
         "shares": sa.Text,
         "run_id": sa.Integer,
     }
-    return schema.table("arms", *key, **columns)
+    return schema.table(ddl.ARMS, *key, **columns)
 
 
 def _results_table(schema: Schema) -> sa.Table:

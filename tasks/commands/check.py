@@ -19,7 +19,8 @@ from ...core.recommend import profile
 from ...core.recommend.scope import Scope, require_list_memory
 from ...core.selection import footprint
 from ...sql.dialects.database import Database
-from ...sql.output import named_views
+from ...sql.output import experiments, named_views
+from ...sql.output.schema import Schema
 from ...sql.source.incumbents import read_incumbent
 from ...sql.source.reading import Ingested, missing_columns, unreadable_values
 from ..runtime.config import Config
@@ -109,14 +110,23 @@ def _check_output(findings: Findings, config: Config) -> _Output:
             if store.exists():
                 output.state = store.state()
                 output.forgotten = store.forgotten()
-                named_views.require_possible(store.schema, config.named_lists)
             findings.can_write = store.database.can_write(config.output_schema)
+            if not store.database.is_absent:
+                _check_view_names(findings, config, store.schema)
         if not findings.can_write:
             raise InputError(
                 "The output database does not let this user create and write tables. "
                 "Grant that, or set `output_database`."
             )
     return output
+
+
+def _check_view_names(findings: Findings, config: Config, schema: Schema) -> None:
+    with findings.noting():
+        named_views.require_possible(schema, config.named_lists)
+    if config.experiment:
+        with findings.noting():
+            experiments.require_possible(schema)
 
 
 def _check_data(
