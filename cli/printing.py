@@ -192,11 +192,11 @@ def check(findings: Findings) -> None:
         say(f"{profile['events']:,} events in {profile['pairs']:,} pairs, of which {liked:,} are liked.")
         _users_and_items(profile)
         _dropped(profile["dropped"])
-        _notes(profile["notes"])
         rows = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in profile["output_rows"].items())
         say(f"A run would write up to {rows} rows, and need about {findings.memory_gb} GB of memory.")
     if findings.experiment:
         say(findings.experiment)
+    _notes(findings.notes)
     if not findings.problems:
         say("The output can be written. No problems found.")
 

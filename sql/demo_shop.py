@@ -45,7 +45,7 @@ CREATE TABLE products (sku TEXT PRIMARY KEY, title TEXT, department TEXT, brand 
     price REAL, in_stock BOOLEAN, listed_at TIMESTAMP, parent_id TEXT);
 CREATE TABLE customers (id INTEGER PRIMARY KEY, interest TEXT, age INTEGER, country TEXT);
 CREATE TABLE orders (customer_id INTEGER REFERENCES customers, sku TEXT REFERENCES products,
-    quantity INTEGER, ordered_at TIMESTAMP, order_id INTEGER, line_total REAL);
+    quantity INTEGER, ordered_at TIMESTAMP, order_id INTEGER, line_total REAL, id INTEGER PRIMARY KEY);
 CREATE TABLE related (sku TEXT REFERENCES products, other_sku TEXT REFERENCES products, weight REAL);
 """
 
@@ -155,7 +155,8 @@ def _customers_and_orders(random: np.random.Generator, catalogue: _Catalogue, st
         for product in products:
             quantity = 1 + int(random.poisson(0.3))
             total = round(quantity * float(catalogue.price[product]), 2)
-            orders.append((customer, _sku(product), quantity, _timestamp(start, day), order, total))
+            line = len(orders) + 1
+            orders.append((customer, _sku(product), quantity, _timestamp(start, day), order, total, line))
     return customers, orders
 
 

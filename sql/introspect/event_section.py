@@ -3,6 +3,7 @@
 from ..dialects.names import BASKET, TIME, hints, words_of
 from .conditions import Condition, all_of, as_number, counted_events, from_clause, is_status, meaning_of, untested
 from .config_text import comment, setting
+from .cursors import cursor_column, is_load_time
 from .draft import Draft, free_name
 from .event_tables import EventTable
 from .guessing import are_whole, as_numbers, is_clear_time, is_count, is_time, value_kind
@@ -24,9 +25,9 @@ def events_section(draft: Draft, events: EventTable) -> list[str]:
     _doubt_statuses_and_types(draft, columns)
 
     lines = [setting("user", events.user.column.name), setting("item", events.item.column.name)]
-    time = _time(draft, columns)
-    lines += time
-    if not time and (order := _order(events.user.column, columns)):
+    if time := _time(draft, columns):
+        lines += _time_settings(time)
+    elif order := _order(events.user.column, columns):
         lines.append(setting("order", order.name))
         draft.doubts.append(f"That {order.name} rises along each user's events.")
         columns = [column for column in columns if column is not order]
@@ -46,6 +47,10 @@ def events_section(draft: Draft, events: EventTable) -> list[str]:
         lines.append(setting("amount", amount))
     elif money and quantity:
         draft.doubts.append(f"`amount`: it seems to be {money.name} * {quantity.name}, which needs a `query`.")
+    if cursor := cursor_column(draft.database, log, [column for column in columns if column is not time]):
+        lines.append(comment("With a cursor, a refresh reads only the new rows."))
+        lines.append(comment("Edits and deletions then wait for the next training, or for `recmill refresh --full`."))
+        lines.append(setting("cursor", cursor.name))
     return ["", "[interactions]  # who did what", _source(draft, log, computed, conditions), *lines]
 
 
@@ -67,17 +72,21 @@ def _doubt_statuses_and_types(draft: Draft, columns: list[SampledColumn]) -> Non
             draft.doubts.append(f"Whether {name} tells strong events from weak. If so, set `type` and `weights`.")
 
 
-def _time(draft: Draft, columns: list[SampledColumn]) -> list[str]:
-    def unlikeliness(column: SampledColumn) -> tuple[bool, bool]:
+def _time(draft: Draft, columns: list[SampledColumn]) -> SampledColumn | None:
+    def unlikeliness(column: SampledColumn) -> tuple[bool, bool, bool]:
         comes_afterwards = hints(column.name, "updated|modified|shipped|deleted|delivered")
-        return comes_afterwards, not hints(column.name, TIME)
+        return is_load_time(column), comes_afterwards, not hints(column.name, TIME)
 
     times = sorted(filter(is_time, columns), key=unlikeliness)
     if not times:
-        return []
+        return None
     time = times[0]
     if len(times) > 1 and unlikeliness(times[1]) == unlikeliness(time):
         draft.doubts.append(f"That {time.name} is the time of an event, and not {times[1].name}.")
+    return time
+
+
+def _time_settings(time: SampledColumn) -> list[str]:
     lines = [setting("time", time.name)]
     if not is_clear_time(time):
         lines.append(comment(setting("time_format", "%d/%m/%Y", f"needed: {time.texts[0]} can be read in two ways")))
@@ -136,8 +145,7 @@ def _basket(log: SampledTable, columns: list[SampledColumn]) -> str | None:
 
 def _money(log: SampledTable, columns: list[SampledColumn]) -> tuple[SampledColumn | None, SampledColumn | None]:
     """A line's total; or a price, and the quantity to multiply it by."""
-    if log.join:  # an order's total is not its line's
-        columns = [column for column in columns if column in log.columns[: log.join.line_columns]]
+    columns = [column for column in columns if column in log.own_columns]  # an order's total is not its line's
     numeric = [column for column in columns if as_numbers(column) is not None]
     numeric = [column for column in numeric if not hints(column.name, "tax|vat|discount|shipping|refund|refunded|id")]
     sums = [column for column in numeric if not value_kind(column)]

@@ -62,6 +62,11 @@ class SampledTable:
         return (self.name, self.join.parent) if self.join else (self.name,)
 
     @property
+    def own_columns(self) -> list[SampledColumn]:
+        """Of order lines, not those of their orders."""
+        return self.columns[: self.join.line_columns] if self.join else self.columns
+
+    @property
     def rows(self) -> int:
         return len(self.columns[0].values)
 

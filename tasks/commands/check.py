@@ -19,6 +19,7 @@ from ...core.recommend import profile
 from ...core.recommend.scope import Scope, require_list_memory
 from ...core.selection import footprint
 from ...sql.dialects.database import Database
+from ...sql.introspect.cursor_index import index_advice
 from ...sql.output import experiments, named_views
 from ...sql.output.schema import Schema
 from ...sql.source.incumbents import read_incumbent
@@ -34,6 +35,7 @@ class Findings:
     profile: Mapping[str, Any] | None = None  # of the data; None if it could not be read
     memory_gb: float | None = None
     experiment: str | None = None  # what gain it could detect
+    notes: list[str] = field(default_factory=list)  # on the data and the config; a run would work all the same
     problems: list[str] = field(default_factory=list)
 
     @contextmanager
@@ -52,6 +54,7 @@ class Findings:
             **(self.profile or {}),
             "memory_gb": self.memory_gb,
             "experiment": self.experiment,
+            "notes": self.notes,
             "problems": self.problems,
         }
         return {key: value for key, value in facts.items() if value is not None}
@@ -88,6 +91,8 @@ def check(config: Config) -> Findings:
         else:
             findings.problems += missing
             findings.problems += unreadable_values(source, config.sources, now)
+    if not missing:
+        findings.notes += _cursor_notes(config, source)
     findings.problems = [config.scrub(problem) for problem in dict.fromkeys(findings.problems)]
     return findings
 
@@ -99,6 +104,16 @@ def _check_models(findings: Findings, config: Config) -> dict[str, list[Candidat
         with findings.noting():
             grids |= config.but(models={name: model}).all_grids()
     return grids
+
+
+def _cursor_notes(config: Config, source: Database) -> list[str]:
+    if config.sources.interactions.cursor and config.cluster:
+        return ["With `cluster`, the cursor is not used: each refresh reads all the events."]
+    try:
+        advice = index_advice(source, config.sources)
+    except InputError as error:
+        advice = config.scrub(f"The cursor may lack an index. {error}")
+    return [advice] if advice else []
 
 
 def _check_output(findings: Findings, config: Config) -> _Output:
@@ -146,6 +161,7 @@ def _check_data(
                 cholesky_entries += similarity.analysis.entries
 
     findings.profile = profile.profile(ingested.data, ingested.rules, config.list_options)
+    findings.notes += findings.profile["notes"]
     models = [candidate.model for grid in grids.values() for candidate in grid]
     for name in config.models:
         with findings.noting():
