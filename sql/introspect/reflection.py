@@ -32,7 +32,7 @@ def _inspecting(database: Database, table: Relation) -> Iterator[sa.Inspector]:
         warnings.simplefilter("ignore", exc.SAWarning)  # about other columns, of types that SQLAlchemy does not know
         try:
             yield sa.inspect(link)
-        except exc.NoSuchTableError, exc.UnreflectableTableError:
+        except exc.NoSuchTableError, exc.UnreflectableTableError, NotImplementedError:
             raise InputError(f"The database does not describe {table.table}.") from None
 
 
@@ -76,6 +76,6 @@ def leading_columns(database: Database, table: Relation) -> set[str]:
 
 def _finds_ranges(index: Mapping[str, Any]) -> bool:
     options = index.get("dialect_options", {})
-    is_partial = any(option.endswith("_where") for option in options)
+    is_partial = any(option.endswith("_where") and value is not None for option, value in options.items())
     is_ordered = options.get("postgresql_using", "btree") in ("btree", "brin") and index.get("type") != "FULLTEXT"
     return is_ordered and not is_partial
