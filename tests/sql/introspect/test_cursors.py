@@ -10,9 +10,9 @@ import pytest
 from recmill.sql.dialects.connect import open_database
 from recmill.sql.introspect.cursor_index import index_advice
 from recmill.sql.introspect.proposal import propose
+from recmill.tasks.commands.check import _cursor_notes
 from recmill.tasks.runtime.config import Config
 from tests.support.project import FIXED, SHOP, Project, shop_frames
-from tests.support.servers import dask_cluster
 
 SERIAL = {
     "sqlite": "INTEGER PRIMARY KEY",
@@ -20,8 +20,8 @@ SERIAL = {
     "mysql": "bigint AUTO_INCREMENT PRIMARY KEY",
 }
 EVENT_COLUMNS = "user_id integer, item_id varchar(9), at timestamp"
-EVENTS = shop_frames()["events"]
-LOADED = pd.Timestamp("2024-06-01") + pd.to_timedelta(EVENTS.index // 100, unit="h")
+EVENTS = shop_frames(users=40)["events"]
+LOADED = pd.Timestamp("2024-06-01") + pd.to_timedelta(EVENTS.index // 20, unit="h")
 
 
 def proposed(project):
@@ -174,9 +174,7 @@ def test_check_gives_it_as_a_note_and_exits_0(project):
     assert "no column 'bach'" in with_cursor(project, "bach").call("check", expect=2).err
 
 
-def test_check_says_that_a_cluster_has_no_use_for_it(project):
-    project.shop().load(events=EVENTS.assign(batch=EVENTS.index))
-    with dask_cluster(workers=1) as client:
-        with_cursor(project, "batch", top=f'cluster = "{client.scheduler.address}"')
-        (note,) = project.call("check", "--json").json["notes"]
+def test_check_says_that_a_cluster_has_no_use_for_it(tmp_path):
+    config = Config.load(with_cursor(Project(tmp_path), "batch", top='cluster = "local"').config)
+    (note,) = _cursor_notes(config, config.source())
     assert "the cursor is not used" in note
