@@ -9,7 +9,8 @@ import numpy as np
 from ..data.splits import Cases
 from ..linalg.matrices import Array, row_counts
 from ..ranking.two_stage import TwoStage
-from ..recommend.recommender import HISTORY, Recommender
+from ..recommend.recommender import Recommender
+from ..recommend.sources import HISTORY
 from . import metrics
 
 FROM = "_from_"  # in a metric's name, before the scorer's

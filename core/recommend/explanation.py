@@ -10,7 +10,8 @@ from ..data.side import Side
 from ..linalg.matrices import Array, Sparse, dense, scale_columns, unit_rows
 from ..ranking.top_n import Limits, Shortlisting
 from . import reasons
-from .recommender import HISTORY, ITEM_FEATURES, SOURCES, Recommender
+from .recommender import Recommender
+from .sources import HISTORY, ITEM_FEATURES, SOURCES
 from .variants import own_variants
 
 _GROUNDS_SHOWN = 3

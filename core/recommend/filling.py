@@ -10,7 +10,7 @@ from ..ranking.scores import Scores
 from ..ranking.top_n import Limits, Ranked, as_entries, first_of
 from .list_rules import ListRules
 from .lists import Lists
-from .recommender import PINNED
+from .sources import PINNED
 from .variants import Variants
 
 _KEPT = -1  # stands for the source until the kept entry's own is put back

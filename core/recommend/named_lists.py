@@ -18,7 +18,9 @@ from .list_kinds import FOR_EVERYONE, FOR_USERS, RECOMMENDATIONS, Layout
 from .list_rules import ListRules
 from .list_settings import in_order
 from .lists import Lists, concatenated, require_places
-from .recommender import BASKETS, HISTORY, ITEM_FEATURES, LIKENESS, POPULAR, Recommender, user_blocks
+from .recommender import Recommender
+from .sources import BASKETS, HISTORY, ITEM_FEATURES, LIKENESS, POPULAR
+from .user_lists import user_blocks
 from .variants import own_variants
 
 _CELLS_AT_ONCE = 2**23  # of groups x items

@@ -8,7 +8,7 @@ import pyarrow as pa
 from ..data.parsing.columns import Column
 from .list_kinds import ITEM_GROUP, LIST_NAME, REASON, Layout, Role
 from .lists import Lists
-from .recommender import SOURCES
+from .sources import SOURCES
 
 
 def as_table(
