@@ -21,7 +21,7 @@ class Dataset(dataset.Dataset):
         like: dataset.Dataset | None = None,
         **settings: Any,
     ) -> Self:
-        """From pandas or Arrow tables. It takes the keys of [interactions], and these, with the same for users:
+        """From pandas, Polars or Arrow tables. It takes the keys of [interactions] and these, and the same for users:
 
         items: the catalogue.
         item_id: its id column, if not named as in the events.

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self, cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..data.any_dataset import AnyDataset
+from ..data.dataset import Dataset
 from ..data.partitioned import DatasetOf, Frame, FrameOf, map_partitions
 from ..distributed.row_blocks import stacked
 from ..errors import DivergedError, InputError
@@ -35,6 +36,16 @@ from .interface import FittedInterface
 _CEILING_SHARE = 0.9  # guessed factors are no longer than those of this share of the trained items
 _TRUST_EVENTS = 5  # an item with so many users has a trust of sqrt(1/2)
 _INVERSE_SAMPLE = 20_000  # users
+_NO_FEATURES = csr((1, 0))
+
+
+class item_property[T](cached_property[T]):
+    """A cached property that says nothing of users, so that a copy `for_users` takes it from its original."""
+
+    def __get__(self, model: Any, owner: Any = None) -> T:  # pyright: ignore[reportIncompatibleMethodOverride]
+        if model is not None and model.original is not None:
+            return getattr(model.original, str(self.attrname))
+        return cast(T, super().__get__(model, owner))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +64,8 @@ class Fitted(FittedInterface):
     # A partition cannot work these two out, so its copy of the model is given those of the whole.
     given_item_factors: Matrix | None = field(default=None, kw_only=True, repr=False, metadata={"stored": False})
     given_user_design: Sparse | None = field(default=None, kw_only=True, repr=False, metadata={"stored": False})
+    # The model that it is a copy of, for other users of the same items. See `item_property`.
+    original: Fitted | None = field(default=None, kw_only=True, repr=False, metadata={"stored": False})
 
     def require_finite(self) -> None:
         for member in fields(self):
@@ -74,6 +87,15 @@ class Fitted(FittedInterface):
     def with_data(self, data: AnyDataset) -> Self:
         """With `data` as it is. A model that holds something true only of its old events drops that here."""
         return replace(self, data=data)
+
+    def for_users(self, data: Dataset) -> Self:
+        """Over other users' events with the same items. All that it has worked out about those is shared."""
+        return replace(self.with_data(data), original=self)
+
+    def for_stranger(self, data: Dataset) -> Self:
+        """Likewise, for one user who has no features, and of whom training learned nothing."""
+        blank = {name: np.zeros_like(rows[:1]) for name, rows in self.with_data(data).per_user_arrays().items()}
+        return replace(self.with_data(data), original=self, given_user_design=_NO_FEATURES, **blank)
 
     def settle(self) -> None:
         """Remember all that must stay as it was at training when the events change."""
@@ -125,12 +147,12 @@ class Fitted(FittedInterface):
 
     # Items.
 
-    @cached_property
+    @item_property
     def is_trained(self) -> Array:
         """For each item."""
         return np.pad(row_lengths(self.factors) > 0, (0, len(self.data.items) - self.factors.shape[0]))
 
-    @cached_property
+    @item_property
     def item_factors(self) -> Matrix:
         """items x k: as trained, else the longer of the guesses from features and from late events, else zero."""
         if self.given_item_factors is not None:
@@ -192,7 +214,7 @@ class Fitted(FittedInterface):
     def _items_at_training(self) -> Array:
         return self.remember("items with events", (), lambda: np.flatnonzero(self.data.item_counts))
 
-    @cached_property
+    @item_property
     def boost(self) -> Array | None:
         """What each item's positive scores are multiplied by: for its trend and its ratings, both at training."""
         boost = None
@@ -212,7 +234,7 @@ class Fitted(FittedInterface):
             return None
         return self.remember("trend", ("trend_days",), lambda: recency.trend(self.data, self.settings.trend_days))
 
-    @cached_property
+    @item_property
     def item_trust(self) -> Array:
         """From 0 to 1. It discounts an item in lists of similar items, since a few events give a noisy direction."""
         counts = self._counts_to_trust()

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from ..errors import DivergedError, InputError
 from ..linalg.matrices import Array, Sparse, csr, csr_arrays, rows_of, union
+from ..linalg.reuse import reused
 from ..resources import blocks, parallel, serial_blas
 from ..storage import storable
 from .permitted import Permitted
@@ -51,8 +52,17 @@ class Limits:
         permitted = None if self.permitted is None else self.permitted.among(columns)
         return Limits(self.allowed[columns], csr(self.excluded[:, columns]), groups, self.cap, permitted)
 
+    def only(self, columns: Array) -> Limits:
+        """With none allowed but the flagged ones."""
+        return replace(self, allowed=_both(self.allowed, columns))
+
     def without(self, entries: Sparse) -> Limits:
         return replace(self, excluded=union(self.excluded, entries))
+
+
+@reused
+def _both(first: Array, second: Array) -> Array:
+    return first & second
 
 
 class Shortlisting(ABC):

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from ..data.dataset import Dataset
 from ..data.partitioned import DatasetOf, Frame, FrameOf
 from ..linalg.matrices import Array, Sparse, rows_of, union
+from ..linalg.reuse import reused
 from ..models.fitted import Fitted, ModelPiece
 from ..models.shelves.list_models import ListModels
 from ..ranking.permitted import Permitted
@@ -127,7 +128,11 @@ class CohortModels:
 
     def limits(self, users: Array) -> Limits:
         """What these users' lists may hold."""
-        return self.limits_of(self.excluded(users, self.options.repeat_items), self.rules.for_users(users))
+        rules = self.rules
+        limits = self.limits_of(self.excluded(users, self.options.repeat_items), rules.for_users(users))
+        if rules.allowed is not None and rules.segments is None:  # visitors, who are in no segment
+            return limits.only(_last_row_flags(rules.allowed))
+        return limits
 
     def item_limits(self, items: Array) -> Limits:
         """What may stand beside each of these."""
@@ -158,3 +163,8 @@ class CohortModels:
         else:
             plain = [tier]
         return [scores.of_columns(variants.leads) for scores in plain] if variants else plain
+
+
+@reused
+def _last_row_flags(matrix: Sparse) -> Array:
+    return matrix[-1:].toarray()[0] > 0

@@ -1,6 +1,7 @@
 """What one named list may hold, as arrays."""
 
 from dataclasses import dataclass, replace
+from typing import Final
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from .lists import Lists
 from .variants import Variants
 
 storable(ListSettings)
+TOGETHER: Final = "bought_together"  # the kind, and the name of the list of that kind that baskets bring unasked
 _NO_GROUPS = pa.array([""], pa.large_string())
 
 
@@ -59,6 +61,11 @@ class ListRules:
         if self.memory is None or owner is None or owner.role != "user":
             return self
         return replace(self, memory=self.memory.of_owners(users))
+
+    def standing_alone(self) -> ListRules:
+        """With no groups, no memory and no regard to other lists."""
+        settings = ListSettings(kind=self.settings.kind, top_n=self.settings.top_n)
+        return replace(self, settings=settings, item_groups=None, user_groups=None, group_segments=None, memory=None)
 
     @property
     def length(self) -> int:

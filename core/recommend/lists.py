@@ -45,6 +45,18 @@ class Lists:
         """Only these lists. A slice shares its arrays with the whole, so `put` writes through it."""
         return _combined([self], self.rows[places], lambda arrays: arrays[0][places])
 
+    def cut_to(self, n: int) -> Lists:
+        return _combined([self], self.rows, lambda arrays: arrays[0][:, :n])
+
+    def without(self, members: Array) -> Lists:
+        """The later entries move up."""
+        is_gone = np.isin(self.columns, members)
+        blanked = replace(
+            self, columns=np.where(is_gone, -1, self.columns), scores=np.where(is_gone, -np.inf, self.scores)
+        )
+        order = np.argsort(is_gone, axis=1, kind="stable")
+        return _combined([blanked], self.rows, lambda arrays: np.take_along_axis(arrays[0], order, axis=1))
+
     def put(self, places: Array | slice | tuple[slice, slice], ranked: Ranked, sources: Array) -> None:
         self.columns[places] = ranked.columns
         self.scores[places] = ranked.scores

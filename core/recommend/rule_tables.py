@@ -51,9 +51,7 @@ def build_rules(data: AnyDataset, tables: Tables, cap: int, lists: Mapping[str, 
 
 def _list_rules(data: AnyDataset, general: Rules, read: ListTables, where: str) -> ListRules:
     tables = read.tables
-    rules = ListRules(
-        read.settings, boost=general.boost, groups=general.groups, cap=general.cap, variants=general.variants
-    )
+    rules = general.for_list(read.settings)
     if "boosts" in tables or "boosts" in read.turned_off:
         boost = _boosts(data, tables["boosts"], f"{where}.boosts") if "boosts" in tables else None
         rules = replace(rules, boost=_by_product(data, boost), variants=Variants.of(data, boost))

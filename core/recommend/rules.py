@@ -11,7 +11,8 @@ from ..linalg.matrices import Array, Sparse, csr, dense, row_counts, sparse_hsta
 from ..ranking.permitted import Permitted
 from ..storage import storable
 from .given_lists import GivenLists
-from .list_rules import ListRules
+from .list_rules import TOGETHER, ListRules
+from .list_settings import ListSettings
 from .variants import Variants
 
 
@@ -43,6 +44,7 @@ class Rules:
     lists: dict[str, ListRules] = field(default_factory=dict)  # those of [lists], by name
     arms: Arms | None = None
     given: GivenLists | None = None  # within one arm: what stands in for the model's scores
+    tables: dict[str, list[Column]] = field(default_factory=dict)  # what they were built from, if a program gave them
 
     @property
     def are_given(self) -> bool:
@@ -59,6 +61,26 @@ class Rules:
             arms=self.arms and self.arms.of_users(users),
             given=self.given and self.given.of_users(users),
         )
+
+    def without_users(self) -> Rules:
+        """Those for visitors and for items. A segment's name may be a customer's, so it goes too."""
+        lists = {
+            name: rules.standing_alone()
+            for name, rules in self.lists.items()
+            if name == TOGETHER == rules.settings.kind
+        }
+        return Rules(
+            allowed=self.allowed,
+            boost=self.boost,
+            groups=self.groups,
+            cap=self.cap,
+            variants=self.variants,
+            lists=lists,
+        )
+
+    def for_list(self, settings: ListSettings) -> ListRules:
+        """For a named list that has no rules of its own."""
+        return ListRules(settings, boost=self.boost, groups=self.groups, cap=self.cap, variants=self.variants)
 
     def for_segments(self, segments: Array) -> Permitted | None:
         """The items of each of these rows of `allowed`."""

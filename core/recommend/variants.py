@@ -12,8 +12,10 @@ from ..kernels.pairs import count_keys
 from ..linalg.matrices import Array, Sparse, csr, entries_where, entry_rows, pattern
 from ..ranking.permitted import Permitted
 from ..ranking.top_n import Limits
+from ..storage import storable
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Variants:
     leads: Array  # of each item
