@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from itertools import pairwise
 from math import ceil
@@ -78,11 +78,38 @@ def require_memory(needed: float, what: str, remedy: str) -> None:
         raise InputError(refusal)
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
+class _SerialBlas:
+    """The limit is the whole process's, so the first to enter sets it, and the last to leave restores it."""
+
+    def __init__(self) -> None:
+        self._entered = 0
+        self._limit: Any = None
+        self.renew_lock()
+
+    def renew_lock(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._entered:
+                self._limit = _blas().limit(limits=1, user_api="blas")
+            self._entered += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._entered -= 1
+            if not self._entered:
+                self._limit.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_serial_blas.renew_lock)  # another thread may have held it
+
+
+def serial_blas() -> AbstractContextManager[None]:
     """BLAS threads spin after each call and starve ours, so work is split on our pool instead."""
-    with _blas().limit(limits=1, user_api="blas"):
-        yield
+    return _serial_blas
 
 
 @contextmanager
@@ -138,10 +165,10 @@ def balanced(indptr: np.ndarray, entry_work: float, row_entries: int = 4) -> lis
     load_before = indptr + row_entries * np.arange(len(indptr))
     total_load = load_before[-1]
     work = total_load * entry_work
-    count = 1
-    if work > _SPARSE_WORK_FOR_THREADS:
-        # With several slices each, a thread that finishes early takes over from a slow one.
-        slices_per_thread = int(np.clip(work / _WORK_PER_ROUND, 1, 8))
-        count = thread_count() * slices_per_thread
+    if work <= _SPARSE_WORK_FOR_THREADS:
+        return blocks(len(indptr) - 1, len(indptr))
+    # With several slices each, a thread that finishes early takes over from a slow one.
+    slices_per_thread = int(np.clip(work / _WORK_PER_ROUND, 1, 8))
+    count = thread_count() * slices_per_thread
     edges = np.unique(np.searchsorted(load_before, np.linspace(0, total_load, count + 1)))
     return [slice(int(start), int(stop)) for start, stop in pairwise(edges)]

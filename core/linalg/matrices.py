@@ -1,5 +1,6 @@
 """Dense and sparse matrices in the layouts that the kernels want, and threaded products of them."""
 
+from functools import lru_cache
 from math import ceil
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..kernels.pairs import count_keys
 from ..kernels.products import paired_dots, sparse_times_dense
 from ..kernels.simd import CHUNK
 from ..resources import balanced, parallel, shares
+from .reuse import reused
 
 type Array = np.ndarray
 type Sparse = sp.csr_array
@@ -27,6 +29,19 @@ def csr(matrix: Any, shape: tuple[int, int] | None = None) -> Sparse:
     return out
 
 
+@lru_cache(maxsize=4)
+def identity(size: int) -> Sparse:
+    """Shared by all callers."""
+    return sp.eye_array(size, format="csr", dtype=np.float32)
+
+
+def _with_arrays(matrix: Sparse, data: Array, indices: Array, indptr: Array) -> Sparse:
+    """Of the same shape, and with its entries in the same order. SciPy's checks would take ten times as long."""
+    out = object.__new__(type(matrix))
+    vars(out).update(vars(matrix), data=data, indices=indices, indptr=indptr)
+    return out
+
+
 def csr_arrays(matrix: Sparse) -> tuple[Array, Array, Array]:
     """Row pointers, columns and values, in the types that kernels are compiled for."""
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
@@ -40,7 +55,9 @@ def csr_rows(matrix: Sparse, rows: slice) -> tuple[Array, Array, Array]:
 
 def with_values(matrix: Sparse, values: Array) -> Sparse:
     """The same pattern with other values."""
-    return sp.csr_array((values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape)
+    if values.shape != matrix.indices.shape:
+        raise ValueError(f"{values.shape} values for {len(matrix.indices)} entries")
+    return _with_arrays(matrix, values.astype(np.float32, copy=False), matrix.indices, matrix.indptr)
 
 
 def entries_where(matrix: Sparse, keep: Array) -> Sparse:
@@ -49,7 +66,7 @@ def entries_where(matrix: Sparse, keep: Array) -> Sparse:
         return matrix
     # A row now starts at the number of entries kept before it.
     indptr = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr].astype(matrix.indptr.dtype)
-    return sp.csr_array((matrix.data[keep], matrix.indices[keep], indptr), shape=matrix.shape)
+    return _with_arrays(matrix, matrix.data[keep], matrix.indices[keep], indptr)
 
 
 def pattern(matrix: Sparse) -> Sparse:
@@ -71,8 +88,12 @@ def contains(matrix: Sparse, rows: Array, columns: Array) -> Array:
 
 def rows_of(matrix: Matrix, rows: Array) -> Matrix:
     """matrix[rows], without a copy when that is all of it."""
-    is_all = len(rows) == matrix.shape[0] and np.array_equal(rows, np.arange(len(rows)))
-    return matrix if is_all else matrix[rows]
+    return matrix if are_all(rows, matrix.shape[0]) else matrix[rows]
+
+
+def are_all(rows: Array, count: int) -> bool:
+    """Whether they are range(count)."""
+    return len(rows) == count and bool((rows == np.arange(count)).all())
 
 
 def resized(matrix: Matrix, rows: int, columns: int | None = None) -> Matrix:
@@ -100,7 +121,7 @@ def sparse_hstack(pieces: list[Any]) -> Sparse:
 
 
 def row_counts(matrix: Sparse) -> Array:
-    return np.diff(matrix.indptr)
+    return matrix.indptr[1:] - matrix.indptr[:-1]
 
 
 def column_counts(matrix: Sparse, weights: Array | None = None) -> Array:
@@ -128,9 +149,18 @@ def scale_columns(matrix: Sparse, factors: Array) -> Sparse:
 def row_lengths(matrix: Matrix) -> Array:
     """Euclidean norms."""
     if sp.issparse(matrix):
-        squares = type(matrix)((matrix.data**2, matrix.indices, matrix.indptr), shape=matrix.shape)  # by row or column
-        return np.sqrt(squares.sum(axis=1))
+        return np.sqrt(_row_sums(_with_arrays(matrix, matrix.data**2, matrix.indices, matrix.indptr)))
     return np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+
+
+def _row_sums(matrix: Sparse) -> Array:
+    """As SciPy adds them, without its overhead."""
+    if matrix.format != "csr":
+        return matrix.sum(axis=1)
+    sums = np.zeros(matrix.shape[0], matrix.dtype)
+    filled = row_counts(matrix).nonzero()[0]
+    sums[filled] = np.add.reduceat(matrix.data, matrix.indptr[filled])
+    return sums
 
 
 def unit_rows(matrix: Matrix) -> Matrix:
@@ -150,6 +180,16 @@ def aligned(rows: int, columns: int, dtype: Any = np.float32) -> Array:
     return raw[start : start + size].view(dtype).reshape(rows, columns)
 
 
+def contiguous(matrix: Array) -> Array:
+    """In row order."""
+    return matrix if matrix.flags.c_contiguous else _copied_by_rows(matrix)
+
+
+@reused
+def _copied_by_rows(matrix: Array) -> Array:
+    return matrix.copy(order="C")
+
+
 def lane_width(columns: int) -> int:
     """Rounded up to whole vectors of CHUNK lanes, and at least one."""
     return max(1, ceil(columns / CHUNK)) * CHUNK
@@ -160,6 +200,12 @@ def padded(matrix: Array, width: int | None = None) -> Array:
     out = aligned(len(matrix), width or lane_width(matrix.shape[1]), matrix.dtype)
     out[:, : matrix.shape[1]] = matrix
     return out
+
+
+@reused
+def lasting_padded(matrix: Array, width: int | None = None) -> Array:
+    """`padded`, of a matrix that no one changes."""
+    return padded(matrix, width)
 
 
 def product(left: Matrix, right: Matrix) -> Array:
@@ -183,7 +229,7 @@ def _dense_product(left: Array, right: Array) -> Array:
 
 def _sparse_product(left: Sparse, right: Array) -> Array:
     width = right.shape[1]
-    right = padded(right) if width < CHUNK else np.ascontiguousarray(right)  # the kernel needs one whole vector
+    right = lasting_padded(right) if width < CHUNK else contiguous(right)  # the kernel needs one whole vector
     indptr, indices, data = csr_arrays(left)
     out = aligned(left.shape[0], right.shape[1], right.dtype)
 

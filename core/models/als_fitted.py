@@ -13,6 +13,7 @@ from ..linalg.matrices import (
     csr,
     dense,
     entries_where,
+    lasting_padded,
     padded,
     pair_products,
     resized,
@@ -21,7 +22,7 @@ from ..linalg.matrices import (
 )
 from ..storage import storable
 from .als_problem import Problem, Role
-from .fitted import Fitted
+from .fitted import Fitted, item_property
 from .interface import PER_USER
 from .sweeps import Half
 
@@ -48,7 +49,11 @@ class FittedFactors(Fitted):
     def predicts_ratings(self) -> bool:
         return self.problem.ratings
 
-    @property
+    @item_property
+    def _trained_items(self) -> Array:
+        return np.flatnonzero(self.is_trained)
+
+    @item_property
     def centred_factors(self) -> Array:
         """As in training: without the mean rating."""
         if not self.problem.ratings:
@@ -74,6 +79,10 @@ class FittedFactors(Fitted):
         return self._from_features("item", features.take(items))
 
     def event_factors(self) -> Array:
+        return self._event_factors
+
+    @item_property
+    def _event_factors(self) -> Array:
         """As for a user whose own entries add little to their system; exact as `confidence` goes to 0."""
         positions = self.factors[:, : self.settings.depth].astype(np.float64)
         gram = positions.T @ positions + self.settings.regularization * np.eye(positions.shape[1])
@@ -105,12 +114,12 @@ class FittedFactors(Fitted):
         """The best factors for these rows, with the maps and the other side as trained."""
         if role == "user":
             other_factors = self.centred_factors
-            other_rows = np.flatnonzero(self.is_trained)
+            other_rows = self._trained_items
         else:  # items are only ever placed by their features, which needs no users
             other_factors = self.factors[:0]
             other_rows = np.empty(0, int)
         entries = self.settings.entries(interactions, self.problem, other_rows)
         half = self.settings.half(role, entries, features, self.problem)
         half.maps.update({name: padded(values) for name, values in self.maps[role].items()})
-        self.settings.solve(half, padded(other_factors, half.factors.shape[1]))
+        self.settings.solve(half, lasting_padded(other_factors, half.factors.shape[1]))
         return half

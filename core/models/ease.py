@@ -22,7 +22,7 @@ from ..resources import all_blas_threads, balanced, parallel
 from ..storage import storable
 from .base import Model
 from .cold_start import idf_profiles
-from .fitted import Fitted
+from .fitted import Fitted, item_property
 from .workspace import Workspace
 
 _CELL_BYTES = 9  # fitted to the peak of a fit on 20,000 users x 8,000 items, 500,000 events
@@ -39,6 +39,10 @@ class FittedEase(Fitted):
         return history
 
     def item_weights(self) -> Array:
+        return self._by_source
+
+    @item_property
+    def _by_source(self) -> Array:
         return self.item_factors.T
 
     def paper_audiences(self, items: Array) -> Scores:

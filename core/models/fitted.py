@@ -16,6 +16,7 @@ from ..linalg.matrices import (
     Array,
     Matrix,
     Sparse,
+    are_all,
     csr,
     dense,
     product,
@@ -120,6 +121,11 @@ class Fitted(FittedInterface):
             if item_side is self.item_factors:  # else the features were mapped straight to items
                 factors[cold] = dense(user_side)
         return factors
+
+    def data_of(self, users: Array) -> Dataset:
+        """Only these users, and their events."""
+        data = self.local_data
+        return data if are_all(users, len(data.users)) else data.of_users(users)
 
     def history_factors(self, users: Array) -> Matrix:
         """Factors from events alone, for rising `users`."""

@@ -10,7 +10,7 @@ from ..linalg.matrices import Array, Sparse, csr, entries_where, row_counts, sca
 from ..ranking.scores import Scores
 from ..ranking.top_n import Limits, as_entries, top_n
 from ..resources import blocks
-from .fitted import Fitted
+from .fitted import Fitted, item_property
 
 MOST_LINKS = 2000
 # A row this long would cost its square in products, and links next to nothing.
@@ -77,6 +77,10 @@ class FittedLinks(Fitted):
         return csr(factors + places @ guesses)
 
     def item_weights(self) -> Sparse:
+        return self._by_source
+
+    @item_property
+    def _by_source(self) -> Sparse:
         return csr(self.item_factors.T)
 
     def paper_audiences(self, items: Array) -> Scores:

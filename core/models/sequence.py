@@ -34,7 +34,7 @@ from ..ranking.top_n import Limits, as_entries, top_n
 from ..storage import storable
 from .base import Model
 from .cold_start import idf_profiles
-from .fitted import Fitted
+from .fitted import Fitted, item_property
 from .links import MOST_LINKS, FittedLinks, by_root_of_size, inverse_power, links_memory, strongest_links
 from .workspace import Workspace
 
@@ -56,7 +56,7 @@ class FittedSequence(FittedLinks):
         return csr(history.multiply(resized(self._step_weights(users), *history.shape)))
 
     def _step_weights(self, users: Array) -> Sparse:
-        steps = Steps(self.local_data.of_users(users))
+        steps = Steps(self.data_of(users))
         # The oldest steps keep a trace, so that every liked item can still give a score.
         weights = np.exp2(-np.minimum(steps.pair_ages / self.settings.half_life, 20))
         return with_values(steps.data.seen, weights)
@@ -64,9 +64,10 @@ class FittedSequence(FittedLinks):
     def fold_in(self, users: Array, history: Sparse) -> Sparse:
         return sparse_hstack([history, history @ self.profiles * np.float32(self.settings.feature_weight)])
 
-    def item_weights(self) -> Sparse:
+    @item_property
+    def _by_source(self) -> Sparse:
         """W alone: a reason is an item that this one really followed."""
-        return super().item_weights()[: self.profiles.shape[0]]
+        return csr(self.item_factors.T)[: self.profiles.shape[0]]
 
 
 @storable

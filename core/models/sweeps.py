@@ -9,6 +9,7 @@ from ..distributed.executor import LOCAL, Partitions, within
 from ..distributed.row_blocks import stacked
 from ..kernels.rows import row_solver
 from ..linalg.matrices import Array, Sparse, aligned, csr, csr_arrays, inner, padded, row_counts, rows_of
+from ..linalg.reuse import reused
 from ..resources import balanced, parallel
 
 EXACT = 1000  # steps: in effect, until solved
@@ -155,6 +156,12 @@ class Pull:
     missing_grams: list[Array] = field(default_factory=list)  # each one's share of `gram`, which such a row takes off
 
 
+@reused
+def _gram(factors: Array, rows: Array) -> Array:
+    present = rows_of(factors, rows)
+    return inner(present, present)
+
+
 @dataclass(eq=False)
 class Half:
     """The users' factors or the items'. Both halves use the same columns, and each may change only its `free` ones."""
@@ -201,8 +208,7 @@ class Half:
         """With implicit feedback every cell has weight 1, which adds B'B to every row's system."""
         if not self.entries.implicit:
             return pull
-        present = rows_of(other, self.entries.others)
-        return replace(pull, gram=inner(present, present) + (0 if pull.gram is None else pull.gram))
+        return replace(pull, gram=_gram(other, self.entries.others) + (0 if pull.gram is None else pull.gram))
 
     def _systems(self, other: Array, pull: Pull, steps: int, overshoot: float) -> tuple[RowStates, Systems]:
         if pull.gram is None:

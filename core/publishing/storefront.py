@@ -8,7 +8,6 @@ from ..data.any_dataset import AnyDataset
 from ..data.dataset import Dataset
 from ..data.events import Events
 from ..data.parsing.columns import Column
-from ..data.parsing.times import NEVER, UNKNOWN
 from ..data.partitioned import Frame
 from ..data.side import Side
 from ..data.statistics import MeasuredStatistics
@@ -17,6 +16,7 @@ from ..models.fitted import Fitted
 from ..recommend.lists import Lists
 from ..recommend.recommender import Recommender
 from ..recommend.rules import Rules
+from ..recommend.scope import are_dated
 from ..settings import Feedback
 from ..storage import storable
 
@@ -94,11 +94,10 @@ class Storefront:
 def _statistics(data: AnyDataset) -> MeasuredStatistics:
     """The two quantiles each take a pass over all the events, so they are left out where no list reads them."""
     has_cap = not data.is_ratings and data.feedback.transform in ("log", "raw")
-    has_dated_items = ((data.items.since != UNKNOWN) & (data.items.since != NEVER)).any()
     return MeasuredStatistics(
         rating_range=data.rating_range if data.is_ratings else (0, 0),
         value_cap=data.value_cap if has_cap else np.inf,
-        timeline=data.timeline if has_dated_items else None,
+        timeline=data.timeline if are_dated(data.items).any() else None,
         has_repeats=data.has_repeats,
         item_counts=data.item_counts,
         item_has_events=data.item_has_events,

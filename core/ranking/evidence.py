@@ -1,6 +1,6 @@
 """The first stage of a learned ranking: candidates for each row, and the inputs that describe them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -47,9 +47,9 @@ class Evidence:
         proposals = []
         votes = []
         for proposer in self.proposers:
-            allowed = limits.allowed if proposer.among is None else limits.allowed & proposer.among
+            own_limits = limits if proposer.among is None else limits.only(proposer.among)
             places = max(int(count * proposer.share), 1)
-            proposals.append(top_n(proposer.scores.boosted(boost), places, replace(limits, allowed=allowed)).columns)
+            proposals.append(top_n(proposer.scores.boosted(boost), places, own_limits).columns)
             votes.append(proposer.weight / (_RANK_OFFSET + np.arange(places, dtype=np.float32)))
         columns = np.hstack(proposals)
         # A column with several votes has several entries, which the top-N's product adds up.

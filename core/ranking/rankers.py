@@ -1,8 +1,8 @@
 """Four ways to rank a block of rows. Which is quickest depends on which factors are sparse."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,6 +13,7 @@ from ..kernels.sparse_scores import product_entries
 from ..linalg.matrices import (
     Array,
     Matrix,
+    Sparse,
     aligned,
     csr,
     csr_arrays,
@@ -23,6 +24,7 @@ from ..linalg.matrices import (
     row_lengths,
     with_values,
 )
+from ..linalg.reuse import reused
 from ..resources import memory_budget, thread_count
 from .permitted import Permitted
 from .scores import Scores
@@ -42,7 +44,7 @@ class Ranker:
 
 def ranker_for(scores: Scores, allowed: Array, permitted: Permitted | None) -> Ranker:
     """It lists only `allowed` columns, and of those only the `permitted` cells."""
-    boost = np.ones(scores.shape[1], np.float32) if scores.boost is None else scores.boost.astype(np.float32)
+    boost = _multipliers(scores.boost, scores.shape[1])
     if scores.is_dense:
         if permitted is None:
             return _fused(scores, boost, allowed)
@@ -52,16 +54,49 @@ def ranker_for(scores: Scores, allowed: Array, permitted: Permitted | None) -> R
     return _blocked(scores, boost, allowed, permitted)
 
 
-def _as_one_product(scores: Scores) -> tuple[Array, Array]:
+@reused
+def _multipliers(boost: Array | None, width: int) -> Array:
+    return np.ones(width, np.float32) if boost is None else boost.astype(np.float32)
+
+
+@reused
+def _flagged(allowed: Array) -> Array:
+    return np.flatnonzero(allowed).astype(np.int32)
+
+
+def _side_by_side(factors: Sequence[Array]) -> Array:
     """A B' + C D' = [A C] [B D]'."""
+    matrix = factors[0] if len(factors) == 1 else np.hstack(factors)  # hstack would copy a lone one
+    return np.ascontiguousarray(matrix, np.float32)
 
-    def stacked(factors: list[Array]) -> Array:
-        matrix = factors[0] if len(factors) == 1 else np.hstack(factors)  # hstack would copy a lone one
-        return np.ascontiguousarray(matrix, np.float32)
 
-    lefts = [left for left, _ in scores.terms]
-    rights = [right for _, right in scores.terms]
-    return stacked(lefts), stacked(rights)
+class _Panels(NamedTuple):
+    """The columns' side of a dense product, as `best_of_product` takes it."""
+
+    factors: Array  # panels x rank x PANEL
+    candidates: Array  # the columns, longest first
+    slots: Array  # each column's place in `candidates`
+    boost: Array  # panels x PANEL
+    reach: Array  # the length of each panel's longest column
+
+
+@reused
+def _panels(boost: Array, allowed: Array, *rights: Array) -> _Panels:
+    right = _side_by_side(rights)
+    candidates = _flagged(allowed)
+    lengths = (row_lengths(right) * boost)[candidates]
+    longest_first = np.argsort(-lengths, kind="stable")
+    candidates = candidates[longest_first]
+    reach = lengths[longest_first][:: kernels.PANEL].copy()
+    slots = np.full(len(right), -1, np.int32)
+    slots[candidates] = np.arange(len(candidates))
+
+    # `resize` fills the last panel with repeats, which the kernel ignores.
+    panel_count = len(reach)
+    panel_columns = np.resize(candidates, (panel_count, kernels.PANEL))
+    factors = aligned(panel_count * right.shape[1], kernels.PANEL)
+    factors.reshape(panel_count, -1, kernels.PANEL)[:] = right[panel_columns].transpose(0, 2, 1)
+    return _Panels(factors, candidates, slots, boost[panel_columns], reach)
 
 
 def _fused(scores: Scores, boost: Array, allowed: Array) -> Ranker:
@@ -69,33 +104,21 @@ def _fused(scores: Scores, boost: Array, allowed: Array) -> Ranker:
 
     No score exceeds |row| |column| (Cauchy-Schwarz). Columns go longest first, so a row can stop early.
     """
-    left, right = _as_one_product(scores)
-    candidates = np.flatnonzero(allowed).astype(np.int32)
-    lengths = (row_lengths(right) * boost)[candidates]
-    longest_first = np.argsort(-lengths, kind="stable")
-    candidates = candidates[longest_first]
-    reach = lengths[longest_first][:: kernels.PANEL].copy()  # the length of each panel's longest column
-    slots = np.full(len(right), -1, np.int32)  # each column's place in `candidates`
-    slots[candidates] = np.arange(len(candidates))
-
-    # Laid out as panels x rank x PANEL. `resize` fills the last panel with repeats, which the kernel ignores.
-    panel_count = len(reach)
-    panel_columns = np.resize(candidates, (panel_count, kernels.PANEL))
-    panels = aligned(panel_count * right.shape[1], kernels.PANEL)
-    panels.reshape(panel_count, -1, kernels.PANEL)[:] = right[panel_columns].transpose(0, 2, 1)
-    panel_boost = boost[panel_columns]
+    left = _side_by_side(scores.lefts)
+    panels = _panels(boost, allowed, *scores.rights)
 
     def rank(rows: slice, *lists: Any) -> None:
-        kernels.best_of_product(left[rows], panels, candidates, slots, panel_boost, reach, *lists)
+        kernels.best_of_product(left[rows], *panels, *lists)
 
     # Four blocks for each thread even out their loads. The kernel takes rows 96 at a time.
     block_rows = len(left) // (4 * thread_count())
-    return Ranker(rank, int(np.clip(block_rows, 96, 32 * 96)))
+    return Ranker(rank, min(max(block_rows, 96), 32 * 96))
 
 
 def _cell_by_cell(scores: Scores, boost: Array, allowed: Array, permitted: Permitted) -> Ranker:
     """For dense factors, of whose product each row may list only some cells: just those are computed."""
-    left, right = map(padded, _as_one_product(scores))
+    left = padded(_side_by_side(scores.lefts))
+    right = padded(_side_by_side(scores.rights))
 
     def rank(rows: slice, *lists: Any) -> None:
         cells = permitted.cells(rows)
@@ -111,13 +134,18 @@ def _term_scorer(left: Matrix, right: Matrix) -> Callable[[slice], Array]:
     """Gives rows of left @ right', dense. `product` is quickest with its sparse factor first."""
     if sp.issparse(right) and not sp.issparse(left):
         return lambda rows: product(right, left[rows].T).T
-    transposed = csr(right.T) if sp.issparse(right) else np.ascontiguousarray(right.T)
+    transposed = _transposed(right)
     return lambda rows: product(left[rows], transposed)
+
+
+@reused
+def _transposed(right: Matrix) -> Matrix:
+    return csr(right.T) if sp.issparse(right) else np.ascontiguousarray(right.T)
 
 
 def _blocked(scores: Scores, boost: Array, allowed: Array, permitted: Permitted | None) -> Ranker:
     """For any mix of dense and sparse factors: a block of scores is computed whole, and then ranked."""
-    candidates = np.flatnonzero(allowed).astype(np.int32)
+    candidates = _flagged(allowed)
     first_term, *other_terms = [_term_scorer(left, right) for left, right in scores.terms]
 
     def rank(rows: slice, *lists: Any) -> None:
@@ -139,10 +167,15 @@ def _blocked(scores: Scores, boost: Array, allowed: Array, permitted: Permitted 
     return Ranker(rank, min(block_rows, 256))
 
 
+@reused
+def _by_source(right: Sparse) -> tuple[Array, Array, Array]:
+    return csr_arrays(right.T.tocsr().astype(np.float32, copy=False))  # the kernel needs no order in a row
+
+
 def _sparse(scores: Scores, boost: Array, allowed: Array, permitted: Permitted | None) -> Ranker:
     """For one product of two sparse matrices. Pairs with nothing in common have no score, and are not listed."""
     left, right = scores.terms[0]
-    transposed = csr_arrays(right.T.tocsr().astype(np.float32, copy=False))  # the kernel needs no order in a row
+    transposed = _by_source(right)
     width = scores.shape[1]
 
     def rank(rows: slice, *lists: Any) -> None:
@@ -153,6 +186,7 @@ def _sparse(scores: Scores, boost: Array, allowed: Array, permitted: Permitted |
         kernels.best_of_entries(entries, allowed, boost, *lists)
 
     # A row has no more entries than the rows of right' that it sums.
-    mean_entries = np.diff(transposed[0])[left.indices].sum() / max(left.shape[0], 1)
+    starts, _, _ = transposed
+    mean_entries = (starts[1:][left.indices].sum() - starts[left.indices].sum()) / max(left.shape[0], 1)
     block_rows = _BLOCK_BYTES / (8 * _ENTRY_BYTES * min(mean_entries + 1, width))
-    return Ranker(rank, int(np.clip(block_rows, 16, 1024)))
+    return Ranker(rank, int(min(max(block_rows, 16), 1024)))

@@ -1,6 +1,9 @@
 """Scores as a sum of products, which is never held whole."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,14 +13,17 @@ from ..linalg.matrices import (
     Array,
     Matrix,
     Sparse,
+    contiguous,
     csr_arrays,
     csr_rows,
     dense,
+    identity,
     product,
     row_lengths,
     rows_of,
     scale_rows,
 )
+from ..linalg.reuse import reused
 from ..resources import serial_blas
 
 _ROUNDING = 2e-6  # of a float32 product of fitted factors, relative to their lengths
@@ -40,11 +46,15 @@ class Scores:
     @classmethod
     def of_entries(cls, entries: Sparse, boost: Array | None = None) -> Scores:
         """Scores that are already computed."""
-        return cls.of(entries, sp.eye_array(entries.shape[1], format="csr", dtype=np.float32), boost)
+        return cls.of(entries, identity(entries.shape[1]), boost)
 
     @classmethod
     def same_for_all(cls, rows: int, scores: Array) -> Scores:
-        return cls.of(np.ones((rows, 1), np.float32), scores.astype(np.float32)[:, None])
+        return cls.of(np.ones((rows, 1), np.float32), _as_column(scores))
+
+    @classmethod
+    def zeros(cls, rows: int, columns: int) -> Scores:
+        return cls.same_for_all(rows, _zeros(columns))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -57,31 +67,35 @@ class Scores:
         return [factor for term in self.terms for factor in term]
 
     @property
+    def lefts(self) -> list[Matrix]:
+        return [left for left, _ in self.terms]
+
+    @property
+    def rights(self) -> list[Matrix]:
+        return [right for _, right in self.terms]
+
+    @property
     def is_dense(self) -> bool:
         return not any(sp.issparse(factor) for factor in self.factors)
 
     def is_finite(self) -> bool:
-        arrays = [factor.data if sp.issparse(factor) else factor for factor in self.factors]
-        if self.boost is not None:
-            arrays.append(self.boost)
-        # One NaN or infinity spoils a sum, which needs no array of flags.
-        return all(np.isfinite(np.sum(array)) for array in arrays)
+        return all(map(_is_finite, self.lefts)) and _are_finite(self.boost, *self.rights)
 
     def known(self, axis: int) -> Array:
         """Which rows (0) or columns (1) the scores say anything about."""
-        return np.any([row_lengths(term[axis]) != 0 for term in self.terms], axis=0)
+        return _known_columns(*self.rights) if axis else _has_any_entry(*self.lefts)
 
     def rounding_errors(self) -> Array:
         """For each row, the most that rounding can leave of a score that should be 0. Sparse terms leave nothing."""
         errors = np.zeros(self.shape[0], np.float32)
         for left, right in self.terms:
             if not sp.issparse(left) and not sp.issparse(right):
-                errors += _ROUNDING * row_lengths(left) * row_lengths(right).max(initial=0)
+                errors += _ROUNDING * row_lengths(left) * _longest_row(right)
         return errors
 
     def column_inputs(self) -> list[Matrix | None]:
         """All that the scores take from a column, as arrays with a row for each."""
-        return [self.boost, *(right for _, right in self.terms)]
+        return [self.boost, *self.rights]
 
     def plus(self, other: Scores, weights: Array | float = 1.0) -> Scores:
         """With `other` added, times one weight or a weight for each row. The boost stays this one's."""
@@ -117,8 +131,8 @@ class Scores:
         return out
 
     def of_columns(self, columns: Array) -> Scores:
-        boost = None if self.boost is None else self.boost[columns]
-        return Scores(tuple((left, right[columns]) for left, right in self.terms), boost)
+        boost = None if self.boost is None else _taken(self.boost, columns)
+        return Scores(tuple((left, _taken(right, columns)) for left, right in self.terms), boost)
 
     def take(self, rows: Array) -> Scores:
         return replace(self, terms=tuple((rows_of(left, rows), right) for left, right in self.terms))
@@ -127,7 +141,57 @@ class Scores:
 def combined_boosts(first: Array | None, second: Array | None) -> Array | None:
     if first is None or second is None:
         return second if first is None else first
+    return _multiplied(first, second)
+
+
+def _is_finite(factor: Matrix) -> bool:
+    """One NaN or infinity spoils a sum, which needs no array of flags."""
+    return math.isfinite((factor.data if sp.issparse(factor) else factor).sum())
+
+
+def _has_any_entry(*factors: Matrix) -> Array:
+    """For each row."""
+    return reduce(or_, (row_lengths(factor) != 0 for factor in factors))
+
+
+# Work on the columns' side, which is as large as the catalogue.
+
+_known_columns = reused(_has_any_entry)
+
+
+@reused
+def _are_finite(*factors: Matrix | None) -> bool:
+    return all(_is_finite(factor) for factor in factors if factor is not None)
+
+
+@reused
+def _multiplied(first: Array, second: Array) -> Array:
     return first * second
+
+
+@reused
+def _as_column(values: Array) -> Array:
+    return values.astype(np.float32)[:, None]
+
+
+@reused
+def _zeros(count: int) -> Array:
+    return np.zeros(count, np.float32)
+
+
+@reused
+def _longest_row(factor: Matrix) -> float:
+    return row_lengths(factor).max(initial=0)
+
+
+@reused
+def _taken(factor: Matrix, rows: Array) -> Matrix:
+    return factor[rows]
+
+
+@reused
+def _kernel_arrays(factor: Sparse) -> tuple[Array, Array, Array]:
+    return csr_arrays(factor)
 
 
 def _add_cells(left: Matrix, rows: slice, right: Matrix, columns: Array, out: Array) -> None:
@@ -137,10 +201,10 @@ def _add_cells(left: Matrix, rows: slice, right: Matrix, columns: Array, out: Ar
         if sp.issparse(right):
             kernels.cells_of_dense_left(block, csr_arrays(right.tocsr()), columns, out)
         else:
-            kernels.cells_of_factors(block, np.ascontiguousarray(right, np.float32), columns, out)
+            kernels.cells_of_factors(block, contiguous(right).astype(np.float32, copy=False), columns, out)
     elif not sp.issparse(right):
         kernels.cells_of_dense_right(csr_rows(left, rows), right.T, columns, out)
     elif right.format == "csc":
-        kernels.cells_by_source(csr_rows(left, rows), csr_arrays(right), right.shape[0], columns, out)
+        kernels.cells_by_source(csr_rows(left, rows), _kernel_arrays(right), right.shape[0], columns, out)
     else:
-        kernels.cells_by_target(csr_rows(left, rows), csr_arrays(right), right.shape[1], columns, out)
+        kernels.cells_by_target(csr_rows(left, rows), _kernel_arrays(right), right.shape[1], columns, out)

@@ -183,13 +183,13 @@ def first_of(
         lists.scores[:, :width] = reserved.scores
     for tier, scores in enumerate(tiers):
         is_short = lists.columns[:, -1] < 0
-        allowed = limits.allowed
+        tier_limits = limits
         if is_short.any() and tier < len(tiers) - 1:
             is_short &= scores.known(0)
-            allowed = allowed & scores.known(1)
+            tier_limits = limits.only(scores.known(1))
         rows = np.flatnonzero(is_short)
         if len(rows):
-            row_limits = replace(limits.take(rows), allowed=allowed)
+            row_limits = tier_limits.take(rows)
             row_scores = scores.take(rows)
             longer = top_n(row_scores, n, row_limits, taken=lists.columns[rows])
             if positive_only and tier < len(tiers) - 1 and isinstance(row_scores, Scores):

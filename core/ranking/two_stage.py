@@ -57,7 +57,7 @@ class TwoStage(Shortlisting):
 
     def drawn(self, n: int, limits: Limits, boost: Array | None, wanted: Array | bool = True) -> Scores:
         rows = np.flatnonzero(self.known_rows & wanted)
-        row_limits = replace(limits.take(rows), allowed=limits.allowed & self.known_columns)
+        row_limits = limits.take(rows).only(self.known_columns)
         columns = np.full((len(self.owners), self._count_for(n)), -1, np.int32)
         values = np.zeros(columns.shape, np.float32)
         for block, candidates, chances in self.take(rows).boosted(boost)._ranked(n, row_limits):
@@ -82,7 +82,7 @@ class TwoStage(Shortlisting):
     def examples(self, limits: Limits, truth: Sparse) -> list[Examples]:
         """The rows whose candidates hold any entry of `truth`, whose values say what each is worth."""
         pieces = []
-        for block, evidence, candidates in self._candidates(1, replace(limits, allowed=limits.allowed & self.known(1))):
+        for block, evidence, candidates in self._candidates(1, limits.only(self.known_columns)):
             targets = entries_at(truth, block, candidates)
             is_useful = targets.any(axis=1)
             candidates[~is_useful] = -1  # which saves working out their inputs

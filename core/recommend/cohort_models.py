@@ -6,11 +6,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from ..data.dataset import Dataset
 from ..data.partitioned import DatasetOf, Frame, FrameOf
-from ..linalg.matrices import Array, Sparse, rows_of, union
+from ..linalg.matrices import Array, Sparse, identity, rows_of, union
 from ..linalg.reuse import reused
 from ..models.fitted import Fitted, ModelPiece
 from ..models.shelves.list_models import ListModels
@@ -136,7 +135,7 @@ class CohortModels:
 
     def item_limits(self, items: Array) -> Limits:
         """What may stand beside each of these."""
-        itself = sp.eye_array(len(self.popularity), format="csr", dtype=np.float32)[items]
+        itself = identity(len(self.popularity))[items]
         return self.limits_of(itself, self.rules.for_similar_items(items))
 
     def limits_of(self, excluded: Sparse, permitted: Permitted | None) -> Limits:

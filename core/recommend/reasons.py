@@ -7,7 +7,19 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.products import strongest_entries, strongest_links
-from ..linalg.matrices import Array, Sparse, csr, csr_arrays, csr_rows, dense, padded, pattern, resized, rows_of
+from ..linalg.matrices import (
+    Array,
+    Sparse,
+    contiguous,
+    csr,
+    csr_arrays,
+    csr_rows,
+    dense,
+    lasting_padded,
+    pattern,
+    resized,
+    rows_of,
+)
 from ..models.fitted import Fitted
 from ..resources import balanced, parallel
 
@@ -43,10 +55,16 @@ def strongest_reasons(model: Fitted, history: Sparse, lists: Array) -> Array:
         _find(strongest_links, history, (csr_arrays(weights),), lists, reasons)
     elif weights is not None:
         no_targets = np.empty((0, 0), np.float32)  # which tells the kernel to look effects up
-        _find(strongest_entries, history, (np.ascontiguousarray(weights), no_targets), lists, reasons)
+        _find(strongest_entries, history, (contiguous(weights), no_targets), lists, reasons)
     if (factors := model.event_factors()) is not None:
         unexplained = np.where(reasons < 0, lists, -1)
-        _find(strongest_entries, history, (padded(factors), padded(model.item_factors)), unexplained, reasons)
+        _find(
+            strongest_entries,
+            history,
+            (lasting_padded(factors), lasting_padded(model.item_factors)),
+            unexplained,
+            reasons,
+        )
     return reasons
 
 

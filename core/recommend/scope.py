@@ -6,8 +6,11 @@ import numpy as np
 
 from ..data.any_dataset import AnyDataset
 from ..data.parsing.times import DAY, NEVER, UNKNOWN
+from ..data.side import Side
+from ..data.statistics import Statistics
 from ..errors import InputError
 from ..linalg.matrices import Array
+from ..linalg.reuse import reused
 from ..settings import ListOptions
 from .list_kinds import FOR_ITEMS, FOR_USERS, LISTS, OF_USERS
 from .lists import require_places
@@ -51,15 +54,7 @@ class Scope:
     @property
     def is_new_item(self) -> Array:
         """For each item: it has no events, and if the catalogue has creation times, it is recent."""
-        data = self.data
-        created = data.items.since
-        is_dated = (created != UNKNOWN) & (created != NEVER)
-        if not is_dated.any():
-            return data.items.of_products(~data.item_has_events)
-        # Age is reckoned from where the data ends, so that an old export gives the lists that it gave then.
-        end = data.timeline[0] if data.timeline else created[is_dated].max()
-        is_recent = is_dated & (created >= end - self.options.new_days * DAY)
-        return data.items.of_products(is_recent & ~data.item_has_events)
+        return _are_new(self.data.items, self.data.statistics, self.options.new_days)
 
     @property
     def audience_items(self) -> Array:
@@ -129,6 +124,22 @@ class Scope:
             f"{outside:,} users with lists are not in [users], and stand in no audience. "
             "To give them no lists either, set rules.score_users."
         ]
+
+
+@reused
+def _are_new(items: Side, statistics: Statistics, new_days: float) -> Array:
+    created = items.since
+    is_dated = are_dated(items)
+    if not is_dated.any():
+        return items.of_products(~statistics.item_has_events)
+    # Age is reckoned from where the data ends, so that an old export gives the lists that it gave then.
+    end = statistics.timeline[0] if statistics.timeline else created[is_dated].max()
+    is_recent = is_dated & (created >= end - new_days * DAY)
+    return items.of_products(is_recent & ~statistics.item_has_events)
+
+
+def are_dated(items: Side) -> Array:
+    return (items.since != UNKNOWN) & (items.since != NEVER)
 
 
 def require_list_memory(data: AnyDataset, rules: Rules, options: ListOptions) -> None:

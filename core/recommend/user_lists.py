@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.partitioned import map_partitions
 from ..linalg.matrices import Array, csr, entries_where, entry_rows, scale_rows
+from ..linalg.reuse import reused
 from ..ranking.scores import Scores
 from ..ranking.top_n import AnyScores, Limits, Ranked, first_of, top_n
 from ..resources import blocks
@@ -54,7 +55,7 @@ class UserLists(CohortModels):
         is_personal = self.warm.IS_PERSONAL or self.partner or self.options.repeat_items
         if not is_personal:
             lists.sources[lists.sources == HISTORY] = POPULAR
-        is_new_item = (self.data.item_counts == 0)[products]
+        is_new_item = self.data.item_counts[products] == 0
         lists.sources[(lists.sources == HISTORY) & is_new_item] = ITEM_FEATURES
 
     def _reasons(self, users: Array, products: Array) -> Array:
@@ -78,10 +79,10 @@ class UserLists(CohortModels):
         slots = min(self.options.new_item_slots, n)
         if not slots:
             return None
-        limits = replace(limits, allowed=limits.allowed & self.scope.is_new_item)
+        limits = limits.only(self.scope.is_new_item)
         by_history = self.drawn(self._model_tiers(users)[HISTORY], slots, limits)[0].boosted(self.rules.boost)
         limits = self.narrowed(limits)
-        reserved = top_n(by_history, slots, replace(limits, allowed=limits.allowed & by_history.known(1)))
+        reserved = top_n(by_history, slots, limits.only(by_history.known(1)))
         has_no_history = ~by_history.known(0)
         reserved.columns[has_no_history] = -1
         reserved.scores[has_no_history] = -np.inf
@@ -93,7 +94,7 @@ class UserLists(CohortModels):
 
     def _model_tiers(self, users: Array, repeats: bool = True) -> list[AnyScores]:
         by_popularity = Scores.same_for_all(len(users), self.popularity)
-        by_nothing = Scores.same_for_all(len(users), 0 * self.popularity)
+        by_nothing = Scores.zeros(len(users), len(self.popularity))
         if self.rules.given:
             return [Scores.of_entries(self.rules.given.rows(users)), by_nothing, by_popularity]
         by_history = self.warm.scores(users)
@@ -118,7 +119,7 @@ class UserLists(CohortModels):
     def _with_repeats(self, scores: Scores, users: Array) -> Scores:
         """The model's scores, scaled so that each user's best is 1, plus how often the user had each item."""
         items = scores.shape[1]
-        no_limits = Limits(np.ones(items, bool), csr(scores.shape))
+        no_limits = Limits(_every_item(items), csr(scores.shape))
         best = top_n(replace(scores, boost=None), 1, no_limits).scores[:, 0]
         scale = np.divide(1, best, where=best > 0, out=np.ones_like(best))
         scaled = replace(scores, terms=tuple((scale_rows(left, scale), right) for left, right in scores.terms))
@@ -143,6 +144,11 @@ class UserLists(CohortModels):
             (scores,) = self.drawn(Scores.same_for_all(count, self.popularity), n, limits)
             lists.put(lists.rows, *first_of([scores.boosted(self.rules.boost)], n, self.narrowed(limits)))
         return lists
+
+
+@reused
+def _every_item(count: int) -> Array:
+    return np.ones(count, bool)
 
 
 def user_blocks(users: int, places: int) -> list[slice]:

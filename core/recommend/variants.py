@@ -10,6 +10,7 @@ from ..data.any_dataset import AnyDataset
 from ..data.dataset import Dataset
 from ..kernels.pairs import count_keys
 from ..linalg.matrices import Array, Sparse, csr, entries_where, entry_rows, pattern
+from ..linalg.reuse import reused
 from ..ranking.permitted import Permitted
 from ..ranking.top_n import Limits
 from ..storage import storable
@@ -36,6 +37,7 @@ class Variants:
     def take(self, items: Array) -> Variants:
         return Variants(self.leads[items], self.ranks[items])
 
+    @reused
     def best(self, flags: Array) -> Array:
         """Of each product, only the first flagged variant."""
         items = np.flatnonzero(flags)
@@ -45,7 +47,7 @@ class Variants:
 
     def whole_products(self, entries: Sparse) -> Sparse:
         """With an entry at every variant of each product that has any."""
-        return csr(pattern(entries) @ self._to_leads @ self._to_leads.T)
+        return csr(pattern(entries) @ self._to_leads @ self._from_leads)
 
     def of_whole_products(self, limits: Limits) -> Limits:
         return replace(limits, excluded=self.whole_products(limits.excluded))
@@ -65,9 +67,17 @@ class Variants:
         if limits.permitted is not None:
             kinds, cells = _open_cells(limits.allowed, limits.permitted)
             permitted = _by_kind(kinds, pattern(csr(cells @ self._to_leads)))
-        allowed = np.bincount(self.leads, limits.allowed, len(self.leads)) > 0
+        allowed = self._leads_of(limits.allowed)
         excluded = csr(pattern(limits.excluded) @ self._to_leads)
         return replace(limits, allowed=allowed, excluded=excluded, permitted=permitted)
+
+    @reused
+    def _leads_of(self, flags: Array) -> Array:
+        return np.bincount(self.leads, flags, len(self.leads)) > 0
+
+    @cached_property
+    def _from_leads(self) -> Sparse:
+        return csr(self._to_leads.T)
 
     @cached_property
     def _to_leads(self) -> Sparse:

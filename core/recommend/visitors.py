@@ -15,6 +15,7 @@ from ..data.side import Side
 from ..linalg.matrices import Array, column_counts, csr, pattern
 from ..linalg.reuse import Memo
 from ..models.fitted import Fitted
+from ..resources import serial_blas
 from .lists import Lists
 from .recommender import Recommender
 
@@ -38,7 +39,7 @@ class Visitors:
             return model.for_stranger(self._frames[model].filled(history))
 
         recommender = replace(self._recommender.with_models(for_visitor), data=self._frame.filled(history))
-        with self._memo.in_use():
+        with self._memo.in_use(), serial_blas():
             return recommender.recommendations(_THE_VISITOR, n, reasons=True)
 
 

@@ -1,7 +1,6 @@
 """A fitted ranker: the evidence about each user's candidates, and the network that weighs it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,8 +13,10 @@ from ...linalg.matrices import (
     Matrix,
     Sparse,
     csr,
+    entries_where,
     product,
     resized,
+    row_counts,
     row_lengths,
     rows_of,
     unit_rows,
@@ -26,7 +27,7 @@ from ...ranking.network import Network
 from ...ranking.scores import Scores
 from ...ranking.two_stage import TwoStage
 from ...storage import storable
-from ..fitted import Fitted
+from ..fitted import Fitted, item_property
 from .histories import Histories
 from .item_facts import best_sellers, for_items
 from .scorers import Scorers
@@ -84,9 +85,9 @@ class FittedRanker(Fitted):
         return super().on(data)
 
     def scores(self, users: Array) -> TwoStage:
-        is_known = row_lengths(self.item_factors) > 0
-        is_known |= self._item_facts["popularity none"] == 0
-        has_history = rows_of(self.local_data.liked, users) @ is_known.astype(np.float32) != 0
+        is_known = self._is_known
+        liked = rows_of(self.local_data.liked, users)
+        has_history = row_counts(entries_where(liked, is_known[liked.indices])) > 0
         network = self.networks[self.settings.linear] if self.networks else None
         count = self.settings.candidates
         return TwoStage(users, self.evidence, network, count, has_history, is_known, self.boost, plainer=self._by_taste)
@@ -99,7 +100,7 @@ class FittedRanker(Fitted):
         raise InputError("predict needs a factor model, and a ranker scores only its candidates. Use `recommend`.")
 
     def evidence(self, users: Array) -> Evidence:
-        histories = Histories(self.local_data.of_users(users), self.traits)
+        histories = Histories(self.data_of(users), self.traits)
         popularity = self._item_facts["popularity"]
         signals = self._signals(users, histories, histories.views(popularity))
         own_item_facts = histories.own_item_facts() if self.traits.offers_own_items else {}
@@ -118,21 +119,20 @@ class FittedRanker(Fitted):
         user_factors, _ = signals["hybrid_svd: all"].terms[0]
         signals["hybrid_svd broad"] = Scores.of(user_factors * emphasis, self.item_factors)
 
-        cmf = self.scorers.cmf.with_data(histories.data)
+        cmf = self._cmf.for_users(histories.data)
         signals["cmf"] = Scores.of(cmf.fold_in(np.arange(len(users)), self.history(users)), self._cmf_factors)
         if self.traits.has_user_features:
-            nothing = Scores.same_for_all(len(users), np.zeros(len(self.data.items)))
+            nothing = Scores.zeros(len(users), len(self.data.items))
             signals["attributes"] = self.feature_scores(users) or nothing
         return signals
 
     def _applied(self, scorer: str, view: Sparse) -> Scores | None:
         """None if this data has no such scorer."""
         scorers = self.scorers
-        items = view.shape[1]
         trained = resized(view, view.shape[0], len(self.factors))
         if scorer in scorers.links:
             sources = csr(trained @ scorers.profiles) if scorer == "sequence features" else trained
-            return Scores.of(sources, widened(scorers.links[scorer], items).T)
+            return Scores.of(sources, self._links_by_target[scorer])
         match scorer:
             case "hybrid_svd":
                 return Scores.of(product(trained, scorers.svd_right), self.item_factors)
@@ -140,49 +140,71 @@ class FittedRanker(Fitted):
                 directions = self._directions[scorer]
                 return Scores.of(unit_rows(product(view, directions)), directions)
             case "ease" if self._ease is not None:
-                return Scores.of(trained, self._ease.T)
+                return Scores.of(trained, self._ease)
             case "content" if self.traits.has_item_features:
                 return Scores.of(unit_rows(view @ self._content), self._content)
         return None
 
     def _proposers(self, signals: dict[str, Scores], histories: Histories) -> list[Proposer]:
-        facts = self._item_facts
-        sellers = best_sellers(facts)
+        sellers = self._best_sellers
         proposers = [Proposer(Scores.same_for_all(len(histories.data.users), sellers), _BEST_SELLERS_WEIGHT)]
         for alternatives, weight in _PROPOSERS.items():
             if name := next((name for name in alternatives if name in signals), None):
                 proposers.append(Proposer(signals[name].boosted(self._rise), weight))
-        is_new = facts["popularity none"] > 0
-        proposers.append(Proposer(signals["hybrid_svd cosine: all"], _NEW_ITEMS_WEIGHT, is_new, _NEW_ITEMS_SHARE))
+        proposers.append(Proposer(signals["hybrid_svd cosine: all"], _NEW_ITEMS_WEIGHT, self._is_new, _NEW_ITEMS_SHARE))
         if self.traits.offers_own_items:
-            usual_items = Scores.of_entries(histories.usual_items(), boost=sellers**0.1)  # which breaks ties
+            usual_items = Scores.of_entries(histories.usual_items(), boost=self._tie_break)
             proposers.append(Proposer(usual_items, _OWN_ITEMS_WEIGHT))
         return proposers
 
     # The scorers' arrays, for today's catalogue.
 
-    @cached_property
+    @item_property
     def _item_facts(self) -> dict[str, Array]:
         return for_items(self.item_facts, len(self.data.items))
 
-    @cached_property
-    def _rise(self) -> Array:
-        return (best_sellers(self._item_facts) / np.exp(self._item_facts["popularity"])) ** _TREND_POWER
+    @item_property
+    def _is_new(self) -> Array:
+        return self._item_facts["popularity none"] > 0
 
-    @cached_property
+    @item_property
+    def _is_known(self) -> Array:
+        return (row_lengths(self.item_factors) > 0) | ~self._is_new
+
+    @item_property
+    def _best_sellers(self) -> Array:
+        return best_sellers(self._item_facts)
+
+    @item_property
+    def _tie_break(self) -> Array:
+        return self._best_sellers**0.1
+
+    @item_property
+    def _links_by_target(self) -> dict[str, Sparse]:
+        return {name: widened(links, len(self.data.items)).T for name, links in self.scorers.links.items()}
+
+    @item_property
+    def _cmf(self) -> Fitted:
+        return self.scorers.cmf.with_data(self.data)
+
+    @item_property
+    def _rise(self) -> Array:
+        return (self._best_sellers / np.exp(self._item_facts["popularity"])) ** _TREND_POWER
+
+    @item_property
     def _cmf_factors(self) -> Array:
         return resized(self.scorers.cmf.factors, len(self.data.items))
 
-    @cached_property
+    @item_property
     def _directions(self) -> dict[str, Array]:
         return {"hybrid_svd cosine": unit_rows(self.item_factors), "cmf cosine": unit_rows(self._cmf_factors)}
 
-    @cached_property
+    @item_property
     def _ease(self) -> Array | None:
         weights = self.scorers.ease
-        return None if weights is None else np.ascontiguousarray(resized(weights, len(weights), len(self.data.items)))
+        return None if weights is None else np.ascontiguousarray(resized(weights, len(weights), len(self.data.items))).T
 
-    @cached_property
+    @item_property
     def _content(self) -> Sparse:
         return self.ridge_start.item_design[:, :-1]  # without the intercept
 
@@ -191,7 +213,7 @@ class FittedRanker(Fitted):
     def item_weights(self) -> Sparse:
         return self._reason_links
 
-    @cached_property
+    @item_property
     def _reason_links(self) -> Sparse:
         links = self.scorers.links
         return csr(links["neighbours"] + links["sequence"]) if "sequence" in links else links["neighbours"]
