@@ -17,6 +17,7 @@ from . import (
     release,
     shelves,
     svd,
+    visitor,
 )
 
 DEFAULT_PARTS = {
@@ -30,6 +31,7 @@ DEFAULT_PARTS = {
         shelves,
         pipeline,
         library,
+        visitor,
         cluster,
         operation,
         gate,

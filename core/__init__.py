@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .errors import InputError
 
 if TYPE_CHECKING:
+    from .api.auto import Auto, evaluate
     from .api.dataset import Dataset
     from .api.fitted_model import FittedModel
     from .api.loading import load
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CMF",
+    "Auto",
     "Dataset",
     "Ease",
     "FittedModel",
@@ -28,14 +30,17 @@ __all__ = [
     "Ranker",
     "Sequence",
     "Workspace",
+    "evaluate",
     "load",
 ]
 _MODELS = ("CMF", "Ease", "HybridSVD", "Neighbours", "Offsets", "Popular", "PureSVD", "Ranker", "Sequence")
 _MODULES = {
+    "Auto": ".api.auto",
     "Dataset": ".api.dataset",
     "FittedModel": ".api.fitted_model",
     "PipelineModel": ".api.pipeline_model",
     "Workspace": ".models.workspace",
+    "evaluate": ".api.auto",
     "load": ".api.loading",
 } | dict.fromkeys(_MODELS, ".api.models")
 

@@ -78,33 +78,23 @@ def require_memory(needed: float, what: str, remedy: str) -> None:
         raise InputError(refusal)
 
 
-class _SerialBlas:
-    """The limit is the whole process's, so the first to enter sets it, and the last to leave restores it."""
+class _SerialBlas(threading.local):
+    """Setting the limit takes longer than a small product, so only each thread's outermost block does it."""
 
-    def __init__(self) -> None:
-        self._entered = 0
-        self._limit: Any = None
-        self.renew_lock()
-
-    def renew_lock(self) -> None:
-        self._lock = threading.Lock()
+    _depth = 0
 
     def __enter__(self) -> None:
-        with self._lock:
-            if not self._entered:
-                self._limit = _blas().limit(limits=1, user_api="blas")
-            self._entered += 1
+        if not self._depth:
+            self._limit = _blas().limit(limits=1, user_api="blas")
+        self._depth += 1
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._entered -= 1
-            if not self._entered:
-                self._limit.restore_original_limits()
+        self._depth -= 1
+        if not self._depth:
+            self._limit.restore_original_limits()
 
 
 _serial_blas = _SerialBlas()
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_serial_blas.renew_lock)  # another thread may have held it
 
 
 def serial_blas() -> AbstractContextManager[None]:
@@ -129,8 +119,7 @@ def parallel[T, R](work: Callable[[T], R], pieces: Iterable[T]) -> list[R]:
     """The result for each piece, in order."""
     pieces = list(pieces)
     # If the pool's own threads waited for the pool, none might be left to do the work.
-    is_nested = threading.current_thread().name.startswith(_THREAD_PREFIX)
-    if len(pieces) < 2 or is_nested:
+    if len(pieces) < 2 or threading.current_thread().name.startswith(_THREAD_PREFIX):
         return [work(piece) for piece in pieces]
     return list(_pool(thread_count(), os.getpid()).map(work, pieces))
 
@@ -162,13 +151,13 @@ def balanced(indptr: np.ndarray, entry_work: float, row_entries: int = 4) -> lis
 
     An entry costs `entry_work` multiply-adds, and a row itself as much as `row_entries` entries.
     """
-    load_before = indptr + row_entries * np.arange(len(indptr))
-    total_load = load_before[-1]
+    total_load = int(indptr[-1]) + row_entries * (len(indptr) - 1)
     work = total_load * entry_work
     if work <= _SPARSE_WORK_FOR_THREADS:
         return blocks(len(indptr) - 1, len(indptr))
     # With several slices each, a thread that finishes early takes over from a slow one.
     slices_per_thread = int(np.clip(work / _WORK_PER_ROUND, 1, 8))
     count = thread_count() * slices_per_thread
+    load_before = indptr + row_entries * np.arange(len(indptr))
     edges = np.unique(np.searchsorted(load_before, np.linspace(0, total_load, count + 1)))
     return [slice(int(start), int(stop)) for start, stop in pairwise(edges)]

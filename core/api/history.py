@@ -32,8 +32,7 @@ class HistoryReader:
     def events(self, items: Iterable[Any] | Any, times: Any, values: Any, consumed: Any) -> Events:
         """Those of user 0, with the columns that the data's have. `PipelineModel.recommend_for` has the arguments."""
         data = self._data
-        ids = clean_ids(frames.column(items), "The history")
-        chosen = np.array([self._positions.get(key, -1) for key in _keys(ids)], np.int32)
+        chosen = np.array([self._positions.get(key, -1) for key in _history_keys(items)], np.int32)
         count = len(chosen)
         moments = _moments(times, count)
         events = Events(
@@ -61,6 +60,12 @@ class HistoryReader:
         if data.is_ratings:
             given = np.where(given == data.feedback.unrated, np.nan, given).clip(lowest, highest)
         return np.where(np.abs(given) > _LARGEST_VALUE, np.nan, given).astype(np.float32)
+
+
+def _history_keys(items: Any) -> list[Any]:
+    if isinstance(items, list | tuple) and all(type(item) in (str, int) for item in items):
+        return list(map(str, items))  # the usual case, in which there is nothing to clean
+    return _keys(clean_ids(frames.column(items), "The history"))
 
 
 def _keys(ids: Column) -> list[Any]:

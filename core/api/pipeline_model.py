@@ -32,10 +32,10 @@ from ..recommend.visitors import Visitors
 from ..settings import ListOptions
 from .history import HistoryReader
 from .rules import read_rules, rules_for
+from .visitors_list import ListWriter
 
 type Ids = Iterable[Any] | str | int
 
-_VISITORS_LIST = Layout(name="visitor", owner=None, member=RECOMMENDATIONS.member, has_reasons=True)
 _COMPANIONS = Layout(name=TOGETHER, owner=FOR_ITEMS.owner, member=FOR_ITEMS.member)
 _LONGEST_LIST = 1000  # as for `top_n`
 SHAPING_OPTIONS = {
@@ -107,8 +107,7 @@ class PipelineModel:
         consumed: false for an event of a type that does not take the item off the list.
         """
         events = self._history_reader.events(history, times, values, consumed)
-        lists = self._visitors.recommendations(events, _length(n))
-        return _visitors_frame(self._table(_VISITORS_LIST, lists))
+        return self._list_writer.frame(self._visitors.recommendations(events, _length(n)))
 
     def similar_items(self, n: int = 10, items: Ids | None = None) -> pd.DataFrame:
         """The items most like each of `items`, or like each available item."""
@@ -153,6 +152,10 @@ class PipelineModel:
         return HistoryReader(self._current.data)
 
     @cached_property
+    def _list_writer(self) -> ListWriter:
+        return ListWriter(self._current.data.items.ids)
+
+    @cached_property
     def _with_companions(self) -> Recommender:
         """If the training did not learn what is bought together, that is done now."""
         recommender = self._current
@@ -192,11 +195,6 @@ def _length(n: int) -> int:
 
 def _positions(side: Side, ids: Ids | None, role: str, default: Array) -> Array:
     return default if ids is None else side.require(frames.column(ids).to_pylist(), role)
-
-
-def _visitors_frame(table: pa.Table) -> pd.DataFrame:
-    """A missing reason would turn the other whole numbers of its column into floats."""
-    return table.to_pandas(use_threads=False, integer_object_nulls=True)
 
 
 def _published_similar_items(storefront: Storefront, owners: Array, n: int) -> Lists:

@@ -75,15 +75,19 @@ class Fold:
         everyone = self.split.cases[WARM]
         wanted = np.flatnonzero(is_wanted(self._units[WARM]))
         cases = Cases(everyone.rows[wanted], everyone.truth[wanted])
-        recommender = Recommender.of(self.split.train, self.options, fit.variant(model))
+        recommender = self._recommender(fit.variant(model))
         losses = losses_by_scorer(recommender, cases, metric, k or 1, self.split.one_truth)
         return {scorer: Sample(values, self._units[WARM][wanted]) for scorer, values in losses.items()}
 
     def outcomes(self, candidate: Candidate, cohorts: Sequence[str], fit: Fitted) -> dict[str, Outcome]:
         """`fit` serves the candidate's model."""
-        recommender = Recommender.of(self.split.train, self.options, fit.variant(candidate.model))
+        recommender = self._recommender(fit.variant(candidate.model))
         outcome = self._predicted if self.predicts_ratings else self._ranked
         return {cohort: outcome(recommender, cohort) for cohort in cohorts}
+
+    def _recommender(self, fit: Fitted) -> Recommender:
+        warm, cold_users, cold_items = fit.by_cohort()
+        return Recommender.of(self.split.train, self.options, warm, (cold_users, cold_items))
 
     @cached_property
     def _units(self) -> dict[str, Array]:

@@ -53,5 +53,6 @@ def _compiler(**options: Any) -> Callable[[Any], Any]:
 
 
 kernel = _compiler()
+fusing_kernel = _compiler(fastmath={"contract"})  # it rounds a multiply-add once, as vector lanes do
 reordering_kernel = _compiler(fastmath={"reassoc", "contract"})
 inlined: Callable[[Any], Any] = numba.njit(inline="always", error_model="numpy")

@@ -31,3 +31,17 @@ def standardize(inputs: Array, mean: Array, scale: Array, largest: float) -> Non
             values = inputs[row, number]
             for place in range(len(values)):
                 values[place] = min(max((values[place] - mean[number]) * scale[number], -largest), largest)
+
+
+@kernel
+def unit_entries(indptr: Array, values: Array) -> Array:
+    """The values of a sparse matrix, with each row that has any scaled to unit length."""
+    scaled = np.empty(len(values), np.float32)
+    for row in range(len(indptr) - 1):
+        squares = 0.0
+        for at in range(indptr[row], indptr[row + 1]):
+            squares += values[at] ** 2
+        scale = 1 / np.sqrt(squares) if squares > 0 else 1.0
+        for at in range(indptr[row], indptr[row + 1]):
+            scaled[at] = values[at] * scale
+    return scaled

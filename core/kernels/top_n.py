@@ -34,7 +34,7 @@ def offer(columns: Array, scores: Array, row: int, column: int, score: float, la
 
 
 @inlined
-def _rival(columns: Array, row: int, column: int, groups: Array, cap: int) -> int:
+def rival_place(columns: Array, row: int, column: int, groups: Array, cap: int) -> int:
     """The place that `column` must beat: the last of its group if that is full, else the first empty or last of all."""
     if cap and groups[column] >= 0:
         members = 0
@@ -53,7 +53,7 @@ def _rival(columns: Array, row: int, column: int, groups: Array, cap: int) -> in
 
 
 @inlined
-def _boosted(score: float, boost: float) -> float:
+def boosted_score(score: float, boost: float) -> float:
     # Multiplying a negative score would turn a demotion into a promotion.
     return score * boost if score > 0 else score
 
@@ -70,9 +70,9 @@ def best_of_block(
             block[row, excluded[at]] = -np.inf
         floor = scores[row, last]
         for column in candidates:
-            score = _boosted(block[row, column], boost[column])
+            score = boosted_score(block[row, column], boost[column])
             if score > floor:
-                offer(columns, scores, row, column, score, _rival(columns, row, column, groups, cap))
+                offer(columns, scores, row, column, score, rival_place(columns, row, column, groups, cap))
                 floor = scores[row, last]
 
 
@@ -92,18 +92,18 @@ def best_of_entries(
         for column in barred:
             is_open[column] = False
         for at, column in enumerate(own):
-            boosted[at] = _boosted(values[starts[row] + at], boost[column]) if is_open[column] else -np.inf
+            boosted[at] = boosted_score(values[starts[row] + at], boost[column]) if is_open[column] else -np.inf
         for column in barred:
             is_open[column] = allowed[column]
 
         # A cap may pass over any number of better entries, so then all must be offered.
-        floor = _LOWEST if cap else _floor(boosted[: len(own)], length)
+        floor = _LOWEST if cap else floor_for(boosted[: len(own)], length)
         for at in np.flatnonzero(boosted[: len(own)] >= floor):
-            offer(columns, scores, row, own[at], boosted[at], _rival(columns, row, own[at], groups, cap))
+            offer(columns, scores, row, own[at], boosted[at], rival_place(columns, row, own[at], groups, cap))
 
 
 @kernel
-def _floor(values: Array, count: int) -> np.float32:
+def floor_for(values: Array, count: int) -> np.float32:
     """A value that at least `count` of them reach, and few more. Bisection counts on all vector lanes at once."""
     if len(values) <= count:
         return _LOWEST
@@ -176,9 +176,9 @@ def best_of_product(
                     while bits:
                         lane = lowest_bit(bits)
                         bits &= bits - 1
-                        score = _boosted(tile[row - top, lane], boost[panel, lane])
+                        score = boosted_score(tile[row - top, lane], boost[panel, lane])
                         column = candidates[panel * PANEL + lane]
-                        rival = _rival(columns, first + row, column, groups, cap)
+                        rival = rival_place(columns, first + row, column, groups, cap)
                         offer(columns, scores, first + row, column, score, rival)
             if finished:
                 break

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from ..kernels.inputs import unit_entries
 from ..kernels.pairs import count_keys
 from ..kernels.products import paired_dots, sparse_times_dense
 from ..kernels.simd import CHUNK
+from ..kernels.sparse_scores import product_entries
 from ..resources import balanced, parallel, shares
 from .reuse import reused
 
@@ -42,9 +44,32 @@ def _with_arrays(matrix: Sparse, data: Array, indices: Array, indptr: Array) -> 
     return out
 
 
+def no_entries(rows: int, width: int) -> Sparse:
+    return from_arrays(np.empty(0, np.float32), np.empty(0, np.int32), np.zeros(rows + 1, np.int32), width)
+
+
+@lru_cache(maxsize=64)
+def _empty_row(width: int) -> Sparse:
+    return sp.csr_array((1, width), dtype=np.float32)
+
+
+def from_arrays(data: Array, indices: Array, indptr: Array, width: int) -> Sparse:
+    """Rows that may be unsorted. A lone one skips SciPy's checks, which would take longer than any use of it."""
+    if len(indptr) == 2:
+        arrays = data.astype(np.float32, copy=False), indices.astype(np.int32, copy=False), indptr.astype(np.int32)
+        return _with_arrays(_empty_row(width), *arrays)
+    return sp.csr_array((data, indices, indptr), shape=(len(indptr) - 1, width), dtype=np.float32)
+
+
 def csr_arrays(matrix: Sparse) -> tuple[Array, Array, Array]:
     """Row pointers, columns and values, in the types that kernels are compiled for."""
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
+
+
+@reused
+def lasting_arrays(matrix: Sparse) -> tuple[Array, Array, Array]:
+    """`csr_arrays`, of a matrix that no one changes."""
+    return csr_arrays(matrix)
 
 
 def csr_rows(matrix: Sparse, rows: slice) -> tuple[Array, Array, Array]:
@@ -62,10 +87,12 @@ def with_values(matrix: Sparse, values: Array) -> Sparse:
 
 def entries_where(matrix: Sparse, keep: Array) -> Sparse:
     """Only the entries that `keep` marks; it has a flag for each of `matrix.data`."""
-    if keep.all():
+    if np.count_nonzero(keep) == len(keep):
         return matrix
     # A row now starts at the number of entries kept before it.
-    indptr = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr].astype(matrix.indptr.dtype)
+    kept_before = np.zeros(len(keep) + 1, matrix.indptr.dtype)
+    keep.cumsum(dtype=kept_before.dtype, out=kept_before[1:])
+    indptr = kept_before[matrix.indptr]
     return _with_arrays(matrix, matrix.data[keep], matrix.indices[keep], indptr)
 
 
@@ -93,7 +120,7 @@ def rows_of(matrix: Matrix, rows: Array) -> Matrix:
 
 def are_all(rows: Array, count: int) -> bool:
     """Whether they are range(count)."""
-    return len(rows) == count and bool((rows == np.arange(count)).all())
+    return len(rows) == count and bool(rows[0] == 0 if count == 1 else (rows == np.arange(count)).all())
 
 
 def resized(matrix: Matrix, rows: int, columns: int | None = None) -> Matrix:
@@ -133,7 +160,7 @@ def column_counts(matrix: Sparse, weights: Array | None = None) -> Array:
 
 def entry_rows(matrix: Sparse) -> Array:
     """The row of each entry, as `matrix.indices` is its column."""
-    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), row_counts(matrix))
+    return np.arange(matrix.shape[0], dtype=np.int32).repeat(row_counts(matrix))
 
 
 def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
@@ -166,6 +193,11 @@ def _row_sums(matrix: Sparse) -> Array:
 def unit_rows(matrix: Matrix) -> Matrix:
     lengths = row_lengths(matrix)
     return scale_rows(matrix, 1 / np.where(lengths > 0, lengths, 1))
+
+
+def unit_sparse_rows(matrix: Sparse) -> Sparse:
+    """`unit_rows` in one pass. It rounds otherwise, so it must not make what a refresh takes fingerprints of."""
+    return with_values(matrix, unit_entries(matrix.indptr, matrix.data))
 
 
 def dense(matrix: Matrix) -> Array:
@@ -212,13 +244,21 @@ def product(left: Matrix, right: Matrix) -> Array:
     """left @ right as a dense array, on all threads. Call it inside `serial_blas`."""
     if left.shape[1] != right.shape[0]:
         raise ValueError(f"cannot multiply {left.shape} by {right.shape}")
-    if sp.issparse(left) and sp.issparse(right):
-        return dense(left @ right)
     if sp.issparse(left):
-        return _sparse_product(left, right)
+        return dense(left @ right) if sp.issparse(right) else _sparse_product(left, right)
     if sp.issparse(right):
         return _sparse_product(csr(right.T), left.T).T
     return _dense_product(left, right)
+
+
+def sparse_product(left: Sparse, right: Sparse) -> Sparse:
+    """left @ right, in the form of `csr`. Unlike SciPy's, it is quick for one row."""
+    indptr, indices, data = product_entries(csr_arrays(left), lasting_arrays(right), right.shape[1])
+    if indptr[-1] < 2**31:
+        indptr = indptr.astype(np.int32)
+    out = from_arrays(data.copy(), indices.copy(), indptr, right.shape[1])  # the kernel's arrays have room to spare
+    out.sort_indices()
+    return out
 
 
 def _dense_product(left: Array, right: Array) -> Array:
@@ -231,6 +271,10 @@ def _sparse_product(left: Sparse, right: Array) -> Array:
     width = right.shape[1]
     right = lasting_padded(right) if width < CHUNK else contiguous(right)  # the kernel needs one whole vector
     indptr, indices, data = csr_arrays(left)
+    if left.shape[0] == 1:  # neither alignment nor threads would repay their cost
+        out = np.empty((1, right.shape[1]), right.dtype)
+        sparse_times_dense(indptr, indices, data, right, out)
+        return out[:, :width]
     out = aligned(left.shape[0], right.shape[1], right.dtype)
 
     def multiply(rows: slice) -> None:

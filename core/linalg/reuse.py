@@ -50,15 +50,20 @@ class Memo:
 _current: ContextVar[Memo | None] = ContextVar("memo", default=None)
 
 
-def reused[*Arguments, T](function: Callable[[*Arguments], T]) -> Callable[[*Arguments], T]:
+def is_reusing() -> bool:
+    """Whether a layout made now will serve later calls too."""
+    return _current.get() is not None
+
+
+def reused[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """For a pure function of arrays that no one changes, and whose result no one changes.
 
     A result that refers to an argument keeps it alive, so such a function must be given only what lasts anyway.
     """
 
     @wraps(function)
-    def reusing(*arguments: *Arguments) -> T:
+    def reusing(*arguments: P.args, **named: P.kwargs) -> T:
         memo = _current.get()
-        return function(*arguments) if memo is None else memo.result(function, arguments)
+        return function(*arguments, **named) if memo is None or named else memo.result(function, arguments)
 
     return reusing

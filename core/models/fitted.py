@@ -44,9 +44,10 @@ class item_property[T](cached_property[T]):
     """A cached property that says nothing of users, so that a copy `for_users` takes it from its original."""
 
     def __get__(self, model: Any, owner: Any = None) -> T:  # pyright: ignore[reportIncompatibleMethodOverride]
-        if model is not None and model.original is not None:
-            return getattr(model.original, str(self.attrname))
-        return cast(T, super().__get__(model, owner))
+        if model is None or model.original is None:
+            return cast(T, super().__get__(model, owner))
+        name = str(self.attrname)
+        return vars(model).setdefault(name, getattr(model.original, name))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,10 @@ class Fitted(FittedInterface):
             if is_stored and isinstance(value, np.ndarray) and not np.isfinite(value).all():
                 raise DivergedError(f"The fit of {self.settings.describe()} diverged. Raise its regularization.")
 
+    def by_cohort(self) -> tuple[Fitted, Fitted, Fitted]:
+        """The models for users with a history, for new users and for new items. Only a choice of models has others."""
+        return self, self, self
+
     # Newer data.
 
     def on(self, data: AnyDataset) -> Self:
@@ -95,8 +100,9 @@ class Fitted(FittedInterface):
 
     def for_stranger(self, data: Dataset) -> Self:
         """Likewise, for one user who has no features, and of whom training learned nothing."""
-        blank = {name: np.zeros_like(rows[:1]) for name, rows in self.with_data(data).per_user_arrays().items()}
-        return replace(self.with_data(data), original=self, given_user_design=_NO_FEATURES, **blank)
+        model = self.with_data(data)
+        blank = {name: np.zeros_like(rows[:1]) for name, rows in model.per_user_arrays().items()}
+        return replace(model, original=self, given_user_design=_NO_FEATURES, **blank)
 
     def settle(self) -> None:
         """Remember all that must stay as it was at training when the events change."""

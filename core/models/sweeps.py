@@ -8,7 +8,7 @@ import numpy as np
 from ..distributed.executor import LOCAL, Partitions, within
 from ..distributed.row_blocks import stacked
 from ..kernels.rows import row_solver
-from ..linalg.matrices import Array, Sparse, aligned, csr, csr_arrays, inner, padded, row_counts, rows_of
+from ..linalg.matrices import Array, Sparse, aligned, csr, csr_arrays, inner, no_entries, padded, row_counts, rows_of
 from ..linalg.reuse import reused
 from ..resources import balanced, parallel
 
@@ -215,10 +215,10 @@ class Half:
             grams = _NONE
             diagonal = np.zeros(self.factors.shape[1])
         else:
-            grams = padded(np.vstack([pull.gram, *pull.missing_grams]).astype(np.float32))
+            grams = padded(np.concatenate([pull.gram, *pull.missing_grams], dtype=np.float32))
             diagonal = np.diagonal(pull.gram)
         mean_squares = np.square(other[self.entries.sample]).sum(axis=0) / max(len(self.entries.sample), 1)
         lanes = np.array([self.penalty, self.free, diagonal, mean_squares], np.float32)
         right_side = _NONE if pull.right_side is None else pull.right_side
-        missing = csr((len(self.factors), 0)) if pull.missing is None else pull.missing
+        missing = no_entries(len(self.factors), 0) if pull.missing is None else pull.missing
         return RowStates(self.factors, self.scales, right_side, missing), Systems(other, grams, lanes, steps, overshoot)

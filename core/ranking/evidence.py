@@ -1,6 +1,7 @@
 """The first stage of a learned ranking: candidates for each row, and the inputs that describe them."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -50,7 +51,7 @@ class Evidence:
             own_limits = limits if proposer.among is None else limits.only(proposer.among)
             places = max(int(count * proposer.share), 1)
             proposals.append(top_n(proposer.scores.boosted(boost), places, own_limits).columns)
-            votes.append(proposer.weight / (_RANK_OFFSET + np.arange(places, dtype=np.float32)))
+            votes.append(_votes(proposer.weight, places))
         columns = np.hstack(proposals)
         # A column with several votes has several entries, which the top-N's product adds up.
         ballots = unsorted_entries(columns, len(limits.allowed), np.broadcast_to(np.concatenate(votes), columns.shape))
@@ -72,6 +73,11 @@ class Evidence:
         for entries in self.pair_facts.values():
             next(planes)[:] = entries_at(entries, rows, columns)
         return inputs
+
+
+@lru_cache(maxsize=64)
+def _votes(weight: float, places: int) -> Array:
+    return weight / (_RANK_OFFSET + np.arange(places, dtype=np.float32))
 
 
 def entries_at(entries: Sparse, rows: slice, columns: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Four ways to rank a block of rows. Which is quickest depends on which factors are sparse."""
+"""Five ways to rank a block of rows. Which is quickest depends on which factors are sparse."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from ..kernels import top_n as kernels
 from ..kernels.products import paired_dots
+from ..kernels.screening import COLUMN_STEPS, best_of_screened
 from ..kernels.sparse_scores import product_entries
 from ..linalg.matrices import (
     Array,
@@ -24,12 +25,13 @@ from ..linalg.matrices import (
     row_lengths,
     with_values,
 )
-from ..linalg.reuse import reused
+from ..linalg.reuse import is_reusing, reused
 from ..resources import memory_budget, thread_count
 from .permitted import Permitted
 from .scores import Scores
 
 _BLOCK_BYTES = 16 * 2**20  # of scores, for each thread
+_FEWEST_SPARSE_ROWS = 16  # of a block
 _SCORE_BYTES = 4  # a float32
 _ENTRY_BYTES = 8  # a score and its column
 
@@ -46,9 +48,11 @@ def ranker_for(scores: Scores, allowed: Array, permitted: Permitted | None) -> R
     """It lists only `allowed` columns, and of those only the `permitted` cells."""
     boost = _multipliers(scores.boost, scores.shape[1])
     if scores.is_dense:
-        if permitted is None:
-            return _fused(scores, boost, allowed)
-        return _cell_by_cell(scores, boost, allowed, permitted)
+        if permitted is not None:
+            return _cell_by_cell(scores, boost, allowed, permitted)
+        if is_reusing() and scores.shape[0] < kernels.GROUP:
+            return _screened(scores, boost, allowed)
+        return _fused(scores, boost, allowed)
     if len(scores.terms) == 1 and all(sp.issparse(factor) for factor in scores.factors):
         return _sparse(scores, boost, allowed, permitted)
     return _blocked(scores, boost, allowed, permitted)
@@ -70,6 +74,14 @@ def _side_by_side(factors: Sequence[Array]) -> Array:
     return np.ascontiguousarray(matrix, np.float32)
 
 
+def _longest_first(right: Array, boost: Array, allowed: Array) -> tuple[Array, Array]:
+    """The allowed columns, and their boosted lengths."""
+    candidates = _flagged(allowed)
+    lengths = (row_lengths(right) * boost)[candidates]
+    order = np.argsort(-lengths, kind="stable")
+    return candidates[order], lengths[order]
+
+
 class _Panels(NamedTuple):
     """The columns' side of a dense product, as `best_of_product` takes it."""
 
@@ -83,11 +95,8 @@ class _Panels(NamedTuple):
 @reused
 def _panels(boost: Array, allowed: Array, *rights: Array) -> _Panels:
     right = _side_by_side(rights)
-    candidates = _flagged(allowed)
-    lengths = (row_lengths(right) * boost)[candidates]
-    longest_first = np.argsort(-lengths, kind="stable")
-    candidates = candidates[longest_first]
-    reach = lengths[longest_first][:: kernels.PANEL].copy()
+    candidates, lengths = _longest_first(right, boost, allowed)
+    reach = lengths[:: kernels.PANEL].copy()
     slots = np.full(len(right), -1, np.int32)
     slots[candidates] = np.arange(len(candidates))
 
@@ -112,7 +121,41 @@ def _fused(scores: Scores, boost: Array, allowed: Array) -> Ranker:
 
     # Four blocks for each thread even out their loads. The kernel takes rows 96 at a time.
     block_rows = len(left) // (4 * thread_count())
-    return Ranker(rank, min(max(block_rows, 96), 32 * 96))
+    return Ranker(rank, int(np.clip(block_rows, 96, 32 * 96)))
+
+
+class _Screen(NamedTuple):
+    """The columns' side of a dense product, as `best_of_screened` takes it."""
+
+    right: Array
+    candidates: Array  # the columns, longest first. The rest follow them
+    codes: Array  # the factors, rounded to bytes
+    units: Array  # what one step of a code is worth
+    losses: Array  # the length of what the rounding lost
+    lengths: Array
+    boost: Array
+
+
+@reused
+def _screen(boost: Array, allowed: Array, *rights: Array) -> _Screen:
+    right = _side_by_side(rights)
+    candidates, _ = _longest_first(right, boost, allowed)
+    factors = right[candidates]
+    units = np.maximum(np.abs(factors).max(axis=1) / np.float32(COLUMN_STEPS), np.finfo(np.float32).tiny)
+    codes = np.rint(factors / units[:, None]).astype(np.int8)
+    losses = row_lengths(factors - codes * units[:, None])
+    return _Screen(right, candidates, codes, units, losses, row_lengths(factors), boost[candidates])
+
+
+def _screened(scores: Scores, boost: Array, allowed: Array) -> Ranker:
+    """For a few rows of dense factors, whose time goes on reading the columns. Rounding those pays only if it lasts."""
+    left = _side_by_side(scores.lefts)
+    screen = _screen(boost, allowed, *scores.rights)
+
+    def rank(rows: slice, *lists: Any) -> None:
+        best_of_screened(left[rows], *screen, *lists)
+
+    return Ranker(rank, len(left))
 
 
 def _cell_by_cell(scores: Scores, boost: Array, allowed: Array, permitted: Permitted) -> Ranker:
@@ -185,8 +228,9 @@ def _sparse(scores: Scores, boost: Array, allowed: Array, permitted: Permitted |
             entries = csr_arrays(block.multiply(permitted.cells(rows)))
         kernels.best_of_entries(entries, allowed, boost, *lists)
 
+    if left.shape[0] <= _FEWEST_SPARSE_ROWS:
+        return Ranker(rank, _FEWEST_SPARSE_ROWS)
     # A row has no more entries than the rows of right' that it sums.
-    starts, _, _ = transposed
-    mean_entries = (starts[1:][left.indices].sum() - starts[left.indices].sum()) / max(left.shape[0], 1)
+    mean_entries = np.diff(transposed[0])[left.indices].sum() / left.shape[0]
     block_rows = _BLOCK_BYTES / (8 * _ENTRY_BYTES * min(mean_entries + 1, width))
-    return Ranker(rank, int(min(max(block_rows, 16), 1024)))
+    return Ranker(rank, int(np.clip(block_rows, _FEWEST_SPARSE_ROWS, 1024)))

@@ -18,6 +18,7 @@ from ..linalg.matrices import (
     csr_rows,
     dense,
     identity,
+    lasting_arrays,
     product,
     row_lengths,
     rows_of,
@@ -110,7 +111,7 @@ class Scores:
         return replace(self, terms=tuple(terms))
 
     def boosted(self, boost: Array | None) -> Scores:
-        return replace(self, boost=combined_boosts(self.boost, boost))
+        return self if boost is None else Scores(self.terms, combined_boosts(self.boost, boost))
 
     def row(self, row: int) -> Array:
         """One row, whole."""
@@ -135,7 +136,7 @@ class Scores:
         return Scores(tuple((left, _taken(right, columns)) for left, right in self.terms), boost)
 
     def take(self, rows: Array) -> Scores:
-        return replace(self, terms=tuple((rows_of(left, rows), right) for left, right in self.terms))
+        return Scores(tuple((rows_of(left, rows), right) for left, right in self.terms), self.boost)
 
 
 def combined_boosts(first: Array | None, second: Array | None) -> Array | None:
@@ -189,11 +190,6 @@ def _taken(factor: Matrix, rows: Array) -> Matrix:
     return factor[rows]
 
 
-@reused
-def _kernel_arrays(factor: Sparse) -> tuple[Array, Array, Array]:
-    return csr_arrays(factor)
-
-
 def _add_cells(left: Matrix, rows: slice, right: Matrix, columns: Array, out: Array) -> None:
     """Of left[rows] @ right'. A sparse `right` in column order is a transposed matrix of links, and is read as one."""
     if not sp.issparse(left):
@@ -205,6 +201,6 @@ def _add_cells(left: Matrix, rows: slice, right: Matrix, columns: Array, out: Ar
     elif not sp.issparse(right):
         kernels.cells_of_dense_right(csr_rows(left, rows), right.T, columns, out)
     elif right.format == "csc":
-        kernels.cells_by_source(csr_rows(left, rows), _kernel_arrays(right), right.shape[0], columns, out)
+        kernels.cells_by_source(csr_rows(left, rows), lasting_arrays(right), right.shape[0], columns, out)
     else:
-        kernels.cells_by_target(csr_rows(left, rows), _kernel_arrays(right), right.shape[1], columns, out)
+        kernels.cells_by_target(csr_rows(left, rows), lasting_arrays(right), right.shape[1], columns, out)

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from ..errors import DivergedError, InputError
-from ..linalg.matrices import Array, Sparse, csr, csr_arrays, rows_of, union
+from ..linalg.matrices import Array, Sparse, csr, csr_arrays, from_arrays, rows_of, union
 from ..linalg.reuse import reused
 from ..resources import blocks, parallel, serial_blas
 from ..storage import storable
@@ -30,7 +29,10 @@ class Ranked:
     def empty(cls, rows: int, n: int) -> Ranked:
         if n < 1:
             raise InputError(f"A list must have room for at least one entry, not {n}.")
-        return cls(np.full((rows, n), -1, np.int32), np.full((rows, n), -np.inf, np.float32))
+        lists = cls(np.empty((rows, n), np.int32), np.empty((rows, n), np.float32))
+        lists.columns.fill(-1)
+        lists.scores.fill(-np.inf)
+        return lists
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Limits:
 
     def take(self, rows: Array) -> Limits:
         permitted = None if self.permitted is None else self.permitted.take(rows)
-        return replace(self, excluded=rows_of(self.excluded, rows), permitted=permitted)
+        return Limits(self.allowed, rows_of(self.excluded, rows), self.groups, self.cap, permitted)
 
     def of_columns(self, columns: Array) -> Limits:
         groups = self.groups[columns] if self.cap else self.groups
@@ -54,7 +56,7 @@ class Limits:
 
     def only(self, columns: Array) -> Limits:
         """With none allowed but the flagged ones."""
-        return replace(self, allowed=_both(self.allowed, columns))
+        return Limits(_both(self.allowed, columns), self.excluded, self.groups, self.cap, self.permitted)
 
     def without(self, entries: Sparse) -> Limits:
         return replace(self, excluded=union(self.excluded, entries))
@@ -183,6 +185,8 @@ def first_of(
         lists.scores[:, :width] = reserved.scores
     for tier, scores in enumerate(tiers):
         is_short = lists.columns[:, -1] < 0
+        if tier > 0 and not is_short.any():
+            break
         tier_limits = limits
         if is_short.any() and tier < len(tiers) - 1:
             is_short &= scores.known(0)
@@ -218,6 +222,7 @@ def as_entries(columns: Array, width: int, values: Array | None = None) -> Spars
 def unsorted_entries(columns: Array, width: int, values: Array | None = None) -> Sparse:
     """Likewise, in the lists' own order. It will do as the left factor of scores, and saves a sort."""
     is_listed = columns >= 0
-    indptr = np.append(0, np.cumsum(is_listed.sum(axis=1))).astype(np.int32)
+    indptr = np.zeros(len(columns) + 1, np.int32)
+    indptr[1:] = is_listed.sum(axis=1).cumsum()
     data = np.ones(indptr[-1]) if values is None else values[is_listed]
-    return sp.csr_array((data, columns[is_listed], indptr), shape=(len(columns), width), dtype=np.float32)
+    return from_arrays(data, columns[is_listed], indptr, width)

@@ -50,7 +50,7 @@ class TwoStage(Shortlisting):
         return replace(self, owners=self.owners[rows], known_rows=self.known_rows[rows])
 
     def boosted(self, boost: Array | None) -> TwoStage:
-        return replace(self, boost=combined_boosts(self.boost, boost))
+        return self if boost is None else replace(self, boost=combined_boosts(self.boost, boost))
 
     def beyond(self) -> list[Scores]:
         return [self.plainer(self.owners)] if self.plainer else []

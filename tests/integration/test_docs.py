@@ -101,9 +101,10 @@ def test_queries(shop):
     assert all(shop.sql(query) for query in blocks("sql"))
 
 
-def test_programs(shop):
-    for program in blocks("python"):
-        subprocess.run([sys.executable, "-c", program], check=True)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks("python", [page])], ids=lambda page: page.name)
+def test_programs(shop, page):
+    """A page's examples are one program."""
+    subprocess.run([sys.executable, "-c", "\n".join(blocks("python", [page]))], check=True)
 
 
 def test_the_reference_is_current():

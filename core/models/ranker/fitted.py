@@ -19,7 +19,9 @@ from ...linalg.matrices import (
     row_counts,
     row_lengths,
     rows_of,
+    sparse_product,
     unit_rows,
+    unit_sparse_rows,
     widened,
 )
 from ...ranking.evidence import Evidence, Proposer
@@ -131,7 +133,7 @@ class FittedRanker(Fitted):
         scorers = self.scorers
         trained = resized(view, view.shape[0], len(self.factors))
         if scorer in scorers.links:
-            sources = csr(trained @ scorers.profiles) if scorer == "sequence features" else trained
+            sources = sparse_product(trained, scorers.profiles) if scorer == "sequence features" else trained
             return Scores.of(sources, self._links_by_target[scorer])
         match scorer:
             case "hybrid_svd":
@@ -142,7 +144,7 @@ class FittedRanker(Fitted):
             case "ease" if self._ease is not None:
                 return Scores.of(trained, self._ease)
             case "content" if self.traits.has_item_features:
-                return Scores.of(unit_rows(view @ self._content), self._content)
+                return Scores.of(unit_sparse_rows(sparse_product(view, self._content)), self._content)
         return None
 
     def _proposers(self, signals: dict[str, Scores], histories: Histories) -> list[Proposer]:

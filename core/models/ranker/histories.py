@@ -11,7 +11,7 @@ import numpy as np
 
 from ...data.dataset import Dataset
 from ...data.steps import Steps
-from ...linalg.matrices import Array, Sparse, entries_where, entry_rows, row_counts, unit_rows, with_values
+from ...linalg.matrices import Array, Sparse, entries_where, entry_rows, row_counts, unit_sparse_rows, with_values
 from ..recency import decay
 from .traits import Traits, days_before
 
@@ -49,7 +49,9 @@ class Histories:
             for name, half_life in _VIEW_HALF_LIVES.items():
                 faded = decay(ages, half_life)
                 weights[name] = liked * faded * (faded > _FAINTEST)
-        return {name: unit_rows(entries_where(self._pairs(values), values > 0)) for name, values in weights.items()}
+        return {
+            name: unit_sparse_rows(entries_where(self._pairs(values), values > 0)) for name, values in weights.items()
+        }
 
     def user_facts(self, item_popularity: Array) -> dict[str, Array]:
         """Each has a value for each user."""

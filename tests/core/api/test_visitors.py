@@ -86,7 +86,7 @@ def refreshed(model, before, after, rules, **options):
 
 def assert_same_list(found, expected):
     columns = ["position", "item_id", "source", "because_item_id"]
-    assert found[columns].fillna("").to_numpy().tolist() == expected[columns].fillna("").to_numpy().tolist()
+    pd.testing.assert_frame_equal(found[columns], expected[columns].reset_index(drop=True))
     np.testing.assert_allclose(found.score, expected.score, rtol=2e-3, atol=1e-5)
 
 
