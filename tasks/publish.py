@@ -12,6 +12,8 @@ from ..core.data.splits import WARM
 from ..core.experiments.assignment import spelled_shares
 from ..core.publishing.offer import Offer
 from ..core.publishing.overview import overview
+from ..core.publishing.storefront import Storefront
+from ..core.recommend.list_kinds import SIMILAR_ITEMS
 from ..core.resources import blocks
 from ..core.selection import training
 from ..sql.output import named_views, offers
@@ -21,8 +23,9 @@ from ..sql.output.runs import RunStore
 from ..sql.output.writer import WRITER_THREADS, ListWriter
 from .gate import is_in_order
 from .runtime.context import RunContext
+from .runtime.live_model import point_at_live
 from .runtime.offers import packed
-from .runtime.stage import stage
+from .runtime.stage import failing_as_a_warning, stage
 from .runtime.state_names import edition_key
 from .runtime.summaries import summary_of
 from .runtime.values import ApprovedLists, Base, Ended, Overtaken, ScoredLists, TrainedModel
@@ -57,6 +60,8 @@ def publish_training(run: RunContext, model: TrainedModel, approved: ApprovedLis
         run.journal.details.meaning = run.config.meaning()
         offer = _changed_offer(run, lists)
         writer.finish(HELD if state.pinned else PUBLISHED, offer, **_model_columns(run, model), **run.journal.columns())
+        if not state.pinned:
+            _share_live_model(run)
     held = ", not made live because an earlier run is pinned" if state.pinned else ""
     return _ended(run, f"{writer.rows:,} rows{held}")
 
@@ -77,6 +82,7 @@ def publish_refresh(run: RunContext, base: Base, approved: ApprovedLists) -> End
         offer = _changed_offer(run, lists)
         model_columns = {"model": head.model, "settings": head.settings, "trained_as_of": head.trained_as_of}
         writer.finish(PUBLISHED, offer, **model_columns, **run.journal.columns())
+        _share_live_model(run)
     return _ended(run, f"{writer.rows:,} rows")
 
 
@@ -134,6 +140,13 @@ def _write_lists(run: RunContext, claim: Claim, lists: ScoredLists, generation: 
 def _save_edition(run: RunContext, lists: ScoredLists) -> None:
     (row,) = run.store.runs(run_id=run.run_id)
     run.folder.save("editions", edition_key(row), lists.edition)
+    storefront = Storefront.of(lists.recommender, lists.edition.lists[SIMILAR_ITEMS.name])
+    run.folder.save("storefronts", edition_key(row), storefront)
+
+
+def _share_live_model(run: RunContext) -> None:
+    with failing_as_a_warning(run):
+        point_at_live(run.folder.path, run.store)
 
 
 def _changed_offer(run: RunContext, lists: ScoredLists) -> offers.PackedOffer | None:

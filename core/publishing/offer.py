@@ -58,6 +58,14 @@ class Offer:
         every_item = np.ones(len(items), bool)
         return cls(users, np.ones(len(users), bool), items, every_item, every_item, Rules())
 
+    @property
+    def items_for_anyone(self) -> Column:
+        """Those that a user in no segment may get."""
+        allowed = self.rules.allowed
+        return self.items.filter(
+            self.available if allowed is None else self.available & (allowed[[-1]].toarray()[0] != 0)
+        )
+
     def without_users(self, gone: list[int]) -> Offer:
         others = np.delete(np.arange(len(self.users)), gone)
         rules = self.rules.of_users(others)

@@ -8,6 +8,7 @@ from ...sql.output.claim import Claim
 from ...sql.output.records import FAILED, PUBLISHED, KeptRun
 from ...sql.output.runs import RunStore
 from ..runtime.config import Config
+from ..runtime.live_model import follow_rollback
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ def roll_back(config: Config, run_id: int | None, exact: bool) -> Rollback:
     with store.translate_errors():
         store.require_live()
         with store.run_lock("rollback"):
-            rollback = _switch_back(config, store, run_id, exact)
+            with store.publish_lock():
+                rollback = _switch_back(config, store, run_id, exact)
+                rollback = replace(rollback, notes=[*rollback.notes, *_follow_in_state_folder(config, store, exact)])
             return _exported(config, store, rollback) if config.export else rollback
 
 
@@ -39,6 +42,13 @@ def _switch_back(config: Config, store: RunStore, run_id: int | None, exact: boo
             _point_at(store, claim, live, target)
             return Rollback(target.run_id, target.run_id)
         return _restore_what_is_still_offered(config, store, claim, live, target)
+
+
+def _follow_in_state_folder(config: Config, store: RunStore, exact: bool) -> list[str]:
+    try:
+        return follow_rollback(config.state_root, store, exact)
+    except (OSError, RecmillError) as error:
+        return [f"`load` opens the earlier model only after the next refresh, since `state_dir` failed: {error}"]
 
 
 def _exported(config: Config, store: RunStore, rollback: Rollback) -> Rollback:

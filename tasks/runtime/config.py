@@ -2,15 +2,14 @@
 
 import hashlib
 import json
-import os
 import re
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, field_validator, model_validator
 
+from ...core.config_file import DEFAULT_STATE_DIR, expanded, read_config
 from ...core.errors import InputError, suggestion
 from ...core.experiments.settings import NONE, POPULAR, RECMILL, Experiment
 from ...core.folders import Folder, folder_at
@@ -25,8 +24,6 @@ from ...sql.source.settings import Described, Incumbent, Interactions, ListSecti
 
 if TYPE_CHECKING:
     from ...core.evaluation.candidates import Candidate
-
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 def _folder_address(address: str) -> str:
@@ -78,7 +75,7 @@ class Config(Clock):
     """Where to publish. Unset: the source."""
     output_schema: str | None = None
     """An existing schema to publish in."""
-    state_dir: FolderAddress = ".recmill"
+    state_dir: FolderAddress = DEFAULT_STATE_DIR
     """The folder for models and reusable stages, or a URL such as `s3://bucket/recmill`."""
     cluster: str | None = None
     """The address of a Dask scheduler, such as `tcp://scheduler:8786`. Its workers then do the heavy work."""
@@ -168,15 +165,7 @@ class Config(Clock):
     @classmethod
     def load(cls, path: str | Path) -> Config:
         path = Path(path).resolve()
-        try:
-            content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            raise InputError(
-                f"Cannot read {path}: {error.strerror}. Pass --config, or write one with `recmill init URL`."
-            ) from None
-        except ValueError as error:
-            raise InputError(f"{path} is not valid TOML in UTF-8: {error}. Correct it.") from None
-        config = cls.parse(_expanded(content))
+        config = cls.parse(expanded(read_config(path)))
         config._path = path
         return config
 
@@ -317,18 +306,3 @@ class Config(Clock):
 def _unnumbered(key: str, setting: Any) -> tuple[str, Any]:
     """Tag tables that share a name are numbered in the config's order, which means nothing."""
     return re.sub(r"(\.tag_tables\..*) \d+$", r"\1", key), setting
-
-
-def _expanded(value: Any, key: str = "") -> Any:
-    """With ${NAME} taken from the environment, except in SQL."""
-
-    def variable(found: re.Match[str]) -> str:
-        if found[1] not in os.environ:
-            raise InputError(f"`{key}` uses ${{{found[1]}}}, which is not set. Export it before running recmill.")
-        return os.environ[found[1]]
-
-    if isinstance(value, dict):
-        return {name: _expanded(item, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_expanded(item, key) for item in value]
-    return _VARIABLE.sub(variable, value) if isinstance(value, str) and key != "query" else value

@@ -18,9 +18,11 @@ from ...core.errors import InputError
 from ...core.evaluation.comparison import Comparison
 from ...core.folders import PARTIAL, Disk, Folder
 from ...core.models import registry  # noqa: F401  (makes every model storable)
+from ...core.publishing import storefront  # noqa: F401  (makes it storable)
 from ...core.publishing.edition import Edition
 from ...core.publishing.forgetting import without
 from ...core.publishing.forgotten import Forgotten
+from ...core.publishing.live_pointer import LivePointer
 from ...core.recommend.recommender import Recommender
 from ...sql.output.records import RUNNING, KeptRun
 from ...sql.output.runs import RunStore
@@ -54,7 +56,7 @@ class FolderIdentity:
 
 class StateFolder:
     def __init__(self, path: Folder, store: RunStore) -> None:
-        """Use `open`."""
+        """Use `open`, unless `path` is known to be this output's."""
         self.path = path
         self.analyses = path / "analyses"
         self.reports = path / "reports"
@@ -206,7 +208,10 @@ class StateFolder:
             being_written = [run for run in runs if run.storage != KEPT]
             scored = [run for run in reversed(runs) if run.storage == KEPT and run.kind != "rollback"]
             last_scored = {run.generation: run for run in scored}
-            self._keep_only("editions", map(edition_key, [*last_scored.values(), *being_written]))
+            editions = [edition_key(run) for run in (*last_scored.values(), *being_written)]
+            self._keep_only("editions", editions)
+            pointer = LivePointer.read(self.path)
+            self._keep_only("storefronts", [*editions, pointer.storefront] if pointer else editions)
             self._keep_only("overviews", (str(run.run_id) for run in runs))
             self.remove_unused_events()
             if models_too:

@@ -19,6 +19,8 @@ def test_two_outputs_with_one_name_keep_their_own_models(project):
     for command in ("run", "refresh"):
         for output, body in configs.items():
             project.configure(body, f'output_database = "sqlite:///{output}.db"').call(command)
+    with pytest.raises(InputError, match="Several pipelines"):
+        load(project.config)
 
 
 @pytest.mark.parametrize(
@@ -53,6 +55,7 @@ def test_each_command_works_from_an_empty_disk_with_state_in_a_bucket(postgresql
     assert bought not in shop.lists()[USER]
     assert shop.lists()[USER][0] in call("explain", USER).out
     assert call("report").out.strip() == f"s3://{bucket}/state/shop/reports/run-3.html"
+    assert len(load(f"s3://{bucket}/state").recommend_for([bought], n=3)) == 3
     call("rollback")
     assert shop.lists() == first_lists
     assert USER.encode() in b"".join(s3.contents(bucket).values())
@@ -94,3 +97,32 @@ def test_load_opens_the_model_that_published(project):
     assert lists.groupby("user_id").item_id.agg(list).to_dict() == project.lists()
     with pytest.raises(InputError, match="not a model"):
         load(next(project.state.glob("editions/*")))
+
+
+def test_the_live_model_follows_refreshes_and_rollbacks(project):
+    def lists_of_a_visitor():
+        """As loaded, and as published for the user with the same history."""
+        return list(load(project.config).recommend_for(["i01", "i06"]).item_id), project.lists()[1119]
+
+    with pytest.raises(InputError, match="No live model"):
+        load(project.shop().config)
+    project.add_events((1119, "i01", "2024-01-05"), (1119, "i06", "2024-01-06"))
+    project.call("run", "--as-of", "2024-03-25")
+    first, published = lists_of_a_visitor()
+    assert first == published
+
+    project.call("run")
+    project.sql(f"UPDATE items SET available = 0 WHERE item_id = '{first[0]}'")
+    project.call("refresh")
+    second, published = lists_of_a_visitor()
+    assert second == published
+    assert second[:-1] != first[1:]
+
+    project.call("rollback")
+    project.call("run")  # which is held, and applies retention
+    restored, published = lists_of_a_visitor()
+    assert restored[:-1] == published == first[1:]
+    project.call("rollback", "1", "--exact")
+    assert lists_of_a_visitor() == (first, first)
+    for folder in (project.state, project.state.parent):
+        assert list(load(folder).recommend_for(["i01", "i06"]).item_id) == first
