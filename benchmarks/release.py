@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from recmill.flows.local_server import prefect_server
 from tests.support.project import RECMILL, Project
 
 from . import warehouse
@@ -19,6 +20,7 @@ from .quality import frames_of
 from .timing import measured, show
 
 VARIABLE = "RECMILL_RELEASE"
+_NEW_EVENTS = 100_000  # 1% of the usual size
 ROUNDS = 3  # after one that compiles the kernels and fills the caches
 
 
@@ -31,7 +33,9 @@ class Contestant:
     def measure(self, command: str) -> dict[str, Any]:
         seconds, memory, output = measured([self.program, command, "--json"], self.folder)
         row = {"command": command, "program": self.label, "wall s": seconds, "peak GB": memory}
-        return row | json.loads(output)["stage_seconds"]
+        result = json.loads(output)
+        counts = {"rows read": result["details"].get("event_rows_read"), "rows written": result["rows_written"]}
+        return row | counts | result["stage_seconds"]
 
     def remove_state(self) -> None:
         """So that the next run reuses no stage."""
@@ -69,9 +73,10 @@ def _round(project: Project, contestants: list[Contestant], number: int) -> list
 
 def _medians(rows: pd.DataFrame) -> list[dict[str, Any]]:
     """A row for each measure. A stage that only one program has is blank for the other."""
-    medians = rows.drop(columns=["round", "command"]).groupby("program").median().T
+    medians = rows.drop(columns=["round", "command"]).set_index("program").astype(float).groupby("program").median().T
     medians = medians.dropna(how="all")
-    medians["this / release"] = medians["this"] / medians["release"]
+    if "release" in medians:
+        medians["this / release"] = medians["this"] / medians["release"]
     return medians.reset_index(names="measure").to_dict("records")
 
 
@@ -89,6 +94,27 @@ def against_release(size: str) -> None:
         show(f"{title}; medians of {ROUNDS} rounds", _medians(of_command))
 
 
+def refresh_by_cursor(size: str, model: dict[str, Any] | None) -> None:
+    """The release has no cursor. At the large size only this tree runs."""
+    rows = []
+    with fresh_project("postgresql") as project, prefect_server() as wait:
+        wait()
+        warehouse.build(project, size, with_serial_key=True)
+        release, this = _contestants(project, warehouse.config(model) if model else warehouse.CONFIG)
+        config = this.folder / "recmill.toml"
+        config.write_text(config.read_text().replace('time = "at"', 'time = "at"\ncursor = "id"'))
+        contestants = [this] if size == "large" else [release, this]
+        for contestant in contestants:
+            contestant.measure("run")
+        for number in range(ROUNDS + 1):
+            warehouse.add_events(project, _NEW_EVENTS, day=number)
+            in_turn = contestants[::-1] if number % 2 else contestants
+            measures = [{"round": number} | contestant.measure("refresh") for contestant in in_turn]
+            rows += measures if number else []
+    show(f"`refresh` after {_NEW_EVENTS:,} new events, with Prefect up: {size}; stages in seconds", rows)
+    show(f"Medians of {ROUNDS} rounds", _medians(pd.DataFrame(rows)))
+
+
 def first_default_run() -> None:
     """One round, since it is long. If either program has yet to compile its kernels, run it twice."""
     config, frames = frames_of("online-retail")
@@ -99,6 +125,9 @@ def first_default_run() -> None:
 
 
 PARTS = {
+    "cursor": partial(refresh_by_cursor, "usual", warehouse.SCRIPTS_MODEL),
+    "cursor-large": partial(refresh_by_cursor, "large", warehouse.SCRIPTS_MODEL),
+    "cursor-default": partial(refresh_by_cursor, "usual", None),
     "against-release-default": first_default_run,
     "against-release": partial(against_release, "usual"),
     "against-release-small": partial(against_release, "small"),

@@ -95,14 +95,18 @@ def tables(size: str) -> tuple[pd.DataFrame, Iterator[pa.Table]]:
     return pd.DataFrame(catalogue), batches()
 
 
-def build(project: Project, size: str) -> Project:
+def build(project: Project, size: str, with_serial_key: bool = False) -> Project:
+    """The key is for PostgreSQL."""
     items, batches = tables(size)
-    project.load(items=items).sql("CREATE TABLE events (user_id text, item_id integer, at timestamp)")
+    key = ", id bigserial" if with_serial_key else ""
+    project.load(items=items).sql(f"CREATE TABLE events (user_id text, item_id integer, at timestamp{key})")
     database = open_database(project.url, project.folder)
     for batch in batches:
         with database.writing() as connection:
             spelled = batch.set_column(2, "at", batch["at"].cast(pa.string()))
             database.insert(connection, sa.Table("events", sa.MetaData()), spelled)
+    if with_serial_key:
+        project.sql("ALTER TABLE events ADD PRIMARY KEY (id)")
     if project.kind == "postgresql":
         with project.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             connection.exec_driver_sql("VACUUM ANALYZE")
@@ -117,3 +121,12 @@ def change_users(project: Project, share: float, seed: int = 3) -> None:
     items = random.integers(1000, size=len(users))  # every size has that many
     events = pd.DataFrame({"user_id": users, "item_id": items, "at": pd.Timestamp("2024-12-31")})
     project.load("append", events=events)
+
+
+def add_events(project: Project, count: int, day: int) -> None:
+    """So many more on this day of 2025, by users drawn as the history's are. The events need a serial key."""
+    project.sql(
+        "INSERT INTO events (user_id, item_id, at) "
+        f"SELECT user_id, (item_id + 1) % 1000, DATE '2025-01-01' + {day} FROM events "
+        f"WHERE id > {day * count} AND id <= {(day + 1) * count}"
+    )

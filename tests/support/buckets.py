@@ -42,7 +42,8 @@ def _command(port, folder):
     (folder / "s3.json").write_text(json.dumps({"identities": [account]}))
     ports = [f"-{part}.port{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
     s3 = ["-s3", f"-s3.port={port}", f"-s3.port.grpc={free_port()}", f"-s3.config={folder / 's3.json'}"]
-    quiet = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-volume.max=1000"]
+    quiet = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1", "-master.telemetry=false"]
+    quiet += ["-s3.port.iceberg=0", "-volume.max=1000"]
     return [weed, "server", f"-dir={folder}", *quiet, *ports, *s3]
 
 

@@ -2,10 +2,15 @@
 
 import io
 import json
+import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from threading import Event
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -187,3 +192,15 @@ def test_a_text_id_in_an_integer_column_of_sqlite_makes_all_ids_text(project):
     project.add_events(("guest", "i01", "2024-04-01"))
     project.call("run")
     assert {"guest", "1000"} <= {row["user_id"] for row in consumed(on_disk(project))["recommendations"]}
+
+
+def test_the_manuals_program_loads_it_into_duckdb(project):
+    page = (Path(__file__).parents[2] / "docs" / "data-stack.md").read_text()
+    (section,) = re.findall(r"```toml\n(\[export\].*?)```", page, re.DOTALL)
+    (program,) = re.findall(r"```py\n(.*?)```", page, re.DOTALL)
+    project.shop(FIXED + section).call("run")
+    subprocess.run([sys.executable, "-c", program], cwd=project.folder, check=True)
+    query = "SELECT user_id, position, item_id, source FROM {} ORDER BY 1, 2"
+    with duckdb.connect(project.folder / "warehouse.duckdb") as warehouse:
+        loaded = warehouse.sql(query.format("recommendations")).fetchall()
+    assert loaded == project.sql(query.format("shop_recommendations"))

@@ -38,6 +38,17 @@ def test_a_run_on_firebird(prefect, firebird):
     assert set(lists[0]) == {"i2", "i3"}
 
 
+def test_a_cursor_on_firebird(prefect, firebird):
+    events = '[interactions]\ntable = "events"\nuser = "user_id"\nitem = "item_id"\ncursor = "happened"\n'
+    firebird.configure(events + FIXED, 'output_database = "sqlite:///cursor.db"').call("run")
+    assert firebird.call("refresh", "--json").json["details"]["event_rows_read"] == 1
+
+
+def test_init_on_firebird(firebird, tmp_path):
+    Project(tmp_path).call("init", firebird.url)
+    assert 'table = "events"' in (tmp_path / "recmill.toml").read_text()
+
+
 def test_names_in_every_case(firebird):
     assert [read(firebird, name, table="lower") for name in ("lower", "Mixed Case", "order")] == [[1], [2], [3]]
 

@@ -14,6 +14,7 @@ from recmill.core.data.archive import OutdatedError
 from recmill.core.data.event_log import Horizon
 from recmill.core.data.parsing.times import microseconds
 from recmill.core.settings import Clock
+from recmill.sql.dialects.connect import open_database
 from recmill.sql.source import cursor
 from recmill.sql.source.cursor_column import CursorColumn
 from recmill.sql.source.reading import EVENTS, ingest, reading
@@ -69,6 +70,8 @@ class Readings:
 
     def __init__(self, project):
         self.config = Config.load(project.config)
+        self.output = open_database("sqlite:///out.db", project.folder)
+        self.output.create()
         self.as_of = NOW
         self.kept = self.like = None
 
@@ -77,9 +80,8 @@ class Readings:
         config, source = self.config, self.config.source()
         horizon = Horizon(microseconds(self.as_of.tz_localize("UTC").to_pydatetime()))
         by_cursor = cursor.CursorReading(config.sources, horizon, self.kept and storage.from_bytes(self.kept))
-        read = ingest(source, source, config.sources, horizon, self.like, by_cursor.store, by_cursor.batches)
-        whole = ingest(source, source, config.sources, horizon, self.like)
-        source.close()
+        read = ingest(source, self.output, config.sources, horizon, self.like, by_cursor.store, by_cursor.batches)
+        whole = ingest(source, self.output, config.sources, horizon, self.like)
         assert_same_data(read.data, whole.data)
         assert by_cursor.source_rows == whole.source_rows[EVENTS]
         self.kept = storage.as_bytes((by_cursor.store.archive, by_cursor.bookmark()))
@@ -131,6 +133,20 @@ def test_cursors_of_other_types(request, tmp_path, database, expression):
     readings = Readings(project.configure(PLAIN.replace('table = "events"', source), 'time_zone = "Asia/Tokyo"'))
     readings.next()
     project.load("append", events=rows(1000, 10))
+    assert readings.next() <= 14
+
+
+@pytest.mark.parametrize("file", ["events.csv", "events.parquet"])
+def test_a_file_that_grows(tmp_path, file):
+    def write(events):
+        (events.to_csv if file.endswith("csv") else events.to_parquet)(tmp_path / file, index=False)
+
+    write(rows(0, 1000))
+    config = PLAIN.replace('"events"', f'"{file}"') + 'cursor = "loaded"'
+    (tmp_path / "recmill.toml").write_text(f'name = "shop"\ndatabase = "duckdb://"\n{config}')
+    readings = Readings(Project(tmp_path))
+    readings.next()
+    write(pd.concat([rows(0, 1000), rows(1000, 10)]))
     assert readings.next() <= 14
 
 

@@ -1,6 +1,7 @@
 """A state folder belongs to one output, and its models open in Python."""
 
 import itertools
+import os
 
 import pytest
 
@@ -70,6 +71,7 @@ def test_each_command_works_from_an_empty_disk_with_state_in_a_bucket(postgresql
     assert SECRET.encode() not in files + str(records).encode()
 
 
+@pytest.mark.skipif("RECMILL_WEED" in os.environ, reason="SeaweedFS makes a missing bucket")
 def test_a_missing_bucket_is_named_and_nothing_is_published(project, s3):
     project.shop().configure(SHOP + FIXED, 'state_dir = "s3://absent/state"')
     assert "Cannot use s3://absent/state" in project.call("run", expect=1).err
