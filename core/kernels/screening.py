@@ -14,10 +14,11 @@ Array = np.ndarray
 COLUMN_STEPS = 127  # the largest code of a column's factors
 _ROW_STEPS = 2047  # and of a row's. At the highest rank, 4,096, a sum of their products still fits 32 bits
 _FLOAT_ERROR = 1e-3  # of the two lengths' product: more than a float32 sum of that many terms can be off by
+_AT_ONCE = 64  # true scores that are worked out together
 _LONGEST = 256  # columns that go first. Their scores say how many of the rest are too short to matter
 
 
-@fusing_kernel
+@kernel
 def best_of_screened(
     left: Array, right: Array, candidates: Array, codes: Array, units: Array, losses: Array, lengths: Array,
     boost: Array, groups: Array, cap: int, indptr: Array, excluded: Array, columns: Array, scores: Array,
@@ -42,20 +43,40 @@ def best_of_screened(
             bar = floor_for(ceilings, last + 1)
             for is_promising in (True, False):
                 least = max(bar, scores[row, last]) if is_promising else scores[row, last]
-                for at in range(len(ceilings)):
-                    if ceilings[at] >= least and (ceilings[at] >= bar) == is_promising:
-                        column = candidates[start + at]
-                        if is_barred[column]:
-                            continue
-                        total = np.float32(0)
-                        for k in range(left.shape[1]):
-                            total += left[row, k] * right[column, k]
-                        score = boosted_score(total, boost[start + at])
-                        offer(columns, scores, row, column, score, rival_place(columns, row, column, groups, cap))
-                        least = max(least, scores[row, last])
+                places = _places_between(ceilings, least, np.float32(np.inf) if is_promising else bar)
+                for first in range(0, len(places), _AT_ONCE):
+                    wanted = start + places[first : first + _AT_ONCE]
+                    wanted = wanted[ceilings[wanted - start] >= scores[row, last]]
+                    totals = _true_products(left[row], right, candidates[wanted])
+                    for at, total in zip(wanted, totals):  # noqa: B905  (Numba takes no `strict`)
+                        column = candidates[at]
+                        score = boosted_score(total, boost[at])
+                        if score >= scores[row, last] and not is_barred[column]:
+                            offer(columns, scores, row, column, score, rival_place(columns, row, column, groups, cap))
             start = stop
             while stop < len(candidates) and length * lengths[stop] * boost[stop] >= scores[row, last]:
                 stop = min(stop + _LONGEST, len(candidates))
+
+
+@kernel
+def _places_between(values: Array, least: float, below: float) -> Array:
+    places = np.empty(len(values), np.int64)
+    count = 0
+    for at in range(len(values)):
+        if values[at] >= least and values[at] < below:
+            places[count] = at
+            count += 1
+    return places[:count]
+
+
+@fusing_kernel
+def _true_products(factors: Array, right: Array, columns: Array) -> Array:
+    """Each is summed in the order of `best_of_product`. They advance together, so their waits for memory overlap."""
+    totals = np.zeros(len(columns), np.float32)
+    for k in range(len(factors)):
+        for at in range(len(columns)):
+            totals[at] += factors[k] * right[np.uint32(columns[at]), k]
+    return totals
 
 
 @kernel

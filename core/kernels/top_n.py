@@ -96,10 +96,15 @@ def best_of_entries(
         for column in barred:
             is_open[column] = allowed[column]
 
-        # A cap may pass over any number of better entries, so then all must be offered.
-        floor = _LOWEST if cap else floor_for(boosted[: len(own)], length)
-        for at in np.flatnonzero(boosted[: len(own)] >= floor):
-            offer(columns, scores, row, own[at], boosted[at], rival_place(columns, row, own[at], groups, cap))
+        # A cap may pass over any number of the best entries, so then the rest get their turn too.
+        values_here = boosted[: len(own)]
+        floor = floor_for(values_here, length)
+        offered = np.flatnonzero(values_here >= floor)
+        if cap:
+            offered = np.concatenate((offered, np.flatnonzero((values_here < floor) & (values_here >= _LOWEST))))
+        for at in offered:
+            if boosted[at] >= scores[row, length - 1]:
+                offer(columns, scores, row, own[at], boosted[at], rival_place(columns, row, own[at], groups, cap))
 
 
 @kernel

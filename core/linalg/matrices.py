@@ -22,6 +22,11 @@ type Matrix = Any  # either
 _CACHE_LINE = 64  # bytes
 
 
+def is_sparse(matrix: Matrix) -> bool:
+    """Scoring one row asks this a hundred times, and SciPy's own test is slow."""
+    return not isinstance(matrix, np.ndarray)
+
+
 def csr(matrix: Any, shape: tuple[int, int] | None = None) -> Sparse:
     """The one sparse form used throughout: float32 rows, sorted, without duplicates."""
     out = sp.csr_array(matrix, shape=shape, dtype=np.float32)
@@ -130,7 +135,7 @@ def resized(matrix: Matrix, rows: int, columns: int | None = None) -> Matrix:
     if (rows, columns) == matrix.shape:
         return matrix
     corner = matrix[:rows, :columns]
-    if sp.issparse(corner):
+    if is_sparse(corner):
         corner.resize((rows, columns))
         return corner
     return np.pad(corner, [(0, rows - corner.shape[0]), (0, columns - corner.shape[1])])
@@ -164,7 +169,7 @@ def entry_rows(matrix: Sparse) -> Array:
 
 
 def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
-    if sp.issparse(matrix):
+    if is_sparse(matrix):
         return with_values(matrix, matrix.data * np.repeat(factors, row_counts(matrix)))
     return matrix * factors.astype(np.float32)[:, None]
 
@@ -175,7 +180,7 @@ def scale_columns(matrix: Sparse, factors: Array) -> Sparse:
 
 def row_lengths(matrix: Matrix) -> Array:
     """Euclidean norms."""
-    if sp.issparse(matrix):
+    if is_sparse(matrix):
         return np.sqrt(_row_sums(_with_arrays(matrix, matrix.data**2, matrix.indices, matrix.indptr)))
     return np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
 
@@ -201,7 +206,7 @@ def unit_sparse_rows(matrix: Sparse) -> Sparse:
 
 
 def dense(matrix: Matrix) -> Array:
-    return matrix.toarray() if sp.issparse(matrix) else matrix
+    return matrix.toarray() if is_sparse(matrix) else matrix
 
 
 def aligned(rows: int, columns: int, dtype: Any = np.float32) -> Array:
@@ -244,21 +249,19 @@ def product(left: Matrix, right: Matrix) -> Array:
     """left @ right as a dense array, on all threads. Call it inside `serial_blas`."""
     if left.shape[1] != right.shape[0]:
         raise ValueError(f"cannot multiply {left.shape} by {right.shape}")
-    if sp.issparse(left):
-        return dense(left @ right) if sp.issparse(right) else _sparse_product(left, right)
-    if sp.issparse(right):
+    if is_sparse(left):
+        return dense(left @ right) if is_sparse(right) else _sparse_product(left, right)
+    if is_sparse(right):
         return _sparse_product(csr(right.T), left.T).T
     return _dense_product(left, right)
 
 
 def sparse_product(left: Sparse, right: Sparse) -> Sparse:
-    """left @ right, in the form of `csr`. Unlike SciPy's, it is quick for one row."""
+    """left @ right, with its rows unsorted. Unlike SciPy's, it is quick for one row."""
     indptr, indices, data = product_entries(csr_arrays(left), lasting_arrays(right), right.shape[1])
     if indptr[-1] < 2**31:
         indptr = indptr.astype(np.int32)
-    out = from_arrays(data.copy(), indices.copy(), indptr, right.shape[1])  # the kernel's arrays have room to spare
-    out.sort_indices()
-    return out
+    return from_arrays(data.copy(), indices.copy(), indptr, right.shape[1])  # the kernel's arrays have room to spare
 
 
 def _dense_product(left: Array, right: Array) -> Array:

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
-_BY_VALUE = (int, float, str, type(None))
+_BY_VALUE = frozenset({int, float, str, type(None)})
 
 
 class Memo:
@@ -33,7 +33,7 @@ class Memo:
             _current.reset(token)
 
     def result[T](self, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-        key = (function, *[(value,) if isinstance(value, _BY_VALUE) else id(value) for value in arguments])
+        key = (function, *[(value,) if type(value) in _BY_VALUE else id(value) for value in arguments])
         if known := self._results.get(key):
             return known[0]
         owner = weakref.ref(self)  # so that a memo, and all that it holds, is freed as soon as it is dropped
@@ -42,7 +42,7 @@ class Memo:
             if (memo := owner()) is not None:
                 memo._results.pop(key, None)
 
-        watchers = [weakref.ref(value, forget) for value in arguments if not isinstance(value, _BY_VALUE)]
+        watchers = [weakref.ref(value, forget) for value in arguments if type(value) not in _BY_VALUE]
         # Of two threads that race here, both get the first one's result, so that what follows from it is shared too.
         return self._results.setdefault(key, (function(*arguments), watchers))[0]
 

@@ -20,6 +20,7 @@ from ..linalg.matrices import (
     csr_arrays,
     csr_rows,
     entry_rows,
+    is_sparse,
     padded,
     product,
     row_lengths,
@@ -53,7 +54,7 @@ def ranker_for(scores: Scores, allowed: Array, permitted: Permitted | None) -> R
         if is_reusing() and scores.shape[0] < kernels.GROUP:
             return _screened(scores, boost, allowed)
         return _fused(scores, boost, allowed)
-    if len(scores.terms) == 1 and all(sp.issparse(factor) for factor in scores.factors):
+    if len(scores.terms) == 1 and all(is_sparse(factor) for factor in scores.factors):
         return _sparse(scores, boost, allowed, permitted)
     return _blocked(scores, boost, allowed, permitted)
 
@@ -175,7 +176,7 @@ def _cell_by_cell(scores: Scores, boost: Array, allowed: Array, permitted: Permi
 
 def _term_scorer(left: Matrix, right: Matrix) -> Callable[[slice], Array]:
     """Gives rows of left @ right', dense. `product` is quickest with its sparse factor first."""
-    if sp.issparse(right) and not sp.issparse(left):
+    if is_sparse(right) and not is_sparse(left):
         return lambda rows: product(right, left[rows].T).T
     transposed = _transposed(right)
     return lambda rows: product(left[rows], transposed)
@@ -183,7 +184,7 @@ def _term_scorer(left: Matrix, right: Matrix) -> Callable[[slice], Array]:
 
 @reused
 def _transposed(right: Matrix) -> Matrix:
-    return csr(right.T) if sp.issparse(right) else np.ascontiguousarray(right.T)
+    return csr(right.T) if is_sparse(right) else np.ascontiguousarray(right.T)
 
 
 def _blocked(scores: Scores, boost: Array, allowed: Array, permitted: Permitted | None) -> Ranker:

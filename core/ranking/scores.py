@@ -6,7 +6,6 @@ from functools import reduce
 from operator import or_
 
 import numpy as np
-import scipy.sparse as sp
 
 from ..kernels import sparse_scores as kernels
 from ..linalg.matrices import (
@@ -18,6 +17,7 @@ from ..linalg.matrices import (
     csr_rows,
     dense,
     identity,
+    is_sparse,
     lasting_arrays,
     product,
     row_lengths,
@@ -77,7 +77,7 @@ class Scores:
 
     @property
     def is_dense(self) -> bool:
-        return not any(sp.issparse(factor) for factor in self.factors)
+        return not any(is_sparse(factor) for factor in self.factors)
 
     def is_finite(self) -> bool:
         return all(map(_is_finite, self.lefts)) and _are_finite(self.boost, *self.rights)
@@ -90,7 +90,7 @@ class Scores:
         """For each row, the most that rounding can leave of a score that should be 0. Sparse terms leave nothing."""
         errors = np.zeros(self.shape[0], np.float32)
         for left, right in self.terms:
-            if not sp.issparse(left) and not sp.issparse(right):
+            if not is_sparse(left) and not is_sparse(right):
                 errors += _ROUNDING * row_lengths(left) * _longest_row(right)
         return errors
 
@@ -147,7 +147,7 @@ def combined_boosts(first: Array | None, second: Array | None) -> Array | None:
 
 def _is_finite(factor: Matrix) -> bool:
     """One NaN or infinity spoils a sum, which needs no array of flags."""
-    return math.isfinite((factor.data if sp.issparse(factor) else factor).sum())
+    return math.isfinite((factor.data if is_sparse(factor) else factor).sum())
 
 
 def _has_any_entry(*factors: Matrix) -> Array:
@@ -192,13 +192,13 @@ def _taken(factor: Matrix, rows: Array) -> Matrix:
 
 def _add_cells(left: Matrix, rows: slice, right: Matrix, columns: Array, out: Array) -> None:
     """Of left[rows] @ right'. A sparse `right` in column order is a transposed matrix of links, and is read as one."""
-    if not sp.issparse(left):
+    if not is_sparse(left):
         block = np.ascontiguousarray(left[rows], np.float32)
-        if sp.issparse(right):
+        if is_sparse(right):
             kernels.cells_of_dense_left(block, csr_arrays(right.tocsr()), columns, out)
         else:
             kernels.cells_of_factors(block, contiguous(right).astype(np.float32, copy=False), columns, out)
-    elif not sp.issparse(right):
+    elif not is_sparse(right):
         kernels.cells_of_dense_right(csr_rows(left, rows), right.T, columns, out)
     elif right.format == "csc":
         kernels.cells_by_source(csr_rows(left, rows), lasting_arrays(right), right.shape[0], columns, out)

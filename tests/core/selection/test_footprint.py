@@ -1,5 +1,7 @@
 """The memory estimate, against the peaks that runs on these shapes of data were measured to have."""
 
+import mmap
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -39,5 +41,11 @@ def test_the_estimate_is_never_below_what_reading_took():
 
 
 def test_growth_is_measured():
-    held, growth = footprint.measured(lambda: np.ones(2**27, np.uint8))
+    def allocate():
+        """Fresh pages, where NumPy might be given some that earlier tests have freed."""
+        held = np.frombuffer(mmap.mmap(-1, 2**27), np.uint8)
+        held[:] = 1
+        return held
+
+    held, growth = footprint.measured(allocate)
     assert growth > 0.5 * held.nbytes
