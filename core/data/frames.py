@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, Protocol
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -120,6 +121,10 @@ def column(given: Any) -> Column:
         return plain(_without_views(pa.chunked_array(given)))
     if isinstance(given, pd.DataFrame):
         raise InputError("Expected some values, but got a table. Pass one of its columns.")
+    if isinstance(given, np.generic):  # Arrow takes a NumPy date only in an array
+        return from_values(np.array([given]))
+    if isinstance(given, np.ndarray) and given.ndim == 1:
+        return from_values(given)
     return from_values([given] if is_one_value(given) else list(given))
 
 

@@ -69,8 +69,8 @@ def assert_published(project, view, found, where="1 = 1"):
 
 def test_auto_with_rules_gives_the_lists_of_a_default_run_and_so_does_its_file(project, tmp_path):
     frames = shop()
-    configured(project, frames, "[output]\nnew_item_slots = 1\n[evaluation]\nseed = 3").call("run")
-    model = Auto(new_item_slots=1, seed=3).fit(dataset(frames)).with_rules(**TABLES, at_most=3)
+    configured(project, frames, "[output]\nnew_item_slots = 1\n[evaluation]\nfolds = 1").call("run")
+    model = Auto(new_item_slots=1, folds=1).fit(dataset(frames)).with_rules(**TABLES, at_most=3)
     model.save(tmp_path / "auto.npz")
     loaded = load(tmp_path / "auto.npz")
     assert loaded.chosen == model.chosen

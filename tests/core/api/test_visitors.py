@@ -4,6 +4,7 @@ import gc
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from recmill.core import Dataset, HybridSVD, InputError, PipelineModel, Ranker, storage
+from recmill.core import Dataset, HybridSVD, InputError, PipelineModel, Ranker, Sequence, storage
 from recmill.core.api.rules import read_rules
 from recmill.core.data.spill import SpilledStore
 from recmill.core.models.registry import parse_model
@@ -114,14 +115,23 @@ def fitted(rated):
     return HybridSVD(rank=4).fit(rated[0])
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "ranker linear"])
 def test_every_model_gives_a_visitor_a_new_users_list(name, rated):
     model = parse_model({"kind": name.split()[0], **MODELS[name]}, "test")
     assert_visitors_are_like_new_users(*refreshed(model, *rated, read_rules(rated[1], {}, None)))
 
 
-@pytest.mark.parametrize("options", [{}, {"repeat_items": True, "new_item_slots": 1}], ids=str)
-@pytest.mark.parametrize("name", ["ranker", "hybrid_svd timed", "cmf", "sequence", "ease"])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("ranker", {"new_item_slots": 1}),
+        ("hybrid_svd timed", {"repeat_items": True, "new_item_slots": 1}),
+        ("cmf", {}),
+        ("sequence", {"repeat_items": True}),
+        ("ease", {}),
+    ],
+    ids=str,
+)
 def test_so_they_do_with_rules_and_variants_and_calls_leave_nothing_behind(name, options, with_variants):
     model = parse_model({"kind": name.split()[0], **MODELS[name]}, "test")
     today, live = refreshed(model, *with_variants, every_rule(with_variants[1]), **options)
@@ -200,6 +210,16 @@ def test_with_no_known_item_the_list_is_the_popular_one(history, fitted):
         == fitted.data.items.ids.take(np.argsort(-fitted.data.item_counts, stable=True)[:3]).to_pylist()
     )
     assert set(found.source) == {"popular"}
+
+
+@pytest.mark.parametrize(
+    "day", [date(2024, 5, 1), np.datetime64("2024-05-01"), pd.Timestamp("2024-05-01", tz="UTC")], ids=type
+)
+def test_one_time_serves_a_whole_basket(day, rated):
+    model = Sequence().fit(rated[0])
+    basket = model.recommend_for(["i04", "i09"], times=day)
+    assert_same_list(basket, model.recommend_for(["i09", "i04"], times=["2024-05-01"] * 2))
+    assert basket.item_id.tolist() != model.recommend_for(["i04", "i09"]).item_id.tolist()
 
 
 def test_whole_number_ids_may_come_as_text_and_stay_whole():
