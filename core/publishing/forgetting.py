@@ -65,17 +65,8 @@ def _lists_without(kind: Layout, lists: Lists, users: list[int]) -> Lists:
     if kind.owner == USER:
         return lists.take(~np.isin(lists.rows, users))
     if kind.member == USER:
-        return _without_members(lists, users)
+        return lists.without(np.array(users))
     return lists
-
-
-def _without_members(lists: Lists, members: list[int]) -> Lists:
-    """The later entries move up."""
-    gone = np.isin(lists.columns, members)
-    order = np.argsort(gone, axis=1, kind="stable")
-    columns = np.take_along_axis(np.where(gone, -1, lists.columns), order, axis=1)
-    scores = np.take_along_axis(np.where(gone, -np.inf, lists.scores), order, axis=1)
-    return replace(lists, columns=columns, scores=scores)
 
 
 def _frame_without(frame: Dataset, users: list[int]) -> Dataset:

@@ -12,7 +12,8 @@ from ..recommend import named_lists
 from ..recommend.explanation import why_barred, why_crowded_out
 from ..recommend.list_kinds import FOR_EVERYONE, FOR_USERS, OF_USERS
 from ..recommend.list_rules import ListRules
-from ..recommend.recommender import SOURCES, Recommender
+from ..recommend.recommender import Recommender
+from ..recommend.sources import SOURCES
 from ..settings import fold
 from .edition import Edition
 

@@ -10,7 +10,7 @@ from ..data.any_dataset import AnyDataset
 from ..linalg.matrices import Array
 from ..recommend.list_kinds import FOR_EVERYONE, FOR_ITEMS, FOR_USERS, POPULAR, RECOMMENDATIONS, SIMILAR_ITEMS, Layout
 from ..recommend.lists import Lists
-from ..recommend.recommender import ITEM_FEATURES, SOURCES
+from ..recommend.sources import ITEM_FEATURES, SOURCES
 from ..recommend.variants import own_variants
 from .edition import Edition
 

@@ -12,7 +12,8 @@ from ..linalg.matrices import Array
 from ..recommend import named_lists
 from ..recommend.list_kinds import FOR_USERS, LISTS, RECOMMENDATIONS, SEGMENT, SIMILAR_ITEMS, ListKind
 from ..recommend.lists import Lists, concatenated
-from ..recommend.recommender import HISTORY, ITEM_FEATURES, Recommender
+from ..recommend.recommender import Recommender
+from ..recommend.sources import HISTORY, ITEM_FEATURES
 from .edition import Edition, named_lists_of_no_user, scored
 from .fingerprints import changed
 

@@ -4,10 +4,7 @@ from dataclasses import dataclass
 
 from ..storage import storable
 from .item_lists import ItemLists
-from .sources import HISTORY, ITEM_FEATURES, SOURCES
 from .user_lists import UserLists
-
-__all__ = ["HISTORY", "ITEM_FEATURES", "SOURCES", "Recommender"]
 
 
 @storable

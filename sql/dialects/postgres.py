@@ -250,7 +250,7 @@ class Postgres(Database):
         return change.where(address == sa.any_(sa.func.array(some.scalar_subquery())))
 
     def prefer_index(self, connection: sa.Connection) -> None:
-        """With no statistics on ids, the planner expects a few hundred of them to match every row."""
+        """Until autovacuum has sampled the ids, the planner expects a few hundred of them to match every row."""
         execute(connection, "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off")
 
     def batch_seconds(self) -> float:

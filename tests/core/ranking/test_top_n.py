@@ -13,8 +13,9 @@ from recmill.core.linalg.matrices import csr
 from recmill.core.linalg.ridge import Ridge
 from recmill.core.ranking.scores import Scores
 from recmill.core.ranking.top_n import Limits, top_n
-from recmill.core.recommend.recommender import ITEM_FEATURES, Recommender
+from recmill.core.recommend.recommender import Recommender
 from recmill.core.recommend.rule_tables import build_rules
+from recmill.core.recommend.sources import ITEM_FEATURES
 from recmill.core.settings import ListOptions
 from tests.support.project import shop_frames
 
