@@ -99,17 +99,17 @@ def build_side(
     earlier = like.ids if like else listed[:0]
     earlier, listed, event_ids = same_type([earlier, listed, events.known], f"The {role} ids")
     is_remembered = ~_is_among(event_ids, forgotten, role)
-    active = distinct(event_ids.filter(is_remembered))
+    active = event_ids.filter(is_remembered)
     # The forgotten may be all that two tables share. They count towards a join, but no error names them.
     joins_with_forgotten = len(forgotten) > 0 and _overlap(role, event_ids, table_ids)
     if not joins_with_forgotten:
         require_overlap(active, listed, "the events", section, role)
 
     guest_ids = made_up_ids(guests.known.to_numpy(), like=earlier) if guests else earlier[:0]
-    current = pa.concat_arrays([distinct(pa.concat_arrays([listed, active])), distinct(guest_ids)])
-    new = current.filter(positions(current, earlier) < 0)
-    ids = pa.concat_arrays([earlier, new])
-    event_positions = np.where(is_remembered, positions(event_ids, ids), -1).astype(np.int32)
+    ids, (row_positions, active_positions) = _extended(earlier, [listed, active])
+    ids, (guest_positions,) = _extended(ids, [guest_ids])
+    event_positions = np.full(len(event_ids), -1, np.int32)
+    event_positions[is_remembered] = active_positions
     reading.dropped[FORGOTTEN] += int(events.counts[~is_remembered].sum())
     is_placeholder = None
     if role == "user" and reading.drops_placeholders:
@@ -119,13 +119,12 @@ def build_side(
 
     exists = np.zeros(len(ids), bool)
     # An event is enough for a user. An item must also be in the catalogue, if there is one.
-    exists[positions(active, ids)] = rows is None or role == "user"
+    exists[active_positions] = rows is None or role == "user"
     available = np.ones(len(ids), bool)
     since = np.full(len(ids), NEVER)
     labels = leads = None
     cells = []
     if rows is not None:
-        row_positions = positions(listed, ids)
         exists[row_positions] = True
         since[row_positions] = rows.created
         if names.available:
@@ -160,11 +159,22 @@ def build_side(
         has_table=rows is not None,
         are_items=catalogue.are_items,
         is_placeholder=is_placeholder,
-        is_guest=positions(ids, guest_ids) >= 0 if len(guest_ids) else None,
+        is_guest=np.isin(np.arange(len(ids)), guest_positions) if len(guest_ids) else None,
         leads=leads,
     )
-    guest_positions = positions(guest_ids, ids).astype(np.int32)
     return side.with_available(side.eligible), np.append(event_positions, guest_positions[::-1])
+
+
+def _extended(ids: Column, columns: list[Column]) -> tuple[Column, list[Array]]:
+    """`ids`, then those that only the columns have, sorted; and each column's positions in that."""
+    wanted = pa.concat_arrays(columns)
+    places = positions(wanted, ids).astype(np.int32) if len(wanted) else np.empty(0, np.int32)
+    is_new = places < 0
+    new = distinct(wanted.filter(is_new))
+    places[is_new] = len(ids) + positions(wanted.filter(is_new), new)
+    return pa.concat_arrays([ids, new]), np.split(
+        places, np.cumsum([len(column) for column in columns[:-1]], dtype=int)
+    )
 
 
 def _placeholders(
@@ -190,7 +200,7 @@ def _table_ids(role: str, catalogue: Catalogue) -> Column:
 def _forgotten(role: str, columns: list[Column], horizon: Horizon) -> Column:
     """The forgotten users that any of the columns still names."""
     no_ids = columns[0][:0]
-    if role != "user":
+    if role != "user" or not horizon.forgotten:
         return no_ids
     filled = [column for column in columns if len(column)]  # an empty one may have any type
     if not filled:

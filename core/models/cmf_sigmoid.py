@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.optimize import minimize
 from scipy.special import expit
 
 from ..errors import DivergedError, InputError
@@ -130,6 +129,8 @@ def _minimize(
         return value, flattened(gradients)
 
     options = {"maxiter": steps, "maxcor": 5, "ftol": tolerance, "gtol": 1e-7}
+    from scipy.optimize import minimize  # slow to import, and seldom needed
+
     result = minimize(evaluate, flattened(values), jac=True, method="L-BFGS-B", options=options)
     final_value, _ = evaluate(result.x)  # which also puts the result into `values`
     if not np.isfinite(final_value):
