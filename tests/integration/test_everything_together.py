@@ -5,6 +5,8 @@ import uuid
 import pandas as pd
 import pytest
 
+from recmill.core import load
+from recmill.sql.source import cursor
 from tests.support.project import FIXED, SHOP
 from tests.support.site import site_frames
 
@@ -71,12 +73,13 @@ SHAPES = {
     [*((shape, FIXED) for shape in SHAPES), ("a handful of events", "")],
     ids=[*SHAPES, "automatic"],
 )
-def test_every_command_works(project, shape, models):
+def test_every_command_works(project, shape, models, monkeypatch):
     frames = site_frames()
     columns = SHAPES[shape](frames)
-    project.load(**frames).configure(
-        SITE.replace('time = "at"', columns) + LISTS + IN_TIME * ("time" in columns) + models
-    )
+    frames["events"] = frames["events"].assign(line=range(len(frames["events"])))
+    monkeypatch.setattr(cursor, "FEWEST_RECENT", 20)
+    sections = [SITE.replace('time = "at"', f'{columns}\ncursor = "line"'), LISTS, models, '[export]\nto = "out"\n']
+    project.load(**frames).configure("".join([*sections, IN_TIME] if "time" in columns else sections))
     project.call("check")
     project.call("run")
     user, item = project.sql("SELECT user_id, item_id FROM shop_aisle")[0]
@@ -94,6 +97,11 @@ def test_every_command_works(project, shape, models):
         project.call(*command)
     notes = [note for run in project.call("status", "--json").json["runs"] for note in run["details"]["notes"]]
     assert not [note for note in notes if "Warning" in note]
+    assert sum("Every event was read" in note for note in notes) == 1  # by the refresh after the rollback
+    assert project.call("refresh", "--json").json["details"]["event_rows_read"] < 5
+    visitors_list = list(load(project.config).recommend_for(frames["events"].item_id[:2]).item_id)
+    assert visitors_list
+    assert item not in visitors_list
     for view in ("aisle", "again", "fans", "recommendations"):
         rows = project.sql(f"SELECT user_id, item_id FROM shop_{view}")
         assert rows or view == "again"

@@ -145,7 +145,9 @@ class Pipeline(RuleBasedStateMachine):
         if self.variety:
             rules += f'variety = {{ table = "items", group = "genre", at_most = {self.variety} }}\n'
         output = '[output]\ntop_n = 4\nkeep = 2\naudiences = "all"\n'
-        self.project.configure(f"{SHOP}[models.m]\n{self.model}\n{output}{rules}")
+        cursor = 'cursor = "at"\n' if self.model in MODELS[::2] else ""
+        sources = SHOP.replace("[interactions]\n", f"[interactions]\n{cursor}")
+        self.project.configure(f"{sources}[models.m]\n{self.model}\n{output}{rules}")
 
     def noting_the_source(self, read):
         def noting(run, *arguments, **options):
