@@ -6,10 +6,21 @@ the same shape. A sparse matrix is its row pointers, columns and values.
 
 import numpy as np
 
-from .compiling import kernel, reordering_kernel
+from .compiling import inlined, kernel, reordering_kernel
 
 Array = np.ndarray
 Csr = tuple[Array, Array, Array]
+
+
+@inlined
+def _add_rows(left: Csr, row: int, right: Csr, sums: Array) -> None:
+    """sums += left[row] @ right."""
+    indptr, sources, weights = left
+    starts, targets, values = right
+    for at in range(indptr[row], indptr[row + 1]):
+        weight = weights[at]
+        for entry in range(np.uint64(starts[sources[at]]), np.uint64(starts[sources[at] + 1])):
+            sums[np.uint32(targets[entry])] += weight * values[entry]
 
 
 @kernel
@@ -18,12 +29,11 @@ def product_entries(left: Csr, right: Csr, width: int) -> Csr:
     indptr, sources, weights = left
     starts, targets, values = right
     rows = len(indptr) - 1
-    room = 1
+    terms = np.zeros(rows, np.int64)  # of each row's sums
     for row in range(rows):
-        most = 0
         for source in sources[indptr[row] : indptr[row + 1]]:
-            most += starts[source + 1] - starts[source]
-        room += min(most, width)
+            terms[row] += starts[source + 1] - starts[source]
+    room = 1 + np.minimum(terms, width).sum()
 
     ends = np.zeros(rows + 1, np.int64)
     members = np.empty(room, np.int32)
@@ -32,6 +42,15 @@ def product_entries(left: Csr, right: Csr, width: int) -> Csr:
     is_fresh = np.ones(width, np.uint8)
     count = np.uint64(0)
     for row in range(rows):
+        if terms[row] >= width:  # a pass over all the columns then costs less than noting which were touched
+            _add_rows(left, row, right, sums)
+            for target in range(np.uint64(width)):
+                members[count] = target
+                totals[count] = sums[target]
+                count += np.uint64(sums[target] != 0)
+            sums[:] = 0
+            ends[row + 1] = count
+            continue
         for at in range(indptr[row], indptr[row + 1]):
             weight = weights[at]
             for entry in range(np.uint64(starts[sources[at]]), np.uint64(starts[sources[at] + 1])):
@@ -71,18 +90,13 @@ def cells_of_entries(entries: Csr, width: int, columns: Array, out: Array) -> No
 @kernel
 def cells_by_source(left: Csr, right: Csr, width: int, columns: Array, out: Array) -> None:
     """Of left @ right. It walks the rows of `right` that `left` names."""
-    indptr, sources, weights = left
-    starts, targets, values = right
     sums = np.zeros(width, np.float32)  # only the wanted cells are ever cleared, or read
     for row in range(len(columns)):
         if columns[row, 0] < 0:
             continue
         for column in columns[row]:
             sums[column] = 0
-        for at in range(indptr[row], indptr[row + 1]):
-            weight = weights[at]
-            for entry in range(np.uint64(starts[sources[at]]), np.uint64(starts[sources[at] + 1])):
-                sums[np.uint32(targets[entry])] += weight * values[entry]
+        _add_rows(left, row, right, sums)
         for place, column in enumerate(columns[row]):
             if column >= 0:
                 out[row, place] += sums[column]

@@ -20,3 +20,22 @@ def steps_back(user_starts: Array, moments: Array) -> Array:
             age += place > 0 and own[event] != own[latest_first[place - 1]]
             ages[first + event] = age
     return ages
+
+
+@kernel
+def following_entries(
+    baskets: tuple[Array, Array, Array], reaches: Array, days: Array, gap_days: float, items: Array, weights: Array
+) -> None:
+    """Fills in, for each step in turn, the entries of the `reaches[step]` steps that are numbered just before it.
+
+    Each is divided by its distance in steps, and by 1 + its distance in days / `gap_days`.
+    """
+    starts, members, values = baskets
+    count = 0
+    for step in range(len(reaches)):
+        for later in range(step - reaches[step], step):
+            weight = np.float32(1 / (step - later) / (1 + (days[later] - days[step]) / gap_days))
+            for entry in range(starts[later], starts[later + 1]):
+                items[count] = members[entry]
+                weights[count] = weight * values[entry]
+                count += 1

@@ -60,8 +60,10 @@ def _empty_row(width: int) -> Sparse:
 
 def from_arrays(data: Array, indices: Array, indptr: Array, width: int) -> Sparse:
     """Rows that may be unsorted. A lone one skips SciPy's checks, which would take longer than any use of it."""
+    if indptr[-1] < 2**31:  # or SciPy would copy the indices into 64 bits too
+        indptr = indptr.astype(np.int32, copy=False)
     if len(indptr) == 2:
-        arrays = data.astype(np.float32, copy=False), indices.astype(np.int32, copy=False), indptr.astype(np.int32)
+        arrays = data.astype(np.float32, copy=False), indices.astype(np.int32, copy=False), indptr
         return _with_arrays(_empty_row(width), *arrays)
     return sp.csr_array((data, indices, indptr), shape=(len(indptr) - 1, width), dtype=np.float32)
 
@@ -259,8 +261,6 @@ def product(left: Matrix, right: Matrix) -> Array:
 def sparse_product(left: Sparse, right: Sparse) -> Sparse:
     """left @ right, with its rows unsorted. Unlike SciPy's, it is quick for one row."""
     indptr, indices, data = product_entries(csr_arrays(left), lasting_arrays(right), right.shape[1])
-    if indptr[-1] < 2**31:
-        indptr = indptr.astype(np.int32)
     return from_arrays(data.copy(), indices.copy(), indptr, right.shape[1])  # the kernel's arrays have room to spare
 
 

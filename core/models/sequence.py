@@ -16,13 +16,16 @@ from ..data.any_dataset import AnyDataset
 from ..data.dataset import Dataset
 from ..data.parsing.times import DAY
 from ..data.steps import Steps
+from ..kernels.steps import following_entries
 from ..linalg.matrices import (
     Array,
     Matrix,
     Sparse,
     csr,
+    csr_arrays,
     entries_where,
     entry_rows,
+    from_arrays,
     resized,
     scale_columns,
     scale_rows,
@@ -107,31 +110,29 @@ class Sequence(Model):
 
     def pairs(self, steps: Steps) -> Sparse:
         """B' L B di^-scaling."""
-        followers = scale_columns(self.followers(steps), inverse_power(steps.data.item_counts, self.scaling))
-        return strongest_links(by_root_of_size(steps.baskets), followers, self.neighbours, to_itself=True)
+        baskets = by_root_of_size(steps.baskets)
+        followers = self._followers(steps, scale_columns(baskets, inverse_power(steps.data.item_counts, self.scaling)))
+        return strongest_links(baskets, followers, self.neighbours, to_itself=True)
 
     def links(self, pairs: Sparse, data: Dataset) -> Sparse:
         """W, with a zero diagonal."""
         others = entries_where(pairs, entry_rows(pairs) != pairs.indices)
         return scale_rows(others, inverse_power(data.item_counts, 0.5))
 
-    def followers(self, steps: Steps) -> Sparse:
-        """L B."""
-        count = steps.baskets.shape[0]
+    def _followers(self, steps: Steps, baskets: Sparse) -> Sparse:
+        """L @ `baskets`. An item that is in several of a row's steps has an entry for each, which products add up."""
+        count, width = baskets.shape
         ages = np.zeros(count, np.int32)
         ages[steps.of_events] = steps.ages
+        days = np.zeros(count)
+        if self.gap_days:
+            days[steps.of_events] = steps.moments / DAY
         # A user's steps are numbered from the latest, so those that follow a step are the ones just before it.
         reaches = np.minimum(ages, self.reach)
-        indptr = np.append(0, np.cumsum(reaches))
-        earlier = np.repeat(np.arange(count, dtype=np.int32), reaches)
-        distances = (indptr[1:][earlier] - np.arange(len(earlier))).astype(np.int32)
-        later = earlier - distances
-        weights = 1 / distances.astype(np.float32)
-        if self.gap_days:
-            days = np.zeros(count)
-            days[steps.of_events] = steps.moments / DAY
-            weights /= 1 + (days[later] - days[earlier]) / self.gap_days
-        return csr((weights, later, indptr), (count, count)) @ by_root_of_size(steps.baskets)
+        indptr = np.append(0, np.cumsum(baskets.indptr[:-1] - baskets.indptr[np.arange(count) - reaches]))
+        items, weights = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
+        following_entries(csr_arrays(baskets), reaches, days, self.gap_days or np.inf, items, weights)
+        return from_arrays(weights, items, indptr, width)
 
 
 def strongest_features(data: AnyDataset) -> Sparse:
