@@ -6,6 +6,7 @@ from ..core.data.dataset import Dataset
 from ..core.data.event_log import Horizon
 from ..core.data.parsing.times import microseconds
 from ..core.data.placeholders import named_placeholders
+from ..core.folders import BucketError
 from ..core.publishing.forgotten import Forgotten
 from ..core.publishing.gate.facts import Facts
 from ..core.settings import ListOptions
@@ -104,5 +105,8 @@ def _read_and_keep(
     if read.why_whole:
         journal.add_notes([f"Every event was read, in spite of the cursor: {run.config.scrub(read.why_whole)}."])
     (row,) = run.store.runs(run_id=run.run_id)
-    journal.details.archive = keep(run.config, run.folder, row, read, forgotten)
+    try:
+        journal.details.archive = keep(run.config, run.folder, row, read, forgotten)
+    except (OSError, BucketError) as error:
+        journal.add_notes([f"The events could not be kept, so the next refresh will read them all: {error}"])
     return read.ingested

@@ -55,12 +55,11 @@ def _leads_of_events(old: Placement, placement: Placement) -> Array:
 class ArchivingStore(EventStore):
     """Its events are an archive's and the recent rows'. With no archive, it makes one of the batches it reads."""
 
-    def __init__(self, archive: Archive | None, recent: Callable[[], Iterable[pa.RecordBatch]]) -> None:
-        """`recent` is called once those batches are used up. It must give the `postponed` rows too."""
+    def __init__(self, archive: Archive | None) -> None:
         super().__init__()
         self.archive = archive
+        self.recent: list[pa.RecordBatch] = []  # fill it in before those batches end
         self.postponed: list[pa.RecordBatch] = []  # rows of those batches from after the as-of time
-        self._recent = recent
         self._make_archive: Callable[[Dataset, Placement], Archive] | None = None
 
     def read(self, batches: Iterable[pa.RecordBatch], names: EventColumns, clock: Clock, horizon: Horizon) -> EventLog:
@@ -80,7 +79,7 @@ class ArchivingStore(EventStore):
             if consumed and consumed != self.archive.consumed:
                 raise OutdatedError("other event types now count as consumed")
             log = self.archive.log
-        return read_events(self._recent(), names, clock, horizon, self.append, log)
+        return read_events([*self.postponed, *self.recent], names, clock, horizon, self.append, log)
 
     def dataset(self, frame: Dataset, placement: Placement, user_events: Array) -> Dataset:
         if self._make_archive:

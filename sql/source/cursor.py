@@ -61,7 +61,7 @@ class CursorReading:
         self._sources = sources
         self._horizon = horizon
         archive, self._bookmark = kept or (None, None)
-        self.store = ArchivingStore(archive, self._unarchived)
+        self.store = ArchivingStore(archive)
 
     def batches(self, reader: Reader) -> Iterable[pa.RecordBatch]:
         """The rows for a new archive."""
@@ -69,11 +69,8 @@ class CursorReading:
         if self._bookmark is None:
             return self._all_but_recent(reader, column)
         self._bookmark = self._caught_up(reader, column, self._bookmark)
+        self.store.recent = [*self._bookmark.postponed, *self._bookmark.recent]
         return []
-
-    def _unarchived(self) -> list[pa.RecordBatch]:
-        marked = [*self._bookmark.postponed, *self._bookmark.recent] if self._bookmark else []
-        return [*self.store.postponed, *marked]
 
     @property
     def source_rows(self) -> int | None:
@@ -129,7 +126,8 @@ class CursorReading:
         if held:
             recent = np.sort(np.concatenate([cursors for _, cursors in held]))
             census = _census(archived, recent, reader.rows[EVENTS] - len(recent))
-            self._bookmark = Bookmark(census, recent, tuple(rows for rows, _ in held), ())
+            self.store.recent = [rows for rows, _ in held]
+            self._bookmark = Bookmark(census, recent, tuple(self.store.recent), ())
 
     def _caught_up(self, reader: Reader, column: CursorColumn, bookmark: Bookmark) -> Bookmark:
         census, cursors = bookmark.census, bookmark.cursors

@@ -13,6 +13,7 @@ from ...core.errors import InputError
 from ...core.evaluation.candidates import Candidate
 from ...core.evaluation.comparison import usable_settings
 from ...core.experiments.results import detectable_gain
+from ...core.folders import BucketError
 from ...core.models.workspace import Workspace
 from ...core.publishing.forgotten import Forgotten
 from ...core.recommend import profile
@@ -25,6 +26,7 @@ from ...sql.output.schema import Schema
 from ...sql.source.incumbents import read_incumbent
 from ...sql.source.reading import Ingested, missing_columns, unreadable_values
 from ..runtime.config import Config
+from ..runtime.export.files import read_manifest
 from ..runtime.intake import Intake
 
 
@@ -75,6 +77,7 @@ def check(config: Config) -> Findings:
     source = config.source()
     grids = _check_models(findings, config)
     output = _check_output(findings, config)
+    _check_folders(findings, config)
     missing = missing_columns(source, config.sources, now)
     with Intake(config) as intake:
         ingested = None
@@ -142,6 +145,17 @@ def _check_view_names(findings: Findings, config: Config, schema: Schema) -> Non
     if config.experiment:
         with findings.noting():
             experiments.require_possible(schema)
+
+
+def _check_folders(findings: Findings, config: Config) -> None:
+    """Only that they can be read, since a check writes nothing."""
+    try:
+        config.state_root.files()
+        if config.export:
+            with findings.noting():
+                read_manifest(config.export_folder, config.name)
+    except (OSError, BucketError) as error:
+        findings.problems.append(str(error))
 
 
 def _check_data(

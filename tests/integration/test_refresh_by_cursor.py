@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from recmill.sql.source import cursor
 from recmill.tasks import ingest
-from tests.support.interposing import during
+from tests.support.interposing import during, raiser
 from tests.support.project import FIXED, SHOP, USER, Project, named_shop, shop_frames
 from tests.support.rescoring import assert_views_equal, rescored_views
 
@@ -77,6 +77,12 @@ def test_a_mishap_costs_one_full_read(shop, mishap, why):
     assert not read_few
     assert why in notes
     assert refresh(shop) == (True, "")
+
+
+def test_lists_are_published_even_if_the_events_cannot_be_kept(shop, monkeypatch):
+    during(monkeypatch, ingest, "keep", raiser(OSError("No space left on device")))
+    assert "could not be kept" in refresh(shop)[1]
+    assert "kept no events" in refresh(shop)[1]
 
 
 def test_kept_events_hold_no_forgotten_user(shop, monkeypatch):

@@ -183,6 +183,7 @@ def test_another_pipelines_export_is_left_alone(project):
     project.shop(FIXED + EXPORT).call("run")
     before = consumed(on_disk(project))
     project.config.write_text(project.config.read_text().replace('name = "shop"', 'name = "other"'))
+    assert "holds the export of 'shop'" in project.call("check", expect=2).err
     assert "holds the export of 'shop'" in project.call("run", "--json").json["details"]["notes"][-1]
     assert consumed(on_disk(project)) == before
 
