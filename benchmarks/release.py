@@ -1,5 +1,6 @@
 """This tree against another checkout, whose `recmill` program RECMILL_RELEASE names, on one database."""
 
+import itertools
 import json
 import os
 import shutil
@@ -94,25 +95,28 @@ def against_release(size: str) -> None:
         show(f"{title}; medians of {ROUNDS} rounds", _medians(of_command))
 
 
-def refresh_by_cursor(size: str, model: dict[str, Any] | None) -> None:
+def refresh_by_cursor(size: str) -> None:
     """The release has no cursor. At the large size only this tree runs."""
-    rows = []
     with fresh_project("postgresql") as project, prefect_server() as wait:
         wait()
         warehouse.build(project, size, with_serial_key=True)
-        release, this = _contestants(project, warehouse.config(model) if model else warehouse.CONFIG)
+        release, this = _contestants(project, warehouse.config(warehouse.SCRIPTS_MODEL))
         config = this.folder / "recmill.toml"
         config.write_text(config.read_text().replace('time = "at"', 'time = "at"\ncursor = "id"'))
         contestants = [this] if size == "large" else [release, this]
         for contestant in contestants:
             contestant.measure("run")
-        for number in range(ROUNDS + 1):
-            warehouse.add_events(project, _NEW_EVENTS, day=number)
-            in_turn = contestants[::-1] if number % 2 else contestants
-            measures = [{"round": number} | contestant.measure("refresh") for contestant in in_turn]
-            rows += measures if number else []
-    show(f"`refresh` after {_NEW_EVENTS:,} new events, with Prefect up: {size}; stages in seconds", rows)
-    show(f"Medians of {ROUNDS} rounds", _medians(pd.DataFrame(rows)))
+        days = itertools.count()
+        for in_a_visit in (1, 20):
+            rows = []
+            for number in range(ROUNDS + 1):
+                warehouse.add_events(project, _NEW_EVENTS, next(days), in_a_visit)
+                in_turn = contestants[::-1] if number % 2 else contestants
+                measures = [{"round": number} | contestant.measure("refresh") for contestant in in_turn]
+                rows += measures if number else []
+            title = f"`refresh` after {_NEW_EVENTS:,} new events, {in_a_visit} to a visit, with Prefect up: {size}"
+            show(f"{title}; stages in seconds", rows)
+            show(f"{title}; medians of {ROUNDS} rounds", _medians(pd.DataFrame(rows)))
 
 
 def first_default_run() -> None:
@@ -125,9 +129,8 @@ def first_default_run() -> None:
 
 
 PARTS = {
-    "cursor": partial(refresh_by_cursor, "usual", warehouse.SCRIPTS_MODEL),
-    "cursor-large": partial(refresh_by_cursor, "large", warehouse.SCRIPTS_MODEL),
-    "cursor-default": partial(refresh_by_cursor, "usual", None),
+    "cursor": partial(refresh_by_cursor, "usual"),
+    "cursor-large": partial(refresh_by_cursor, "large"),
     "against-release-default": first_default_run,
     "against-release": partial(against_release, "usual"),
     "against-release-small": partial(against_release, "small"),

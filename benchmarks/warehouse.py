@@ -123,10 +123,11 @@ def change_users(project: Project, share: float, seed: int = 3) -> None:
     project.load("append", events=events)
 
 
-def add_events(project: Project, count: int, day: int) -> None:
-    """So many more on this day of 2025, by users drawn as the history's are. The events need a serial key."""
+def add_events(project: Project, count: int, day: int, in_a_visit: int) -> None:
+    """So many more on this day of 2025. Each visit's user is drawn as the history's are. It needs the serial key."""
     project.sql(
         "INSERT INTO events (user_id, item_id, at) "
-        f"SELECT user_id, (item_id + 1) % 1000, DATE '2025-01-01' + {day} FROM events "
-        f"WHERE id > {day * count} AND id <= {(day + 1) * count}"
+        f"SELECT user_id, (item_id + step) % 1000, DATE '2025-01-01' + {day} "
+        f"FROM events, generate_series(1, {in_a_visit}) step "
+        f"WHERE id > {day * count} AND id <= {day * count + count // in_a_visit}"
     )

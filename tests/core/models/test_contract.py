@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 from recmill.core import Dataset, InputError, PureSVD, load, storage
 from recmill.core.api.fitted_model import with_public_methods
+from recmill.core.data.assemble import Placement
 from recmill.core.data.spill import SpilledStore
 from recmill.core.linalg.matrices import csr
 from recmill.core.models.base import Model
@@ -171,7 +172,9 @@ def partitioned(tmp_path):
     data = dataset()
     empty = replace(data, events=data.events.take(slice(0, 0)))
     with closing(SpilledStore(Apart(), tmp_path)) as store:
-        yield store.dataset(empty, [data.events], np.bincount(data.events.user, minlength=len(data.users)))
+        store.append(data.events)
+        as_they_are = Placement(*(np.arange(count, dtype=np.int32) for count in data.shape), None, None)
+        yield store.dataset(empty, as_they_are, np.bincount(data.events.user, minlength=len(data.users)))
 
 
 def assert_same_lists(fitted, expected):
