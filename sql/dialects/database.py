@@ -74,6 +74,7 @@ class Database:
     TAKES_OUTPUT: ClassVar[bool] = False
     IS_SERVER: ClassVar[bool] = True  # other machines can reach it, and several can write at once
     ENFORCES_TYPES: ClassVar[bool] = True  # a column holds only values of its declared type
+    HAS_REMAINDER_SIGN: ClassVar[bool] = True  # `%`, where others have only a function
     WRITE_ROWS: ClassVar[int] = 50_000  # in one transaction
     UPDATE_THREADS: ClassVar[int] = 1  # that change different rows of one table without getting in each other's way
     ID_TYPES: ClassVar[Mapping[str, str]] = {}  # for ids whose own type is unknown, or another database's

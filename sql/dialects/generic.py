@@ -16,6 +16,8 @@ _SQL_SERVER_HAS_SNAPSHOTS = "SELECT snapshot_isolation_state FROM sys.databases 
 
 
 class Generic(Database):
+    HAS_REMAINDER_SIGN = False
+
     def quote(self, name: str) -> str:
         return quoted(self.engine.dialect, name)
 

@@ -1,7 +1,8 @@
 """Reading only the events' new rows, by a column that rises.
 
 A row may commit long after others with higher values, so the highest value seen is no safe place to go on from.
-Instead the source counts its rows in spans of the cursor. Rows are read again from the first span whose count differs.
+Instead the source counts its rows in spans of the cursor. Rows are read again from the first span whose count differs,
+or for integers, whose checksum.
 
 The recent rows are kept as they were read, so that any span of them can be replaced. The older ones are in an
 `Archive`, which cannot change: if their count does, the source is read whole.
@@ -9,7 +10,7 @@ The recent rows are kept as they were read, so that any span of them can be repl
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -39,7 +40,7 @@ class Census:
 
     edges: Array  # two: where their older half ends, and where the recent rows begin
     skipped: Array  # ranges x 2. Each of their integers is the cursor of one row, so no other can commit there
-    counts: Array  # of the rows outside those: with no cursor, and below each edge
+    tallies: Array  # a count and a checksum of the rows outside those: with no cursor, and below each edge
     rows: int
 
 
@@ -125,7 +126,7 @@ class CursorReading:
                 ]
         if held:
             recent = np.sort(np.concatenate([cursors for _, cursors in held]))
-            census = _census(archived, recent, reader.rows[EVENTS] - len(recent))
+            census = _census(column, archived, recent, reader.rows[EVENTS] - len(recent))
             self.store.recent = [rows for rows, _ in held]
             self._bookmark = Bookmark(census, recent, tuple(self.store.recent), ())
 
@@ -139,12 +140,18 @@ class CursorReading:
         last = int(cursors.searchsorted(newest))
         starts = np.unique(cursors[np.append(last, last - 2 ** np.arange(last.bit_length() + 1)).clip(0)])
 
-        counts = _counts(reader, column, np.concatenate([census.edges, starts[1:]]), census.skipped)
-        no_cursor, oldest, older = counts[:3]
+        tallies = _tallies(reader, column, np.concatenate([census.edges, starts[1:]]), census.skipped)
+        of_archive, of_recent = np.split(tallies, [len(census.tallies)])
+        is_changed = (of_archive != census.tallies).any(axis=1)
         # The oldest rows may go, as in a purge. They stay in the archive until the next full read.
-        if no_cursor > census.counts[0] or oldest > census.counts[1] or older != census.counts[2]:
+        is_purged = of_archive[:, 0] < census.tallies[:, 0]
+        is_purged[-1] = False
+        if (is_changed & ~is_purged).any():
             raise OutdatedError("rows were added or deleted far behind the cursor")
-        differs = counts[3:] != np.diff(cursors.searchsorted(starts))
+        spans = pairwise(cursors.searchsorted(starts))
+        differs = [
+            column.tally(cursors[slice(*span)]) != tuple(now) for span, now in zip(spans, of_recent, strict=True)
+        ]
         start = starts[np.append(differs, True).argmax()]
 
         wanted = self._sources.interactions.source_columns()
@@ -156,7 +163,7 @@ class CursorReading:
         if next(self._events_at(kept, newest)) not in self._events_at(fresh, newest):
             raise OutdatedError("the cursor has gone backward, or its newest row has changed")
         return Bookmark(
-            replace(census, counts=counts[:3]),
+            replace(census, tallies=of_archive),
             np.sort(np.concatenate([cursors[cursors < start], *(values for _, values in fresh)])),
             (*(rows.filter(values < start) for rows, values in kept), *(rows for rows, _ in fresh)),
             bookmark.postponed,
@@ -173,28 +180,33 @@ class CursorReading:
                     yield [str(row[name]) for name in names]
 
 
-def _counts(reader: Reader, column: CursorColumn, edges: Array, skipped: Array) -> Array:
-    """Of the rows with no cursor, and in each span."""
-    spans, sizes = reader.read(COUNTS, column.counts(edges, skipped), ["span", "n"])
-    counts = np.zeros(1 + len(edges), np.int64)
-    counts[1 + whole_numbers(spans, "span", 0)] = whole_numbers(sizes, "n", 0)
-    return counts
+def _tallies(reader: Reader, column: CursorColumn, edges: Array, skipped: Array) -> Array:
+    """A count and a checksum of the rows with no cursor, and of those in each span."""
+    names = ["span", "n", "total"]
+    read = reader.read(COUNTS, column.tallies(edges, skipped), names)
+    spans, counts, checksums = (
+        whole_numbers(values, name, missing=0) for values, name in zip(read, names, strict=True)
+    )
+    tallies = np.zeros((1 + len(edges), 2), np.int64)
+    tallies[1 + spans] = np.column_stack([counts, checksums])
+    return tallies
 
 
-def _census(archived: list[Array], recent: Array, rows: int) -> Census:
+def _census(column: CursorColumn, archived: list[Array], recent: Array, rows: int) -> Census:
     """Empties the list."""
     cursors = np.concatenate([recent[:0], *archived])
     archived.clear()
     cursors.sort()
     middle = cursors[len(cursors) // 2] if len(cursors) else recent[0]
-    is_key = cursors.dtype.kind == "i" and _has_no_repeats(cursors) and _has_no_repeats(recent)
-    skipped = _longest_runs(cursors) if is_key else np.empty((0, 2), np.int64)
-    oldest = int(cursors.searchsorted(middle))
-    places = cursors.searchsorted(skipped) if is_key else skipped
-    skipped_oldest = np.diff(places.clip(max=oldest)).sum()
-    skipped_older = np.diff(places).sum() - skipped_oldest
-    counts = [rows - len(cursors), oldest - skipped_oldest, len(cursors) - oldest - skipped_older]
-    return Census(np.array([middle, recent[0]]), skipped, np.array(counts, np.int64), rows)
+    without_cursor = (rows - len(cursors), 0)
+    skipped = np.empty((0, 2), np.int64)
+    if cursors.dtype.kind == "i" and _has_no_repeats(cursors) and _has_no_repeats(recent):
+        skipped = _longest_runs(cursors)
+        gaps_and_runs = np.split(cursors, cursors.searchsorted(skipped.ravel()))
+        cursors = np.concatenate(gaps_and_runs[::2])
+    halves = np.split(cursors, [cursors.searchsorted(middle)])
+    tallies = np.array([without_cursor, *map(column.tally, halves)], np.int64)
+    return Census(np.array([middle, recent[0]]), skipped, tallies, rows)
 
 
 def _has_no_repeats(rising: Array) -> bool:

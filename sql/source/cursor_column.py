@@ -23,6 +23,7 @@ from .settings import Source, Sources
 
 # Text that is the same literal in every database.
 _PLAIN_TEXT = re.compile(rb"[\w :.+/-]*")
+_PRIME = 65_521  # checksums add up remainders of this, which cannot overflow
 
 
 class CursorColumn:
@@ -38,6 +39,7 @@ class CursorColumn:
         self._sql = self._database.source_column(own.name)
         self._is_decimal = (own.declared_type or "").lower().startswith(("numeric", "decimal"))
         self._is_zoned = False
+        self._has_checksums = False
         self._is_text: bool | None = None
 
     def values(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Array]:
@@ -53,6 +55,7 @@ class CursorColumn:
         if self._is_text not in (None, holds_text):
             raise InputError(f"The cursor '{self.name}' holds both numbers and text. Correct it, or name another.")
         self._is_text = holds_text
+        self._has_checksums = pa.types.is_integer(kind) and self._database.HAS_REMAINDER_SIGN
         if holds_text:
             return np.array(column.cast(pa.large_binary()).to_numpy(zero_copy_only=False), "S")
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
@@ -66,16 +69,22 @@ class CursorColumn:
     def rows_from(self, start: Any) -> Source:
         return Source(query=f"SELECT {self._selected} FROM {self._relation} src WHERE {self._between(start, None)}")
 
-    def counts(self, edges: Array, skipped: Array) -> Source:
-        """`span` and `n`: how many rows lie below each edge, and not below the one before it. NULL is in span -1.
+    def tally(self, cursors: Array) -> tuple[int, int]:
+        """The count and the checksum that `tallies` gives for rows with these values."""
+        return len(cursors), int(np.fmod(cursors, _PRIME).sum()) if self._has_checksums else 0
 
-        Those in the `skipped` ranges, each from one value up to another, are not counted.
+    def tallies(self, edges: Array, skipped: Array) -> Source:
+        """`span`, `n` and `total`: the rows that lie below each edge, and not below the one before. NULL is in span -1.
+
+        Those in the `skipped` ranges, each from one value up to another, are left out. The total is a checksum, which
+        shows a new row even where a deleted one makes up for it in the count.
         """
-        spans = [f"WHEN {self._between(None, edge)} THEN {span}" for span, edge in enumerate(edges)]
+        spans = " ".join(f"WHEN {self._between(None, edge)} THEN {span}" for span, edge in enumerate(edges))
+        remainder = f"{self._sql} % {_PRIME}" if self._has_checksums else "0"
         ranges = zip([None, *skipped[:, 1]], [*skipped[:, 0], edges[-1]], strict=True)
         wanted = " OR ".join([f"{self._sql} IS NULL", *(f"({self._between(*ends)})" for ends in ranges)])
-        rows = f"SELECT CASE {' '.join(spans)} ELSE -1 END AS span FROM {self._relation} src WHERE {wanted}"
-        return Source(query=f"SELECT span, COUNT(*) AS n FROM ({rows}) spans GROUP BY span")
+        rows = f"SELECT CASE {spans} ELSE -1 END AS span, {remainder} AS part FROM {self._relation} src WHERE {wanted}"
+        return Source(query=f"SELECT span, COUNT(*) AS n, SUM(part) AS total FROM ({rows}) spans GROUP BY span")
 
     def _between(self, start: Any, stop: Any) -> str:
         ends = ((">=", start), ("<", stop))

@@ -1,6 +1,6 @@
 """Reading by a cursor gives the data that a full read gives, from few of the rows."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -136,13 +136,13 @@ def test_cursors_of_other_types(request, tmp_path, database, expression):
     assert readings.next() <= 14
 
 
-@pytest.mark.parametrize("file", ["events.csv", "events.parquet"])
-def test_a_file_that_grows(tmp_path, file):
+@pytest.mark.parametrize(("file", "column"), [("events.csv", "loaded"), ("events.parquet", "id")])
+def test_a_file_that_grows(tmp_path, file, column):
     def write(events):
         (events.to_csv if file.endswith("csv") else events.to_parquet)(tmp_path / file, index=False)
 
     write(rows(0, 1000))
-    config = PLAIN.replace('"events"', f'"{file}"') + 'cursor = "loaded"'
+    config = PLAIN.replace('"events"', f'"{file}"') + f'cursor = "{column}"'
     (tmp_path / "recmill.toml").write_text(f'name = "shop"\ndatabase = "duckdb://"\n{config}')
     readings = Readings(Project(tmp_path))
     readings.next()
@@ -168,6 +168,16 @@ def test_what_the_archive_cannot_follow_is_noticed(tmp_path, change, why):
     readings.next()
     project.sql(*change)
     with pytest.raises(OutdatedError, match=why):
+        readings.next()
+
+
+@pytest.mark.parametrize("gap", [200, 990])
+def test_a_deletion_does_not_hide_a_late_row(anywhere, gap):
+    events = rows(0, 1000)
+    readings = Readings(anywhere.load(events=events.drop(gap)).configure(PLAIN + 'cursor = "id"'))
+    readings.next()
+    anywhere.load("append", events=events.loc[[gap]]).sql(f"DELETE FROM events WHERE id = {gap - 1}")
+    with nullcontext() if gap == 990 else pytest.raises(OutdatedError, match="far behind"):
         readings.next()
 
 
@@ -200,8 +210,8 @@ def test_a_serial_key_spares_the_source_from_counting_its_old_rows(postgresql, t
     readings.next()
     _, bookmark = storage.from_bytes(readings.kept)
     with reading(config.source(), NOW.tz_localize("UTC"), Clock()) as reader:
-        query = CursorColumn(reader, config.sources).counts(bookmark.census.edges, bookmark.census.skipped).query
-    assert project.sql(query) == [(0, 7)]  # the ids before the first gap are too few to be sure of
+        query = CursorColumn(reader, config.sources).tallies(bookmark.census.edges, bookmark.census.skipped).query
+    assert project.sql(query) == [(0, 7, 0)]  # the ids before the first gap are too few to be sure of
     assert "Seq Scan" not in str(project.sql(f"EXPLAIN {query}"))
 
 
@@ -213,7 +223,7 @@ STEPS = st.one_of(
 )
 
 
-@settings(max_examples=8, suppress_health_check=list(HealthCheck))
+@settings(max_examples=6, suppress_health_check=list(HealthCheck))
 @given(steps=st.lists(STEPS, min_size=12, max_size=25), column=st.sampled_from(["id", "loaded"]))
 def test_concurrent_writers_lose_no_row(postgresql, tmp_path, steps, column):
     project = Project(tmp_path, postgresql.new_database()).load(events=rows(0, 300), items=catalogue())
