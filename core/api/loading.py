@@ -19,7 +19,7 @@ def load(path: str | Path) -> FittedModel | PipelineModel:
     """A model written by `save`, or a pipeline's live model, from its recmill.toml or its `state_dir`."""
     if str(path).endswith(".toml"):
         config = read_config(Path(path))
-        root = folder_at(expanded(config.get("state_dir", DEFAULT_STATE_DIR), "state_dir"), Path(path).parent)
+        root = folder_at(expanded(config.get("state_dir", DEFAULT_STATE_DIR), "state_dir"), Path(path).resolve().parent)
         return _live_model(_only_pipeline(root, expanded(config.get("name"), "name")))
     folder = folder_at(path)
     if folder.exists():
