@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ..data import frames
 from ..data.dataset import Dataset
+from ..data.event_log import LARGEST_VALUE
 from ..data.events import Events
 from ..data.parsing.columns import Column, flags, numbers
 from ..data.parsing.ids import clean_ids
@@ -18,7 +19,6 @@ from ..linalg.matrices import Array
 from ..settings import Clock
 
 _SECOND = 10**6  # microseconds
-_LARGEST_VALUE = 1e30  # as in the events, a value that float32 could not sum is unknown
 _CLOCK = Clock()
 
 
@@ -59,7 +59,7 @@ class HistoryReader:
         given = numbers(_for_each_event(values, count, "values"), "`values`")
         if data.is_ratings:
             given = np.where(given == data.feedback.unrated, np.nan, given).clip(lowest, highest)
-        return np.where(np.abs(given) > _LARGEST_VALUE, np.nan, given).astype(np.float32)
+        return np.where(np.abs(given) > LARGEST_VALUE, np.nan, given).astype(np.float32)
 
 
 def _history_keys(items: Any) -> list[Any]:

@@ -18,12 +18,12 @@ from ..storage import storable
 from .events import Events
 from .guests import GUEST, basket_keys, shortened
 from .histogram import Histogram
-from .parsing.columns import Column, folded, numbers, positions, present, whole_numbers
+from .parsing.columns import Column, distinct, folded, numbers, positions, present, whole_numbers
 from .parsing.ids import clean_ids, other_spellings, same_type
 from .parsing.times import DAY, NEVER, UNKNOWN, Votes, microseconds, read_times
 
 MAX_EVENTS = 2**31 - 1  # a row's number is an int32
-_LARGEST_VALUE = 1e30  # values are kept, and summed, as float32, which ends at 3e38
+LARGEST_VALUE = 1e30  # values are kept, and summed, as float32, which ends at 3e38
 _CLOCK_DRIFT = DAY // 288  # five minutes
 _LARGEST_OFFSET = DAY * 14 // 24  # of any time zone
 
@@ -119,6 +119,12 @@ class Horizon:
             is_forgotten[rows[self.forgotten(spelling.drop_null())]] = True
         return is_forgotten
 
+    def is_remembered(self, users: Column) -> Array:
+        """For each row of a column of clean user ids, in which they may repeat or be missing."""
+        known = distinct(users)
+        forgotten = known.filter(self.is_forgotten(known))
+        return positions(users, forgotten) < 0
+
 
 @dataclass(frozen=True)
 class _Rows:
@@ -154,7 +160,11 @@ def read_events(
     Fetching, cleaning and encoding each have a thread.
     """
     log = earlier or EventLog.empty(names)
-    users, items, guests, votes = replace(log.users), replace(log.items), replace(log.guests), replace(log.votes)
+    # Copies, so that the earlier log stays as it is.
+    users = replace(log.users)
+    items = replace(log.items)
+    guests = replace(log.guests)
+    votes = replace(log.votes)
     has_ratings = names.feedback == "ratings"
     ratings = log.ratings
     dropped = Counter(log.dropped)
@@ -228,7 +238,7 @@ def _cleaned(
         faults["no user"] &= columns["basket"] == 0
     if names.amount:
         amounts = np.nan_to_num(numbers(batch[names.amount], f"Column '{names.amount}'"))
-        columns["amount"] = np.where(np.abs(amounts) > _LARGEST_VALUE, 0, amounts).astype(np.float32)
+        columns["amount"] = np.where(np.abs(amounts) > LARGEST_VALUE, 0, amounts).astype(np.float32)
     if names.order:
         columns["order"] = whole_numbers(batch[names.order], f"Column '{names.order}'", missing=UNKNOWN)
     if time is not None:
@@ -238,7 +248,7 @@ def _cleaned(
     value = None
     if names.value:
         value = numbers(batch[names.value], f"Column '{names.value}'")
-        value[np.abs(value) > _LARGEST_VALUE] = np.nan
+        value[np.abs(value) > LARGEST_VALUE] = np.nan
     if names.type:
         weighted_types = pa.array([fold(name) for name in names.weights], pa.large_string())
         type_index = positions(folded(batch[names.type], f"Column '{names.type}'"), weighted_types)

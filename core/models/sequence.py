@@ -129,8 +129,10 @@ class Sequence(Model):
             days[steps.of_events] = steps.moments / DAY
         # A user's steps are numbered from the latest, so those that follow a step are the ones just before it.
         reaches = np.minimum(ages, self.reach)
-        indptr = np.append(0, np.cumsum(baskets.indptr[:-1] - baskets.indptr[np.arange(count) - reaches]))
-        items, weights = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32)
+        furthest = np.arange(count) - reaches
+        indptr = np.append(0, np.cumsum(baskets.indptr[:-1] - baskets.indptr[furthest]))
+        items = np.empty(indptr[-1], np.int32)
+        weights = np.empty(indptr[-1], np.float32)
         following_entries(csr_arrays(baskets), reaches, days, self.gap_days or np.inf, items, weights)
         return from_arrays(weights, items, indptr, width)
 

@@ -13,7 +13,7 @@ from ..linalg.matrices import Array, Sparse, contains, csr, row_counts
 from ..recommend.list_kinds import LIST_NAME, LISTS, REASON, RECOMMENDATIONS, SIMILAR_ITEMS, USER, IdColumn, Layout
 from ..recommend.list_rules import Grouping, ListRules
 from ..recommend.recommender import Recommender
-from ..recommend.rules import Rules
+from ..recommend.rules import Rules, allowed_for_anyone
 from ..storage import storable
 
 
@@ -62,9 +62,7 @@ class Offer:
     def items_for_anyone(self) -> Column:
         """Those that a user in no segment may get."""
         allowed = self.rules.allowed
-        return self.items.filter(
-            self.available if allowed is None else self.available & (allowed[[-1]].toarray()[0] != 0)
-        )
+        return self.items.filter(self.available if allowed is None else self.available & allowed_for_anyone(allowed))
 
     def without_users(self, gone: list[int]) -> Offer:
         others = np.delete(np.arange(len(self.users)), gone)

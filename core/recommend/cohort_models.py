@@ -10,7 +10,6 @@ import numpy as np
 from ..data.dataset import Dataset
 from ..data.partitioned import DatasetOf, Frame, FrameOf
 from ..linalg.matrices import Array, Sparse, identity, rows_of, union
-from ..linalg.reuse import reused
 from ..models.fitted import Fitted, ModelPiece
 from ..models.shelves.list_models import ListModels
 from ..ranking.permitted import Permitted
@@ -18,7 +17,7 @@ from ..ranking.scores import Scores
 from ..ranking.top_n import AnyScores, Limits, Shortlisting
 from ..settings import ListOptions
 from ..storage import storable
-from .rules import Rules
+from .rules import Rules, allowed_for_anyone
 from .scope import Scope
 
 storable(ListOptions)
@@ -130,7 +129,7 @@ class CohortModels:
         rules = self.rules
         limits = self.limits_of(self.excluded(users, self.options.repeat_items), rules.for_users(users))
         if rules.allowed is not None and rules.segments is None:  # visitors, who are in no segment
-            return limits.only(_last_row_flags(rules.allowed))
+            return limits.only(allowed_for_anyone(rules.allowed))
         return limits
 
     def item_limits(self, items: Array) -> Limits:
@@ -162,8 +161,3 @@ class CohortModels:
         else:
             plain = [tier]
         return [scores.of_columns(variants.leads) for scores in plain] if variants else plain
-
-
-@reused
-def _last_row_flags(matrix: Sparse) -> Array:
-    return matrix[-1:].toarray()[0] > 0

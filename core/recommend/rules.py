@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from ..data.parsing.columns import Column
 from ..linalg.matrices import Array, Sparse, csr, dense, row_counts, sparse_hstack
+from ..linalg.reuse import reused
 from ..ranking.permitted import Permitted
 from ..storage import storable
 from .given_lists import GivenLists
@@ -118,3 +119,9 @@ class Rules:
         is_full = 8 * self.allowed.nnz > self.allowed.shape[0] * self.allowed.shape[1]
         members = dense(self.allowed) if is_full else self.allowed
         return Permitted.of(sparse_hstack([segments, in_none[:, None]]), members, every=True)
+
+
+@reused
+def allowed_for_anyone(allowed: Sparse) -> Array:
+    """For each item, from `Rules.allowed`: whether a user in no segment may get it."""
+    return allowed[-1:].toarray()[0] > 0

@@ -16,11 +16,8 @@ def record(store: RunStore, export: ExportRecord) -> None:
     """It replaces any export that stood in the same place before."""
     table = store.schema.exports
     is_outdated = (table.c.export_id == export.export_id) | (table.c.location == export.location)
-    with store.database.writing() as connection:
-        connection.execute(table.delete().where(is_outdated))
-        connection.execute(table.insert().values(**asdict(export)))
+    store.write(table.delete().where(is_outdated), table.insert().values(**asdict(export)))
 
 
 def strike(store: RunStore, export_id: str) -> None:
-    with store.database.writing() as connection:
-        connection.execute(store.schema.exports.delete().filter_by(export_id=export_id))
+    store.write(store.schema.exports.delete().filter_by(export_id=export_id))

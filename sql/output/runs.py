@@ -87,7 +87,7 @@ class RunStore:
         """Held for the length of a run, so any other of its kind that is still marked as running has died."""
         with self.lock(kind):
             dead = self._runs.update().where(self._runs.c.kind == kind, self._runs.c.status == RUNNING)
-            self._write(dead.values(status=INTERRUPTED, error=DIED))
+            self.write(dead.values(status=INTERRUPTED, error=DIED))
             yield
 
     def is_running(self, work: Kind | Literal["export"]) -> bool:
@@ -101,7 +101,7 @@ class RunStore:
         with self.database.engine.connect() as connection:
             return list(connection.execute(select))
 
-    def _write(self, *statements: sa.Executable) -> None:
+    def write(self, *statements: sa.Executable) -> None:
         with self.database.writing() as connection:
             for statement in statements:
                 connection.execute(statement)
@@ -175,13 +175,13 @@ class RunStore:
         return key[0]
 
     def update(self, run_id: int, **values: Any) -> None:
-        self._write(self._runs.update().filter_by(run_id=run_id).values(**values))
+        self.write(self._runs.update().filter_by(run_id=run_id).values(**values))
 
     def finish(self, run_id: int, status: Status, error: str | None = None, **values: Any) -> None:
         """End a run that stores no lists. One that has already switched stays published."""
         # A run that lost its lock is taken for dead by the next, yet it may go on.
         unfinished = self._runs.update().filter_by(run_id=run_id).where(self._runs.c.status.in_([RUNNING, INTERRUPTED]))
-        self._write(unfinished.values(status=status, error=error, finished_at=datetime.now(UTC), **values))
+        self.write(unfinished.values(status=status, error=error, finished_at=datetime.now(UTC), **values))
 
     def release(self) -> KeptRun:
         self.require_live()
@@ -227,7 +227,7 @@ class RunStore:
         """It replaces any folder that stood in the same place before."""
         folders = self.schema.folders
         outdated = folders.delete().where((folders.c.folder_id == folder_id) | (folders.c.location == location))
-        self._write(outdated, folders.insert().values(folder_id=folder_id, location=location, forgotten=forgotten))
+        self.write(outdated, folders.insert().values(folder_id=folder_id, location=location, forgotten=forgotten))
 
     def strike_folder(self, folder_id: str) -> None:
-        self._write(self.schema.folders.delete().filter_by(folder_id=folder_id))
+        self.write(self.schema.folders.delete().filter_by(folder_id=folder_id))

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from ...core.data.archive import Archive, ArchivingStore, OutdatedError
 from ...core.data.event_log import Horizon
-from ...core.data.parsing.columns import distinct, positions, present, whole_numbers
+from ...core.data.parsing.columns import present, whole_numbers
 from ...core.data.parsing.ids import clean_ids
 from ...core.linalg.matrices import Array
 from ...core.storage import storable
@@ -93,8 +93,7 @@ class CursorReading:
             batch = pa.concat_batches(list(alike))
             if self._horizon.forgotten:
                 users = clean_ids(batch[name], f"Column '{name}'")
-                known = distinct(users)
-                batch = batch.filter(positions(users, known.filter(self._horizon.is_forgotten(known))) < 0)
+                batch = batch.filter(self._horizon.is_remembered(users))
             joined.append(batch)
         return tuple(filter(len, joined))
 

@@ -15,7 +15,7 @@ from ...core.data.assemble import EventStore, assemble, validate
 from ...core.data.catalogue import Catalogue, LinkTable, TagTable
 from ...core.data.dataset import Dataset
 from ...core.data.event_log import Horizon, read_events
-from ...core.data.parsing.columns import Column, concatenated, distinct, positions
+from ...core.data.parsing.columns import Column, concatenated
 from ...core.data.parsing.ids import clean_ids
 from ...core.data.parsing.times import microseconds, moment
 from ...core.data.side import Side
@@ -239,9 +239,7 @@ def _rule(reader: Reader, where: str, source: Source, wanted: list[str], horizon
     if not isinstance(source, UserRule):
         return columns
     users = clean_ids(columns[wanted.index(source.user)], where)
-    known = distinct(users)
-    forgotten = known.filter(horizon.is_forgotten(known))
-    kept = positions(users, forgotten) < 0
+    kept = horizon.is_remembered(users)
     return [column.filter(kept) for column in columns]
 
 

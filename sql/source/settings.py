@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from ...core.recommend.list_settings import ListSettings
-from ...core.settings import CatalogueColumns, Clock, EventColumns, Settings, fold
+from ...core.settings import CatalogueColumns, Clock, EventColumns, Settings, fold, given_columns
 
 
 class Source(Settings):
@@ -39,7 +39,7 @@ class Interactions(EventColumns, Source):
 
     def source_columns(self) -> list[str]:
         """Those of the events, and the cursor."""
-        return list(dict.fromkeys([*self.columns(), *filter(None, [self.cursor])]))
+        return given_columns(*self.columns(), self.cursor)
 
 
 class Tags(Source):
